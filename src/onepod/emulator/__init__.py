@@ -1,0 +1,1 @@
+"""A stand-in for Google Cloud that runs on this machine."""

@@ -1,0 +1,1 @@
+"""The connection to a pod, and the client end of the protocol."""

@@ -1,0 +1,1 @@
+"""A pod: its lifecycle, set-up, files and jobs. The Python API."""

@@ -1,0 +1,1 @@
+"""Makes the work folder of every host equal to the project folder."""

@@ -1,0 +1,46 @@
+"""The one interface between onepod and whatever supplies hosts."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Protocol
+
+from onepod.spec.pods import Access, Place, PodInfo, PodSpec
+
+
+class Request(NamedTuple):
+    """One create call, ready to print or to send."""
+
+    place: Place
+    method: str
+    url: str
+    body: Mapping[str, Any]
+
+
+class Provider(Protocol):
+    """Every method is safe to repeat, retries passing faults, and raises only OnepodError."""
+
+    def complete(self, spec: PodSpec) -> PodSpec:
+        """Fills in defaults (project, zone, runtime) and refuses what cannot work. No network."""
+
+    def plan(self, spec: PodSpec, owner: str) -> list[Request]:
+        """One request per zone for a completed spec. No network."""
+
+    def submit(self, request: Request) -> None:
+        """Sends a request. Returns when it is accepted, which is before hosts exist."""
+
+    def describe(self, place: Place) -> PodInfo | None:
+        """The pod in one place, whoever made it, or None if nothing of it is left."""
+
+    def discover(self, project: str) -> list[PodInfo]:
+        """Every pod with onepod's labels in any zone. "" is the default project."""
+
+    def access(self, info: PodInfo, user_key: str, pod_key: str) -> Access:
+        """Lets this machine in. Both keys are public keys in OpenSSH's one-line form.
+
+        The user's key stays on this machine. The pod's key is held by its hosts, so it must
+        never be given a reach beyond the pod.
+        """
+
+    def delete(self, place: Place) -> None:
+        """Removes the pod in whatever state it is, and returns once nothing of it is left."""

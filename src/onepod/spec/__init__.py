@@ -1,0 +1,1 @@
+"""What users write and what onepod reports: config, types, selectors, errors."""

@@ -1,0 +1,78 @@
+"""Every error that onepod raises on purpose.
+
+OnepodError
+├── UsageError         a bad argument or a bad line in a file; nothing was done
+├── NotFoundError      no such pod, job or file
+├── BusyError          a job holds the chips
+├── LinkError          hosts could not be reached
+├── HostError          a host could not do what was asked
+│   └── SetupError     a set-up step failed
+└── CloudError         the cloud refused or failed
+    ├── AccessError    no credentials, API not enabled, or no permission
+    ├── QuotaError     the project may not have this much
+    └── CapacityError  the zone has none free
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+
+class OnepodError(Exception):
+    """What happened, then lines that say why and what to do."""
+
+    def __init__(self, message: str, *hints: str) -> None:
+        super().__init__(message, *hints)
+        self.message = message
+        self.hints = tuple(hint for hint in hints if hint)
+
+    def __str__(self) -> str:
+        return "\n  ".join((self.message, *self.hints))
+
+
+class UsageError(OnepodError):
+    """A bad argument or a bad line in a file. Nothing was done."""
+
+
+class NotFoundError(OnepodError):
+    """No such pod, job or file."""
+
+
+class BusyError(OnepodError):
+    """A job holds the chips."""
+
+
+class LinkError(OnepodError):
+    """Hosts could not be reached."""
+
+
+class HostError(OnepodError):
+    """A host could not do what was asked."""
+
+
+class SetupError(HostError):
+    """A set-up step failed."""
+
+
+class CloudError(OnepodError):
+    """The cloud refused or failed."""
+
+
+class AccessError(CloudError):
+    """No credentials, the API is not enabled, or no permission."""
+
+
+class QuotaError(CloudError):
+    """The project may not have this much."""
+
+
+class CapacityError(CloudError):
+    """The zone has none free."""
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """A hint that names the nearest choice, or "" when none is near."""
+    import difflib
+
+    near = difflib.get_close_matches(word.lower(), list(choices), n=1, cutoff=0.5)
+    return f"Did you mean {near[0]}?" if near else ""

@@ -1,0 +1,88 @@
+"""A pod as the user asks for it, and as a provider reports it."""
+
+from __future__ import annotations
+
+from typing import Literal, NamedTuple
+
+PodState = Literal["queued", "creating", "ready", "preempted", "failed", "deleting"]
+
+
+class Disk(NamedTuple):
+    source: str  # a disk's name, or projects/P/zones/Z/disks/NAME
+    read_only: bool = False
+
+
+class PodSpec(NamedTuple):
+    """The flags of `up`, which are also the keys of [pod]. "" means not given."""
+
+    name: str = ""
+    type: str = ""
+    zones: tuple[str, ...] = ()
+    project: str = ""
+    provider: str = "tpu-api"
+    runtime: str = ""
+    spot: bool = False
+    reserved: bool = False
+    reservation: str = ""
+    slices: int = 1
+    network: str = ""
+    subnetwork: str = ""
+    internal_ips: bool = False
+    service_account: str = ""
+    labels: tuple[tuple[str, str], ...] = ()
+    disks: tuple[Disk, ...] = ()
+    timeout: float = 1800.0  # seconds to wait for capacity
+    idle_timeout: float = 0.0  # seconds; 0 is never
+    legacy_env: bool = False
+
+
+class Place(NamedTuple):
+    """Where a provider finds a pod."""
+
+    provider: str
+    project: str
+    zone: str
+    name: str
+
+
+class Host(NamedTuple):
+    worker: int
+    slice: int
+    address: str  # as the other hosts reach it
+
+
+class PodInfo(NamedTuple):
+    """A pod as its provider sees it now."""
+
+    place: Place
+    state: PodState
+    type: str = ""
+    hosts: tuple[Host, ...] = ()
+    uid: str = ""  # differs between two pods that had one name
+    created: float = 0.0  # Unix time
+    owner: str = ""  # who made it with onepod; "" if onepod did not
+    spot: bool = False
+    detail: str = ""  # the provider's own words for the state
+    cause: Literal["", "quota", "capacity", "expired", "maintenance"] = ""
+    symptoms: tuple[str, ...] = ()
+
+
+class Login(NamedTuple):
+    """How to reach one host over SSH."""
+
+    host: Host
+    destination: str  # what this machine gives to ssh
+    user: str = ""  # "" leaves it to the ssh config
+    port: int = 0  # 0 leaves it to the ssh config
+    options: tuple[str, ...] = ()  # more ssh arguments, such as a ProxyCommand
+    host_keys: tuple[str, ...] = ()  # "TYPE BASE64"; with none, the first key seen is trusted
+
+
+class Access(NamedTuple):
+    """How to reach every host of a pod."""
+
+    logins: tuple[Login, ...]
+    # True: log in with onepod's key and check hosts against the pod's own known_hosts.
+    # False: the user's keys and known_hosts apply.
+    managed: bool = True
+    patience: float = 0.0  # seconds for which a refused login may be a key still on its way

@@ -1,0 +1,30 @@
+import os
+import sys
+
+import pytest
+from hypothesis import settings
+
+from tests.support import guard
+
+ISOLATED = guard.isolate()
+if os.environ.get("CI") and not ISOLATED:
+    raise RuntimeError("CI needs a network namespace for the tests")
+sys.addaudithook(guard.refuse_other_addresses)
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _empty_home(tmp_path_factory):
+    guard.clean_environment(tmp_path_factory.mktemp("home"))
+
+
+@pytest.fixture(autouse=True)
+def _loopback_only(request):
+    if not ISOLATED or request.node.get_closest_marker("probes_network"):
+        yield
+        return
+    before = guard.attempts_to_leave()
+    yield
+    assert guard.attempts_to_leave() == before, "a process aimed at an address off loopback"
