@@ -1,0 +1,61 @@
+"""Joins an SSH session to the host's resident agent, and starts that agent if it is not running.
+
+The session's own stdin and stdout are handed to the agent, so no bytes pass through this process.
+"""
+
+from __future__ import annotations
+
+import os
+import socket
+
+from onepod.agent import disk, sockets
+
+_LOG_BYTES = 1 << 20
+
+
+def main(version: str, pod: str, worker: int) -> None:
+    folder = os.path.expanduser(f"~/.onepod/pods/{pod}-{worker}")
+    os.makedirs(folder, 0o700, exist_ok=True)
+    path = os.path.join(folder, f"{version}.sock")
+    with disk.lock(os.path.join(folder, "start.lock")):
+        try:
+            agent = sockets.connect(path)
+        except OSError:
+            _start(sockets.listen(path), folder, version, worker)
+            agent = sockets.connect(path)
+    sockets.send_descriptors(agent, [0, 1])
+    os.write(1, b"\nonepod:ready\n")
+    # sshd closes the session's stdin when its command exits, so something small stays behind
+    # until the agent hangs up.
+    os.dup2(agent.fileno(), 0)
+    os.execvp("cat", ["cat"])
+
+
+def _start(listener: socket.socket, folder: str, version: str, worker: int) -> None:
+    if child := os.fork():
+        listener.close()
+        os.waitpid(child, 0)
+        return
+    try:
+        os.setsid()
+        if os.fork():
+            return
+        log = os.path.join(folder, "agent.log")
+        grown = os.path.exists(log) and os.path.getsize(log) > _LOG_BYTES
+        flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND | (os.O_TRUNC if grown else 0)
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        os.dup2(os.open(log, flags, 0o600), 1)
+        os.dup2(1, 2)
+        os.closerange(3, listener.fileno())
+        os.closerange(listener.fileno() + 1, 256)
+        os.chdir("/")
+
+        from onepod.agent.daemon import run
+
+        run(listener, folder, version, worker)
+    except BaseException:
+        import traceback
+
+        traceback.print_exc()
+    finally:
+        os._exit(0)

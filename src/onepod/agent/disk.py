@@ -1,0 +1,51 @@
+"""Small files that are never seen half-written, and locks that die with their holder."""
+
+from __future__ import annotations
+
+import fcntl
+import json
+import os
+from typing import IO, Any
+
+
+def write_file(path: str, data: bytes) -> None:
+    """Replaces a private file in one step."""
+    temporary = f"{path}.{os.urandom(4).hex()}.tmp"
+    try:
+        with open(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+            file.write(data)
+        os.replace(temporary, path)
+    except BaseException:
+        remove(temporary)
+        raise
+
+
+def write_json(path: str, value: object) -> None:
+    write_file(path, json.dumps(value).encode())
+
+
+def read_json(path: str) -> Any:
+    """None if the file is missing or unreadable as JSON."""
+    try:
+        with open(path, "rb") as file:
+            return json.loads(file.read())
+    except (FileNotFoundError, NotADirectoryError, ValueError):
+        return None
+
+
+def remove(path: str) -> None:
+    try:
+        os.unlink(path)
+    except FileNotFoundError:
+        return
+
+
+def lock(path: str, wait: bool = True) -> IO[bytes]:
+    """Locked until closed. Raises BlockingIOError if it is held and `wait` is false."""
+    file = open(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), "r+b", buffering=0)  # noqa: SIM115
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+    except BaseException:
+        file.close()
+        raise
+    return file

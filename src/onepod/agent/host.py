@@ -1,0 +1,99 @@
+"""The agent on one host: where it keeps things, and what commands see."""
+
+from __future__ import annotations
+
+import os
+from functools import partial
+from importlib import import_module
+from typing import Callable
+
+from onepod.agent import CODE, disk
+from onepod.agent.channel import Connection
+from onepod.agent.node import Node
+from onepod.agent.ops import OPERATIONS, RUN_ONCE
+from onepod.agent.request import Failure, Request
+from onepod.agent.wire import Json
+
+_JAX_PORT = "8482"
+
+
+class Host(Node):
+    def __init__(self, worker: int, folder: str, version: str) -> None:
+        super().__init__(worker, folder)
+        self.version = version
+        self.home = os.path.expanduser("~")
+        self.jobs = os.path.join(folder, "jobs")
+        # These describe the login that happened to start the agent.
+        self._environment = {k: v for k, v in os.environ.items() if not k.startswith("SSH_")}
+        if route := disk.read_json(os.path.join(folder, "route.json")):
+            super().take_route(route)
+
+    def operation(self, name: str) -> Callable[[Request], Json]:
+        if name not in OPERATIONS:
+            raise Failure("failed", f"the agent has no operation {name!r}")
+        module, function = OPERATIONS[name].split(":")
+        return partial(getattr(import_module(f"onepod.agent.ops.{module}"), function), self)
+
+    def runs_once(self, name: str) -> bool:
+        return name in RUN_ONCE
+
+    def take_route(self, route: Json) -> None:
+        if route != self.route:
+            from onepod.agent import ssh
+
+            disk.write_file(os.path.join(self.folder, "pod_key"), route["key"].encode())
+            ssh.write_known_hosts(self.folder, route["hosts"])
+            disk.write_json(os.path.join(self.folder, "route.json"), route)
+            super().take_route(route)
+
+    def dial(self, worker: int) -> Connection:
+        from onepod.agent import ssh
+
+        peer = self.route["hosts"][worker]
+        # ssh would look the home folder up in the password database, which may differ from HOME.
+        config = os.path.join(self.home, ".ssh", "config")
+        arguments = ["-F", config if os.path.exists(config) else os.devnull]
+        arguments += ssh.pinned(worker, peer, "pod_key") + ssh.destination(peer, peer["address"])
+        return ssh.dial(arguments, self.folder, (self.version, self.route["pod"], worker), _bundle)
+
+    def work_folder(self, work: str) -> str:
+        folder = os.path.join(self.home, work)
+        if not os.path.isdir(folder):
+            os.makedirs(folder, exist_ok=True)
+        return folder
+
+    def path(self, work: str, path: str) -> str:
+        """A path as a user gives it: absolute, under ~, or in the work folder."""
+        return os.path.normpath(os.path.join(self.home, work, os.path.expanduser(path)))
+
+    def environment(self, args: Json, **ours: str) -> dict[str, str]:
+        """The variables of a command, from a request's "work" and "env". The user's come last."""
+        hosts = self.route["hosts"]
+        users: dict[str, str] = args.get("env", {})
+        base = self._environment
+        port = users.get("JAX_COORDINATOR_PORT") or base.get("JAX_COORDINATOR_PORT", _JAX_PORT)
+        environment = {
+            "ONEPOD_WORKER": str(self.worker),
+            "ONEPOD_NUM_WORKERS": str(len(hosts)),
+            "ONEPOD_SLICE": str(hosts[self.worker]["slice"]),
+            "ONEPOD_NUM_SLICES": str(hosts[-1]["slice"] + 1),
+            "ONEPOD_HOSTS": ",".join(host["address"] for host in hosts),
+            "ONEPOD_COORDINATOR": f"{hosts[0]['address']}:{port}",
+            "PYTHONUNBUFFERED": "1",
+            **base,
+            "PWD": os.path.join(self.home, args["work"]),
+            **ours,
+            **users,
+        }
+        path = [environment.get("PATH", os.defpath), os.path.join(self.home, ".onepod", "bin")]
+        venv = os.path.join(self.home, ".onepod", "envs", args["work"])
+        if os.path.isdir(venv) and "VIRTUAL_ENV" not in users:
+            environment["VIRTUAL_ENV"] = venv
+            path.insert(0, os.path.join(venv, "bin"))
+        environment["PATH"] = users.get("PATH") or os.pathsep.join(path)
+        return environment
+
+
+def _bundle() -> bytes:
+    with open(os.path.join(CODE, "agent.zip"), "rb") as file:
+        return file.read()

@@ -1,0 +1,1 @@
+"""Jobs on a host: their records and logs, the keeper of each, and the gang."""

@@ -1,0 +1,38 @@
+"""The claim on a host's chips. It is a file lock, so it ends with whoever holds it."""
+
+from __future__ import annotations
+
+import json
+import os
+import time
+from typing import IO
+
+from onepod.agent import disk
+from onepod.agent.request import Failure
+from onepod.agent.wire import Json
+
+# A sync, or a job that is still gathering its hosts, lets go soon.
+_PASSING_SECONDS = 3.0
+
+
+def claim(folder: str) -> IO[bytes]:
+    """Held until closed. Refused, with the job's name, while a job runs."""
+    path = os.path.join(folder, "chips.lock")
+    deadline = time.monotonic() + _PASSING_SECONDS
+    while True:
+        try:
+            file = disk.lock(path, wait=False)
+        except BlockingIOError:
+            if job := disk.read_json(path):
+                raise Failure("busy", f"job {job['id']} ({job['name']}) is running") from None
+            if time.monotonic() > deadline:
+                raise Failure("contended", "another onepod command is at work") from None
+            time.sleep(0.01)
+        else:
+            if os.fstat(file.fileno()).st_size:
+                file.truncate(0)
+            return file
+
+
+def sign(file: IO[bytes], job: Json) -> None:
+    file.write(json.dumps({"id": job["id"], "name": job["name"]}).encode())

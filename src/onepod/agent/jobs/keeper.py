@@ -1,0 +1,190 @@
+"""The process that owns one job on one host. It does not need the agent, and outlives it.
+
+It adopts the job's orphans, so even a process that called setsid stays its descendant. It writes
+the output to disk, and ends only when nothing of the job is left.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import select
+import signal
+import socket
+import time
+
+from onepod.agent import disk, processes
+from onepod.agent.jobs.log import LogWriter
+from onepod.agent.secrets import Redactor
+from onepod.agent.wire import Json
+
+_LEFTOVER_GRACE = 0.3
+_TIMEOUT_GRACE = 3.0
+_UNKILLABLE_SECONDS = 10.0
+_PIPE_BYTES = 1 << 16
+
+
+class Keeper:
+    def __init__(self, listener: socket.socket, chips: int, order: Json) -> None:
+        self._listener = listener
+        self._chips = chips
+        self._order = order
+        self._log = LogWriter(order["folder"])
+        self._poller = select.poll()
+        self._pipes: dict[int, tuple[int, Redactor]] = {}
+        self._followers: dict[int, socket.socket] = {}
+        self._pid = 0
+        self._exit: Json = {}
+        self._kill_at: float | None = None
+        self._timeout_at = time.monotonic() + order["timeout"] if order["timeout"] else None
+        self._signals, wake = os.pipe()
+        os.set_blocking(wake, False)
+        signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
+        for number in (signal.SIGCHLD, signal.SIGTERM):
+            signal.signal(number, lambda *_: None)
+        for descriptor in (self._signals, listener.fileno()):
+            self._poller.register(descriptor, select.POLLIN)
+
+    def run(self) -> None:
+        self._start()
+        while self._reap():
+            for descriptor, _ in self._poller.poll(self._check_clock()):
+                self._handle(descriptor)
+            if self._kill_at and time.monotonic() > self._kill_at + _UNKILLABLE_SECONDS:
+                self._exit.setdefault("code", 128 + signal.SIGKILL)
+                break
+        for descriptor in list(self._pipes):
+            os.set_blocking(descriptor, False)
+            while descriptor in self._pipes:
+                self._copy(descriptor)
+        if self._log.dropped:
+            self._exit["dropped"] = self._log.dropped
+        os.ftruncate(self._chips, 0)
+        os.close(self._chips)  # first, so that whoever sees the exit can start the next job
+        self._write_exit()
+        self._listener.close()
+        for follower in self._followers.values():
+            follower.close()
+
+    def _start(self) -> None:
+        order = self._order
+        argv = processes.argv_of(order["command"])
+        environment = order["environment"]
+        # Room for the exit, taken now in case the disk fills.
+        disk.write_file(os.path.join(order["folder"], "exit.part"), b" " * 512)
+        actions: list[tuple[int, ...]] = []
+        for stream in (1, 2):
+            reader, writer = os.pipe()
+            self._pipes[reader] = (stream, Redactor(environment[n] for n in order["secrets"]))
+            self._poller.register(reader, select.POLLIN)
+            actions.append((os.POSIX_SPAWN_DUP2, writer, stream))
+        os.environ["PATH"] = environment["PATH"]
+        try:
+            os.chdir(order["cwd"])
+            self._pid = os.posix_spawnp(
+                argv[0],
+                argv,
+                environment,
+                file_actions=actions,
+                setpgroup=0,
+                setsigdef=(signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT, signal.SIGHUP),
+            )
+        except OSError as error:
+            code, message = processes.not_started(argv, error)
+            self._log.write(2, message)
+            self._exit = {"code": code, "time": time.time()}
+        for _, writer, _ in actions:
+            os.close(writer)
+
+    def _reap(self) -> bool:
+        """Collects ended processes. False when none is left."""
+        ended = False
+        try:
+            while (child := os.waitpid(-1, os.WNOHANG))[0]:
+                if child[0] == self._pid:
+                    self._exit = {"time": time.time(), **self._exit}
+                    self._exit["code"] = processes.exit_code(child[1])
+                    ended = True
+        except ChildProcessError:
+            if ended:  # where orphans cannot be adopted, the group is all there is to go by
+                with contextlib.suppress(OSError):
+                    os.killpg(self._pid, signal.SIGKILL)
+            return False
+        if ended:
+            self._terminate(_LEFTOVER_GRACE)
+        return True
+
+    def _check_clock(self) -> float | None:
+        """Does what is due. Returns the milliseconds until something else is."""
+        now = time.monotonic()
+        if self._timeout_at and now >= self._timeout_at:
+            self._timeout_at = None
+            self._stop({"state": "timed_out"}, _TIMEOUT_GRACE)
+        if self._kill_at and now >= self._kill_at:
+            processes.send_signal(processes.descendants(os.getpid()), signal.SIGKILL)
+            return 20
+        due = self._kill_at or self._timeout_at
+        return None if due is None else min(due - now, 3600) * 1000
+
+    def _stop(self, stop: Json, grace: float) -> None:
+        if not self._exit:
+            self._exit = {"time": time.time(), "stop": stop}
+            self._terminate(grace)
+        elif self._kill_at and stop["state"] == "cancelled":  # only the user cuts a grace short
+            self._kill_at = min(self._kill_at, time.monotonic() + grace)
+
+    def _terminate(self, grace: float) -> None:
+        if self._kill_at is None:
+            processes.send_signal(processes.descendants(os.getpid()), signal.SIGTERM)
+            self._kill_at = time.monotonic() + grace
+
+    def _handle(self, descriptor: int) -> None:
+        if descriptor in self._pipes:
+            self._copy(descriptor)
+        elif descriptor == self._signals:
+            if signal.SIGTERM in os.read(descriptor, 4096):  # the host is shutting down
+                self._stop({"state": "lost", "worker": self._order["worker"]}, 25)
+        elif descriptor == self._listener.fileno():
+            follower = self._listener.accept()[0]
+            follower.setblocking(False)
+            self._followers[follower.fileno()] = follower
+            self._poller.register(follower, select.POLLIN)
+            with contextlib.suppress(OSError):  # for output written while it waited to be accepted
+                follower.send(b".")
+        else:
+            self._obey(descriptor)
+
+    def _obey(self, descriptor: int) -> None:
+        try:
+            message = self._followers[descriptor].recv(4096)
+        except BlockingIOError:
+            return
+        except OSError:
+            message = b""
+        if message:
+            self._stop(**json.loads(message))
+        else:
+            self._poller.unregister(descriptor)
+            self._followers.pop(descriptor).close()
+
+    def _copy(self, descriptor: int) -> None:
+        stream, redactor = self._pipes[descriptor]
+        try:
+            data = os.read(descriptor, _PIPE_BYTES)
+        except BlockingIOError:
+            data = b""
+        if shown := redactor.feed(data):
+            self._log.write(stream, shown)
+            for follower in self._followers.values():
+                with contextlib.suppress(OSError):  # one that is behind needs no second reminder
+                    follower.send(b".")
+        if not data:
+            self._poller.unregister(descriptor)
+            del self._pipes[descriptor]
+
+    def _write_exit(self) -> None:
+        part = os.path.join(self._order["folder"], "exit.part")
+        with open(part, "r+b") as file:
+            file.write(json.dumps(self._exit).encode())
+        os.rename(part, os.path.join(self._order["folder"], "exit.json"))

@@ -1,0 +1,41 @@
+"""The agent's side of starting a keeper."""
+
+from __future__ import annotations
+
+import os
+import socket
+import subprocess
+import threading
+from typing import IO
+
+from onepod.agent import python_command, sockets, wire
+from onepod.agent.channel import write_all
+from onepod.agent.wire import Json
+
+_lock = threading.Lock()
+_nursery: tuple[subprocess.Popen[bytes], socket.socket] | None = None
+
+
+def prepare() -> socket.socket:
+    """The socket to the nursery, which is started if it is not running."""
+    global _nursery
+    with _lock:
+        if _nursery is None or _nursery[0].poll() is not None:
+            ours, theirs = socket.socketpair()
+            with theirs:
+                argv = python_command("onepod.agent.jobs.nursery")
+                _nursery = (subprocess.Popen(argv, stdin=theirs.fileno()), ours)
+        return _nursery[1]
+
+
+def launch(listener: socket.socket, chips: IO[bytes], order: Json) -> None:
+    """The order holds secrets, so it goes through a pipe and never to disk."""
+    reader, writer = os.pipe()
+    try:
+        try:
+            sockets.send_descriptors(prepare(), [listener.fileno(), chips.fileno(), reader])
+        finally:
+            os.close(reader)
+        write_all(writer, wire.encode(order))
+    finally:
+        os.close(writer)

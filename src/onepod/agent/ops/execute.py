@@ -1,0 +1,151 @@
+"""Runs a short command and streams its output."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import select
+import signal
+import subprocess
+import threading
+import time
+from typing import IO
+
+from onepod.agent import disk, processes
+from onepod.agent.channel import spawn, write_all
+from onepod.agent.host import Host
+from onepod.agent.request import Failure, Request
+from onepod.agent.secrets import Redactor
+from onepod.agent.wire import Json
+
+_GRACE_SECONDS = 1.0
+_PIPE_BYTES = 1 << 16
+
+
+def execute(host: Host, request: Request) -> Json:
+    """With "stamp" (a name and a key), runs only if that key is not stamped, and stamps success."""
+    if "stamp" not in request.args:
+        return _run(host, request)
+    name, key = request.args["stamp"]
+    path = _stamps_file(host, request)
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    with disk.lock(path + ".lock"):
+        done = disk.read_json(path) or {}
+        if done.pop(name, None) == key and not request.args.get("force"):
+            return {"code": 0}
+        disk.write_json(path, done)  # a step that is cut short has undone its last success
+        result = _run(host, request)
+        if result == {"code": 0}:
+            disk.write_json(path, {**done, name: key})
+        return result
+
+
+def stamps(host: Host, request: Request) -> Json:
+    """What set-up has done, and which of "paths" are gone."""
+    work = request.args["work"]
+    gone = [p for p in request.args.get("paths", ()) if not os.path.exists(host.path(work, p))]
+    return {"stamps": disk.read_json(_stamps_file(host, request)) or {}, "gone": gone}
+
+
+def _stamps_file(host: Host, request: Request) -> str:
+    return os.path.join(host.folder, "stamps", request.args["work"] + ".json")
+
+
+def _run(host: Host, request: Request) -> Json:
+    if request.cancelled.is_set():
+        raise Failure("cancelled", "the request was cancelled")
+    args = request.args
+    argv = processes.argv_of(args["command"])
+    mark = os.urandom(8).hex()
+    folder = host.work_folder(args["work"])
+    try:
+        process = subprocess.Popen(
+            argv,
+            bufsize=0,
+            cwd=folder,
+            env=host.environment(args, **{processes.MARK: mark}),
+            stdin=subprocess.PIPE if args.get("stdin") else subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            start_new_session=True,
+        )
+    except OSError as error:
+        code, message = processes.not_started(argv, error)
+        request.send({"stream": 2}, message)
+        return {"code": code}
+
+    stoppers: list[threading.Thread] = []
+    stopped: Json = {}
+
+    def stop(reason: str) -> None:
+        stopped.setdefault("stopped", reason)
+        stoppers.append(spawn(_end, process, mark))
+
+    request.on_cancel(lambda: stop("cancelled"))
+    timer = threading.Timer(args["timeout"], stop, ["timed_out"]) if args.get("timeout") else None
+    if timer:
+        timer.start()
+    if process.stdin:
+        spawn(_feed, request, process.stdin)
+    _stream(request, process)
+    code = process.wait()
+    if timer:
+        timer.cancel()
+    for thread in stoppers:
+        thread.join()
+    return {"code": code if code >= 0 else 128 - code, **stopped}
+
+
+def _stream(request: Request, process: subprocess.Popen[bytes]) -> None:
+    """Sends output until the command ends. What it left in the background is not waited for."""
+    assert process.stdout
+    assert process.stderr
+    secrets = [request.args["env"][name] for name in request.args.get("secrets", ())]
+    pipes = {
+        process.stdout.fileno(): (1, Redactor(secrets)),
+        process.stderr.fileno(): (2, Redactor(secrets)),
+    }
+    poller = select.poll()
+    for descriptor in pipes:
+        poller.register(descriptor, select.POLLIN)
+
+    def forward(descriptor: int, data: bytes) -> None:
+        stream, redactor = pipes[descriptor]
+        if shown := redactor.feed(data):
+            request.send({"stream": stream}, shown)
+        if not data:
+            poller.unregister(descriptor)
+            del pipes[descriptor]
+
+    with process.stdout, process.stderr:
+        reads_left = 16  # after the exit: enough to empty the largest pipe
+        while pipes and reads_left:
+            exited = process.poll() is not None
+            reads_left -= exited
+            for descriptor, _ in poller.poll(10 if exited else 100):
+                forward(descriptor, os.read(descriptor, _PIPE_BYTES))
+        for descriptor in list(pipes):
+            forward(descriptor, b"")
+
+
+def _feed(request: Request, stdin: IO[bytes]) -> None:
+    begun = False
+    with stdin:
+        try:
+            while data := request.receive()[1]:
+                begun = True
+                # If the command has closed its input, read on, or no other host would get more.
+                with contextlib.suppress(OSError):
+                    write_all(stdin.fileno(), data)
+        except Failure:
+            if begun:  # half an input must not pass for all of it
+                request.cancel()
+                time.sleep(2 * _GRACE_SECONDS)
+
+
+def _end(process: subprocess.Popen[bytes], mark: str) -> None:
+    running = process.poll() is None
+    family = {process.pid, *processes.descendants(process.pid)} if running else set()
+    processes.end_marked(mark, _GRACE_SECONDS, family)
+    with contextlib.suppress(OSError):
+        os.killpg(process.pid, signal.SIGKILL)

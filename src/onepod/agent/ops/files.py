@@ -1,0 +1,92 @@
+"""Receives a sync, and copies files to and from this host."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import time
+import zlib
+from typing import Iterator
+
+from onepod.agent import disk, wire
+from onepod.agent.files import tree
+from onepod.agent.files.items import Packer
+from onepod.agent.files.mirror import Mirror
+from onepod.agent.host import Host
+from onepod.agent.jobs import chips
+from onepod.agent.request import Failure, Request
+from onepod.agent.wire import Json
+
+_WAIT_SECONDS = 3.0
+_mirrors: dict[str, Mirror] = {}
+
+
+def sync(host: Host, request: Request) -> Json:
+    """Applies changes, and gives the fingerprint of what the work folder then holds."""
+    with contextlib.ExitStack() as held:
+        if not request.args["force"]:
+            held.enter_context(chips.claim(host.folder))
+        mirror = held.enter_context(_mirror(host, request))
+        stage = held.enter_context(mirror.stage())
+        while not stage.take(*request.receive()):
+            pass
+        result: Json = {"deleted": mirror.commit(stage)}
+        if mirror.set_aside:
+            result.update(set_aside=mirror.set_aside[:100], aside_folder=mirror.aside_folder)
+        return {**result, "fingerprint": mirror.manifest.fingerprint}
+
+
+def manifest(host: Host, request: Request) -> Json:
+    with _mirror(host, request) as mirror:
+        versions = {path: entry.version for path, entry in mirror.manifest.entries.items()}
+    request.send({}, zlib.compress(wire.encode(versions), 1))
+    return {}
+
+
+def push(host: Host, request: Request) -> Json:
+    args = request.args
+    host.work_folder(args["work"])
+    root, name = tree.destination(host.path(args["work"], args["path"]), args["name"], args["into"])
+    copy = tree.Copy(root)
+    with copy.stage:
+        while True:
+            head, data = request.receive()
+            if copy.take(tree.renamed(head, name) if name else head, data):
+                return {"files": copy.files}
+
+
+def pull(host: Host, request: Request) -> Json:
+    def send(head: Json, data: bytes) -> None:
+        if request.cancelled.is_set():
+            raise Failure("cancelled", "the request was cancelled")
+        request.send(head, data)
+
+    source = host.path(request.args["work"], request.args["path"])
+    if not os.path.exists(source):
+        raise Failure("missing", f"there is no {source}")
+    packer = Packer(send)
+    packer.add_tree(os.path.realpath(source), request.args["name"])
+    packer.flush(end=True)
+    return {}
+
+
+@contextlib.contextmanager
+def _mirror(host: Host, request: Request) -> Iterator[Mirror]:
+    work = request.args["work"]
+    root = host.work_folder(work)
+    state = os.path.join(host.folder, "sync", work.replace("%", "%25").replace("/", "%2F"))
+    if state not in _mirrors or not os.path.isdir(_mirrors[state].scratch):
+        _mirrors[state] = Mirror(root, state)
+    # Not waited for without end: two syncs could each hold half of the hosts.
+    deadline = time.monotonic() + _WAIT_SECONDS
+    while True:
+        try:
+            lock = disk.lock(os.path.join(state, "lock"), wait=False)
+            break
+        except BlockingIOError:
+            if time.monotonic() > deadline:
+                raise Failure("contended", "another sync is at work") from None
+            time.sleep(0.01)
+    with lock:
+        _mirrors[state].refresh()
+        yield _mirrors[state]

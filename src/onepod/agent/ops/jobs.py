@@ -1,0 +1,162 @@
+"""Starts, follows, stops and lists jobs on this host."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import socket
+from typing import Callable
+
+from onepod.agent import processes, sockets, wire
+from onepod.agent.host import Host
+from onepod.agent.jobs import chips, launch, log, records, standby
+from onepod.agent.jobs.records import Record
+from onepod.agent.request import Failure, Request
+from onepod.agent.wire import Json
+
+OUTPUTS = "onepod-output"
+_LATE_START_SECONDS = 10
+
+
+def start(host: Host, request: Request) -> Json:
+    """Claims the chips, says that it is ready, and starts when the caller says that all are."""
+    args = request.args
+    keys = records.keys(host)
+    last = Record(host, keys[-1]).read("job") if keys else None
+    if last and last["request"] == request.id:  # a retry, and the first attempt got here
+        request.send({"started": last})
+        return {}
+    with chips.claim(host.folder) as claim:
+        launch.prepare()
+        cwd = host.work_folder(args["work"])
+        newest = records.keys(host)[-1:]
+        next_id = int(newest[0].split("-")[0]) + 1 if newest else 1
+        request.send({"next": next_id, "mesh": host.route["mesh"]})
+        job = {**request.receive()[0], "format": records.FORMAT, "request": request.id}
+        record = Record(host, f"{job['id']}-{job['attempt']}")
+        output = os.path.join(host.home, OUTPUTS, str(job["id"]))
+        os.makedirs(output, exist_ok=True)
+        os.makedirs(record.folder)
+        ours = {
+            "ONEPOD_JOB": str(job["id"]),
+            "ONEPOD_ATTEMPT": str(job["attempt"]),
+            "ONEPOD_OUTPUT": output,
+            processes.MARK: request.id,
+        }
+        order = {
+            "folder": record.folder,
+            "worker": host.worker,
+            "cwd": cwd,
+            "command": args["command"],
+            "environment": host.environment(args, **ours),
+            "secrets": args.get("secrets", []),
+            "timeout": args.get("timeout"),
+        }
+        chips.sign(claim, job)
+        with sockets.listen(record.socket) as listener:
+            record.write("job", job)
+            launch.launch(listener, claim, order)
+    standby.stand_by(host, record)
+    return {}
+
+
+def follow(host: Host, request: Request) -> Json:
+    """Sends the log from where the caller left off; with "wait", until the job ends here."""
+    record = _record(host, request)
+    offset = request.seen
+
+    def send_new_output() -> None:
+        nonlocal offset
+        while request.args["output"] and not request.cancelled.is_set():
+            skipped, chunks = log.read(record.folder, offset)
+            if not chunks:
+                return
+            for chunk in chunks:
+                request.send({"stream": chunk.stream, "n": chunk.end, "gap": skipped}, chunk.data)
+                offset, skipped = chunk.end, 0
+
+    if not request.args["wait"]:
+        send_new_output()
+        return {}
+    end = _wait(record, request, send_new_output)
+    send_new_output()
+    if end["code"] and "stop" not in end:
+        last_words = log.tail(record.folder, 2) or log.tail(record.folder, 1)
+        return {"exit": end, "tail": last_words.decode(errors="replace")}
+    return {"exit": end}
+
+
+def watch(host: Host, request: Request) -> Json:
+    """For a guard: says that it is watching, then how the job ended, and stays until dismissed."""
+    record = _record(host, request, _LATE_START_SECONDS)
+    with standby.watched(record):
+        request.send({})
+        request.send({"exit": _wait(record, request)})
+        request.cancelled.wait()
+    return {}
+
+
+def stop(host: Host, request: Request) -> Json:
+    """Returns when no process of the job is left here."""
+    record = _record(host, request, _LATE_START_SECONDS)
+    order = wire.encode({"stop": request.args["stop"], "grace": request.args["grace"]})
+    return {"exit": _wait(record, request, order=order)}
+
+
+def settle(host: Host, request: Request) -> Json:
+    record = _record(host, request)
+    if record.read("verdict") is None:
+        record.write("verdict", request.args["verdict"])
+    return {}
+
+
+def list_jobs(host: Host, request: Request) -> Json:
+    """Every attempt of every job, oldest first, with its verdict if it has one."""
+    found = (Record(host, key) for key in records.keys(host))
+    return {"jobs": [{**r.job(), "verdict": r.read("verdict")} for r in found if r.read("job")]}
+
+
+def exits(host: Host, request: Request) -> Json:
+    """For each of "keys" that started here: how it ended, or None while it runs."""
+    found: Json = {}
+    for record in (Record(host, key) for key in request.args["keys"]):
+        if record.read("job"):
+            keeper = record.keeper()
+            found[record.key] = None if keeper else record.exit()
+            if keeper:
+                keeper.close()
+    return {"exits": found}
+
+
+def _record(host: Host, request: Request, patience: float = 0) -> Record:
+    """`patience` is for a guard, which may hear of a start before this host does."""
+    record = Record(host, request.args["key"])
+    for _ in range(int(patience / 0.02)):
+        if os.path.exists(os.path.join(record.folder, "job.json")) or request.cancelled.wait(0.02):
+            break
+    record.job()
+    return record
+
+
+def _wait(
+    record: Record,
+    request: Request,
+    on_output: Callable[[], None] | None = None,
+    order: bytes = b"",
+) -> Json:
+    if keeper := record.keeper():
+        with keeper, contextlib.suppress(ConnectionError):
+            request.on_cancel(lambda: _hang_up(keeper))
+            if order:
+                keeper.sendall(order)
+            while keeper.recv(1 << 16):
+                if on_output:
+                    on_output()
+    if request.cancelled.is_set():
+        raise Failure("cancelled", "the request was cancelled")
+    return record.exit()
+
+
+def _hang_up(keeper: socket.socket) -> None:
+    with contextlib.suppress(OSError):
+        keeper.shutdown(socket.SHUT_RDWR)

@@ -1,0 +1,115 @@
+"""Starting commands, and finding and ending everything that they started."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+import time
+from typing import Callable, Iterable
+
+# In the environment of everything that one request started, so that even orphans can be found.
+MARK = "ONEPOD_REQUEST"
+
+
+def argv_of(command: str | list[str]) -> list[str]:
+    """A string is a shell line; a list arrives as it is."""
+    return ["bash", "--norc", "-c", command] if isinstance(command, str) else command
+
+
+def not_started(argv: list[str], error: OSError) -> tuple[int, bytes]:
+    """The exit code and message that a shell gives for a program that it cannot start."""
+    missing = isinstance(error, FileNotFoundError)
+    reason = "command not found" if missing else error.strerror
+    return 127 if missing else 126, os.fsencode(f"{argv[0]}: {reason}\n")
+
+
+def exit_code(status: int) -> int:
+    return 128 + os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
+
+
+def descendants(root: int) -> set[int]:
+    children = _children_from_proc if _has_children_files() else _children_from_ps()
+    found: set[int] = set()
+    parents = [root]
+    while parents:
+        new = set(children(parents.pop())) - found
+        found |= new
+        parents.extend(new)
+    return found
+
+
+def marked(mark: str) -> set[int]:
+    """Live processes that carry the mark, and their descendants."""
+    needle = f"{MARK}={mark}\0".encode()
+    found: set[int] = set()
+    for name in os.listdir("/proc") if os.path.isdir("/proc") else ():
+        with contextlib.suppress(OSError):
+            if name.isdigit() and needle in _read(f"/proc/{name}/environ"):
+                found |= {int(name), *descendants(int(name))}
+    return set(filter(is_alive, found))
+
+
+def is_alive(pid: int) -> bool:
+    try:
+        return _read(f"/proc/{pid}/stat").rpartition(b") ")[2][:1] != b"Z"
+    except OSError:
+        return False
+
+
+def send_signal(pids: Iterable[int], number: int) -> None:
+    privileged = []
+    for pid in pids:
+        try:
+            os.kill(pid, number)
+        except ProcessLookupError:
+            pass
+        except PermissionError:  # started through sudo
+            privileged.append(str(pid))
+    if privileged:
+        import subprocess
+
+        with contextlib.suppress(OSError, subprocess.TimeoutExpired):
+            argv = ["sudo", "-n", "kill", f"-{int(number)}", *privileged]
+            subprocess.run(argv, capture_output=True, timeout=5)
+
+
+def end_marked(mark: str, grace: float, known: Iterable[int] = ()) -> None:
+    """Asks a request's processes to stop, then kills them, and returns when they are gone."""
+    pids = marked(mark) | set(known)
+    send_signal(pids, signal.SIGTERM)
+    deadline = time.monotonic() + grace
+    while any(map(is_alive, pids)) and time.monotonic() < deadline:
+        time.sleep(0.02)
+    while (pids := marked(mark) | set(filter(is_alive, pids))) and time.monotonic() < deadline + 5:
+        send_signal(pids, signal.SIGKILL)
+        time.sleep(0.02)
+
+
+def _has_children_files() -> bool:
+    return os.path.exists("/proc/thread-self/children")
+
+
+def _children_from_proc(pid: int) -> list[int]:
+    children: list[int] = []
+    with contextlib.suppress(OSError):
+        for task in os.listdir(f"/proc/{pid}/task"):
+            with contextlib.suppress(OSError):
+                children += map(int, _read(f"/proc/{pid}/task/{task}/children").split())
+    return children
+
+
+def _children_from_ps() -> Callable[[int], list[int]]:
+    import subprocess
+
+    children: dict[int, list[int]] = {}
+    with subprocess.Popen(["ps", "-A", "-o", "pid=,ppid="], stdout=subprocess.PIPE) as ps:
+        for pid, parent in (map(int, line.split()) for line in ps.communicate()[0].splitlines()):
+            if pid != ps.pid:
+                children.setdefault(parent, []).append(pid)
+    return lambda pid: children.get(pid, [])
+
+
+def _read(path: str) -> bytes:
+    with open(path, "rb") as file:
+        return file.read()

@@ -1,0 +1,66 @@
+"""Unix sockets at any depth of path, and passing descriptors over them."""
+
+from __future__ import annotations
+
+import os
+import socket
+import struct
+from typing import Callable, Sequence
+
+_LONGEST_PATH = 100
+
+
+def connect(path: str) -> socket.socket:
+    sock = socket.socket(socket.AF_UNIX)
+    try:
+        _by_short_path(path, sock.connect)
+    except OSError:
+        sock.close()
+        raise
+    return sock
+
+
+def listen(path: str) -> socket.socket:
+    """The folder must be private: the socket is open to others until its mode is set."""
+    if os.path.lexists(path):
+        os.unlink(path)
+    sock = socket.socket(socket.AF_UNIX)
+    _by_short_path(path, sock.bind)
+    os.chmod(path, 0o600)
+    sock.listen(128)
+    return sock
+
+
+def send_descriptors(sock: socket.socket, descriptors: Sequence[int]) -> None:
+    packed = struct.pack(f"{len(descriptors)}i", *descriptors)
+    sock.sendmsg([b"\0"], [(socket.SOL_SOCKET, socket.SCM_RIGHTS, packed)])
+
+
+def receive_descriptors(sock: socket.socket) -> list[int]:
+    """Empty if the other end has hung up."""
+    flags = getattr(socket, "MSG_CMSG_CLOEXEC", 0)
+    _, ancillary, _, _ = sock.recvmsg(1, socket.CMSG_SPACE(64), flags)
+    descriptors = [fd for _, _, data in ancillary for (fd,) in struct.iter_unpack("i", data)]
+    for descriptor in descriptors:
+        os.set_inheritable(descriptor, False)
+    return descriptors
+
+
+def _by_short_path(path: str, use: Callable[[str], None]) -> None:
+    if len(os.fsencode(path)) <= _LONGEST_PATH:
+        use(path)
+        return
+    folder, name = os.path.split(path)
+    if os.path.isdir("/proc/self/fd"):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            use(f"/proc/self/fd/{descriptor}/{name}")
+        finally:
+            os.close(descriptor)
+    else:
+        link = f"/tmp/onepod-{os.urandom(8).hex()}"
+        os.symlink(folder, link)
+        try:
+            use(f"{link}/{name}")
+        finally:
+            os.unlink(link)
