@@ -1,0 +1,35 @@
+"""`python -m onepod.emulator start HOME` starts the daemon; `serve` is the daemon itself."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from onepod.spec.errors import OnepodError
+from onepod.spec.realm import Realm
+
+
+def main(arguments: list[str]) -> int | str:
+    match arguments:
+        case ["start", home]:
+            from onepod.emulator import control
+
+            try:
+                control.start(Realm(home, emulated=True))
+            except OnepodError as error:
+                return str(error)
+        case ["serve", home, descriptors]:
+            if os.fork() == 0:  # so that whoever started it has no child to wait for
+                lock, ready = map(int, descriptors.split(","))
+                os.write(lock, str(os.getpid()).encode())
+                from onepod.emulator import daemon
+
+                daemon.run(Realm(home, emulated=True), ready)
+                os._exit(0)
+        case _:
+            return "usage: python -m onepod.emulator start ONEPOD_HOME"
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

@@ -1,0 +1,1 @@
+"""The REST services: what a client of Google Cloud sees."""

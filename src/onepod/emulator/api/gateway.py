@@ -1,0 +1,90 @@
+"""The front door: checks the token and permissions, finds the route, and fails when told to."""
+
+from __future__ import annotations
+
+import hmac
+import json
+import logging
+import re
+from fnmatch import fnmatchcase
+from urllib.parse import parse_qs
+
+from onepod.emulator.api.accounts import AccountService
+from onepod.emulator.api.controls import ControlService
+from onepod.emulator.api.routes import Route
+from onepod.emulator.api.tpu import TpuService
+from onepod.emulator.cloud.errors import ApiError
+from onepod.emulator.cloud.queue import Queue
+from onepod.emulator.cloud.state import Cloud
+from onepod.emulator.web import Request, Response
+
+_PASSING = {
+    "429": (
+        "RESOURCE_EXHAUSTED",
+        "Quota exceeded for quota metric 'Requests' and limit 'Requests per minute'",
+        "RATE_LIMIT_EXCEEDED",
+    ),
+    "500": ("INTERNAL", "An internal error has occurred", ""),
+    "503": ("UNAVAILABLE", "The service is currently unavailable.", ""),
+}
+
+
+class Gateway:
+    def __init__(self, cloud: Cloud, queue: Queue, token: str) -> None:
+        self._cloud, self._token = cloud, token
+        tpu = TpuService(cloud, queue)
+        services = (tpu, AccountService(cloud), ControlService(cloud, queue, tpu))
+        self._routes = [route for service in services for route in service.routes()]
+
+    def answer(self, request: Request) -> Response | None:
+        try:
+            self._authenticate(request)
+            route, arguments = self._find(request)
+            self._authorize(route.permission, request)
+            failure = self._next_failure(route)
+            if failure in _PASSING:
+                raise ApiError(*_PASSING[failure])
+            reply = json.dumps(route.handler(request, *arguments))
+            return None if failure == "lost" else Response(200, reply)
+        except Exception as error:
+            if not isinstance(error, ApiError):
+                logging.exception("%s %s failed", request.method, request.path)
+                error = ApiError("INTERNAL", f"The emulator failed: {error!r}")
+            return Response(error.http_status, json.dumps(error.document()))
+
+    def _authenticate(self, request: Request) -> None:
+        given = request.headers.get("authorization", "").removeprefix("Bearer ")
+        if request.path == "/tokeninfo":
+            given = parse_qs(request.body.decode("latin-1")).get("access_token", [""])[0]
+        if not hmac.compare_digest(given.encode(), self._token.encode()):
+            raise ApiError("UNAUTHENTICATED", "Request had invalid authentication credentials.")
+
+    def _find(self, request: Request) -> tuple[Route, tuple[str, ...]]:
+        for route in self._routes:
+            if route.method == request.method and (m := re.fullmatch(route.pattern, request.path)):
+                return route, m.groups()
+        raise ApiError("NOT_FOUND", f"The emulator does not serve {request.method} {request.path}")
+
+    def _authorize(self, permission: str, request: Request) -> None:
+        settings = self._cloud.settings
+        if permission.startswith("tpu.") and not settings.api_enabled:
+            raise ApiError(
+                "PERMISSION_DENIED",
+                f"Cloud TPU API has not been used in project {request.path.split('/')[3]} before "
+                "or it is disabled.",
+                "SERVICE_DISABLED",
+            )
+        if permission and any(fnmatchcase(permission, pattern) for pattern in settings.denied):
+            raise ApiError(
+                "PERMISSION_DENIED",
+                f"Permission '{permission}' denied on '{request.path.split('/', 2)[2]}'",
+                "IAM_PERMISSION_DENIED",
+            )
+
+    def _next_failure(self, route: Route) -> str:
+        settings = self._cloud.settings
+        changes = route.permission.endswith((".create", ".update", ".delete"))
+        if not (changes and settings.api_errors):
+            return ""
+        self._cloud.settings = settings._replace(api_errors=settings.api_errors[1:])
+        return settings.api_errors[0]

@@ -1,0 +1,1 @@
+"""What the cloud holds: queued resources, nodes and operations, and how they change."""

@@ -1,0 +1,144 @@
+"""The project and its nodes: settings, stock, keys, and the hosts behind each node."""
+
+from __future__ import annotations
+
+import asyncio
+import secrets
+from collections.abc import Sequence
+from functools import partial
+
+from onepod.emulator.cloud.errors import ApiError, not_found
+from onepod.emulator.cloud.messages import Message, Node, check_node
+from onepod.emulator.cloud.operations import Operations
+from onepod.emulator.host import guest
+from onepod.emulator.host.identity import Identity, Slice
+from onepod.emulator.host.machine import Machine, destroy
+from onepod.emulator.layout import Layout
+from onepod.emulator.network import Network, Route, reserve_port
+from onepod.emulator.settings import Settings
+
+
+class LiveNode:
+    """A node as the API shows it, and its hosts."""
+
+    def __init__(self, name: str, template: Message) -> None:
+        self.accelerator = check_node(template)
+        self.message = message = Node()
+        message.CopyFrom(template)
+        message.name, message.id = name, secrets.randbits(63)
+        message.state, message.api_version = Node.CREATING, Node.V2
+        message.create_time.GetCurrentTime()
+        self.machines: list[Machine] = []
+        self.keyring = guest.Keyring()
+        self.updating = False
+
+
+class Cloud:
+    def __init__(self, layout: Layout) -> None:
+        self.settings = Settings()
+        self.operations = Operations()
+        self.nodes: dict[str, LiveNode] = {}
+        self.profile_keys: dict[str, str] = {}  # the OS Login profile's, by fingerprint
+        self._profile = guest.Keyring()
+        self._layout = layout
+        self._network = Network(layout)
+        self._network.publish(isolated=False)
+
+    @property
+    def project_metadata(self) -> dict[str, str]:
+        switch = {"enable-oslogin": "TRUE"} if self.settings.os_login else {}
+        return {**switch, **self.settings.project_metadata}
+
+    def node(self, name: str) -> LiveNode:
+        if name not in self.nodes:
+            raise not_found(name)
+        return self.nodes[name]
+
+    def configure(self, settings: Settings) -> None:
+        self.settings = settings
+        self._network.publish(settings.hosts_isolated)
+        self.spread_keys()
+
+    def spread_keys(self) -> None:
+        """Sends what metadata and the OS Login profile now hold on its way to the hosts."""
+        delay = self.settings.key_delay
+        self._profile.set((f"{guest.OS_LOGIN_USER}:{k}" for k in self.profile_keys.values()), delay)
+        for node in self.nodes.values():
+            keys = guest.metadata_keys(node.message.metadata, self.project_metadata)
+            node.keyring.set(keys, delay)
+
+    def in_stock(self, zone: str, chips: int) -> bool:
+        used = sum(n.accelerator.chips for name, n in self.nodes.items() if zone_of(name) == zone)
+        return zone not in self.settings.stock or used + chips <= self.settings.stock[zone]
+
+    def add(self, nodes: Sequence[LiveNode]) -> None:
+        """Takes stock and addresses for the slices of one pod. Follow with `boot`."""
+        addresses = [
+            self._network.allocate(
+                node.accelerator.hosts, node.message.network_config.enable_external_ips
+            )
+            for node in nodes
+        ]
+        leader = addresses[0][0].internal
+        coordinator = reserve_port(leader)
+        for number, node in enumerate(nodes):
+            message = node.message
+            _, project, _, zone, _, name = message.name.split("/")
+            here = Slice(
+                project=project,
+                zone=zone,
+                node=name,
+                node_id=message.id,
+                accelerator=node.accelerator,
+                addresses=tuple(addresses[number]),
+                number=number,
+                slices=len(nodes),
+                leader=leader,
+                coordinator=coordinator,
+            )
+            for worker in range(node.accelerator.hosts):
+                me = Identity(here, worker, self._layout.hosts / secrets.token_hex(6))
+                node.machines.append(Machine(me, message.metadata, partial(self._keys, node)))
+            self.nodes[message.name] = node
+
+    async def boot(self, nodes: Sequence[LiveNode]) -> None:
+        try:
+            for machine in (machine for node in nodes for machine in node.machines):
+                port = await machine.boot(self._layout)
+                self._network.attach(machine.me.addresses, Route(machine.me.instance, port))
+        except OSError as error:
+            await self.remove(nodes)
+            raise ApiError("INTERNAL", f"The emulator could not start a host: {error}") from None
+        self._network.publish(self.settings.hosts_isolated)
+        self.spread_keys()
+        await asyncio.sleep(self.settings.provision_seconds)
+        for node in nodes:
+            for machine in node.machines:
+                addresses = machine.me.addresses
+                endpoint = node.message.network_endpoints.add(ip_address=addresses.internal)
+                endpoint.port, endpoint.access_config.external_ip = 8470, addresses.external
+            node.message.state, node.message.health = Node.READY, Node.HEALTHY
+
+    async def remove(self, nodes: Sequence[LiveNode]) -> None:
+        for node in nodes:
+            node.message.state = Node.DELETING
+        await asyncio.sleep(self.settings.delete_seconds)
+        await destroy([machine for node in nodes for machine in node.machines])
+        for node in nodes:
+            if self.nodes.get(node.message.name) is node:
+                del self.nodes[node.message.name]
+                for machine in node.machines:
+                    self._network.release(machine.me.addresses)
+        self._network.publish(self.settings.hosts_isolated)
+
+    async def close(self) -> None:
+        await self.operations.cancel_all()
+        await destroy([machine for node in self.nodes.values() for machine in node.machines])
+
+    def _keys(self, node: LiveNode, user: str) -> list[str]:
+        os_login = guest.uses_os_login(node.message.metadata, self.project_metadata)
+        return (self._profile if os_login else node.keyring).keys(user)
+
+
+def zone_of(name: str) -> str:
+    return name.split("/")[3]

@@ -1,0 +1,1 @@
+"""One emulated VM: its files, environment, servers and processes."""

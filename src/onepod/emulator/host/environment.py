@@ -1,0 +1,85 @@
+"""The variables that a command on a host starts with."""
+
+from __future__ import annotations
+
+import os
+import re
+from pathlib import Path
+
+from onepod.emulator.host.identity import Identity
+from onepod.emulator.host.remains import MARKER
+from onepod.emulator.layout import Layout
+
+_SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/opt/homebrew/bin"
+# How this machine reaches package indexes, and switches that keep tools off the network.
+_PASSED = re.compile(
+    r"(UV|PIP|SSL_CERT)_\w+|\w+_CA_BUNDLE|GIT_SSL_CAINFO|(?i:(https?|all|no)_proxy)"
+    r"|NO_GCE_CHECK|RAY_USAGE_STATS_ENABLED|TZ"
+)
+# These choose an environment of the user's own to install into.
+_KEPT_BACK = re.compile(
+    r"UV_(PROJECT\w*|PYTHON|SYSTEM_PYTHON|TOOL_\w+|RUN_\w+|INTERNAL_\w+|WORKING_DIR\w*)"
+    r"|PIP_(TARGET|PREFIX|PYTHON|USER)"
+)
+
+
+def build(me: Identity, layout: Layout, metadata_address: str) -> dict[str, str]:
+    return {
+        **_from_this_machine(layout),
+        "HOME": str(me.home),
+        "PATH": f"{layout.host_bin}:{_SYSTEM_PATH}",
+        "LANG": "C.UTF-8",
+        "TMPDIR": str(me.root / "tmp"),
+        "PYTHONPATH": str(layout.host_python),
+        "PIP_REQUIRE_VIRTUALENV": "true",  # the interpreter is the user's own
+        "ONEPOD_HOST_ROOT": str(me.root),
+        MARKER: me.root.name,
+        "GCE_METADATA_HOST": metadata_address,
+        "GCE_METADATA_IP": metadata_address,
+        "GCE_METADATA_ROOT": metadata_address,
+        "CLOUDSDK_CORE_CHECK_GCE_METADATA": "false",
+        "CLOUDSDK_CORE_DISABLE_USAGE_REPORTING": "true",
+        "CLOUDSDK_COMPONENT_MANAGER_DISABLE_UPDATE_CHECK": "true",
+        **_for_jax(me),
+    }
+
+
+def _for_jax(me: Identity) -> dict[str, str]:
+    """JAX on CPU, finding its peers with the code that it uses on TPUs."""
+    address, port = me.slice.coordinator
+    variables = {
+        "JAX_PLATFORMS": "cpu",
+        "JAX_FORCE_TPU_INIT": "1",
+        "JAX_NUM_CPU_DEVICES": str(me.slice.accelerator.devices_per_host),
+        "JAX_COORDINATOR_PORT": str(port),
+        "JAX_COORDINATOR_BIND_ADDRESS": f"{address}:{port}",
+        "TPU_WORKER_ID": str(me.worker),
+        "TPU_WORKER_HOSTNAMES": ",".join(peer.internal for peer in me.slice.addresses),
+    }
+    if address != me.slice.leader:
+        variables["JAX_COORDINATOR_ADDRESS"] = f"{address}:{port}"
+    return variables
+
+
+def _from_this_machine(layout: Layout) -> dict[str, str]:
+    variables = {
+        "UV_CACHE_DIR": str(layout.uv_cache),
+        "UV_PYTHON_INSTALL_DIR": str(layout.uv_pythons),
+    }
+    # A host has another HOME, so it would miss the user's index settings.
+    config = Path(os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config"))
+    for name, file in (("UV_CONFIG_FILE", "uv/uv.toml"), ("PIP_CONFIG_FILE", "pip/pip.conf")):
+        if os.path.isfile(config / file):
+            variables[name] = str(config / file)
+    for name, value in os.environ.items():
+        if _PASSED.fullmatch(name) and not _KEPT_BACK.fullmatch(name):
+            variables[name] = value
+
+    # uv splits this at spaces, and a URL has none.
+    overrides = [layout.uv_override.as_uri(), variables.get("UV_OVERRIDE", "")]
+    variables["UV_OVERRIDE"] = " ".join(filter(None, overrides))
+    if any(name.lower().endswith("_proxy") for name in variables):
+        theirs = variables.get("no_proxy") or variables.get("NO_PROXY")
+        direct = ",".join(filter(None, [theirs, "localhost,127.0.0.1,127.0.0.0/8"]))
+        variables.update(no_proxy=direct, NO_PROXY=direct)
+    return variables

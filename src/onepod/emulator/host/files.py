@@ -1,0 +1,58 @@
+"""A host's root folder: its HOME, and the parts of /sys and /dev that show its chips."""
+
+from __future__ import annotations
+
+import shlex
+
+from onepod.emulator.host.identity import Identity
+from onepod.emulator.layout import Layout
+from onepod.emulator.network import ssh_path
+
+_GOOGLE = "0x1ae0"
+# family: PCI device, PCI subsystem device, device file
+_CHIPS = {
+    "v2": ("0x0027", "0x004e", "dev/accel{}"),
+    "v3": ("0x0027", "0x004f", "dev/accel{}"),
+    "v4": ("0x005e", "0x0000", "dev/accel{}"),
+    "v5litepod": ("0x0063", "0x0000", "dev/vfio/{}"),
+    "v5p": ("0x0062", "0x0000", "dev/vfio/{}"),
+    "v6e": ("0x006f", "0x0000", "dev/vfio/{}"),
+}
+
+
+def create(me: Identity, layout: Layout) -> None:
+    files = {
+        "etc/hostname": me.instance,
+        "etc/address": me.addresses.internal,
+        "sys/class/dmi/id/product_name": "Google Compute Engine",
+        "sys/kernel/mm/transparent_hugepage/enabled": "[always] madvise never",
+        # /etc/profile resets PATH, which would bring the real sudo back in a login shell.
+        "home/.profile": f'PATH={shlex.quote(str(layout.host_bin))}:"$PATH"',
+        "home/.bashrc": f"PS1='$USER@{me.instance}:\\w\\$ '",
+        "home/.ssh/config": (
+            f'Include "{layout.internal_map}"\n'
+            "Host *\n"
+            f"  UserKnownHostsFile {ssh_path(me.home / '.ssh/known_hosts')}\n"
+            f"  IdentityFile {ssh_path(me.home / '.ssh/id_ed25519')}"
+        ),
+    }
+    device, subsystem, device_file = _CHIPS[me.slice.accelerator.family.name]
+    slots = [
+        f"sys/bus/pci/devices/0000:00:{4 + chip:02x}.0"
+        for chip in range(me.slice.accelerator.chips_per_host)
+    ]
+    for chip, slot in enumerate(slots):
+        files[f"{slot}/vendor"] = _GOOGLE
+        files[f"{slot}/device"] = device
+        files[f"{slot}/subsystem_device"] = subsystem
+        files[device_file.format(chip)] = ""
+
+    folders = {name.rpartition("/")[0] for name in files} | {"tmp", "var/log", "var/lib/packages"}
+    for folder in sorted(folders):
+        (me.root / folder).mkdir(parents=True, exist_ok=True)
+    for name, text in files.items():
+        (me.root / name).write_text(text + "\n")
+    if "vfio" in device_file:
+        for chip, slot in enumerate(slots):
+            (me.root / f"sys/kernel/iommu_groups/{chip}").mkdir(parents=True)
+            (me.root / slot / "iommu_group").symlink_to(f"../../../../kernel/iommu_groups/{chip}")

@@ -1,0 +1,103 @@
+"""A host's SSH server: who may log in, and what they may open."""
+
+from __future__ import annotations
+
+import ipaddress
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Any
+
+import asyncssh
+
+from onepod.emulator.host.session import Session
+
+
+class Sshd:
+    def __init__(
+        self, environment: Mapping[str, str], authorized_keys: Callable[[str], list[str]]
+    ) -> None:
+        self.environment = environment
+        self.authorized_keys = authorized_keys  # the lines that count for a user, just now
+        self.connections: set[asyncssh.SSHServerConnection] = set()
+        self.running: set[int] = set()
+        self._key = asyncssh.generate_private_key("ssh-ed25519")
+        self._listener: asyncssh.SSHAcceptor | None = None
+
+    @property
+    def host_key(self) -> str:
+        """As "TYPE BASE64"."""
+        return self._key.export_public_key().decode().strip()
+
+    async def listen(self) -> int:
+        self._listener = await asyncssh.listen(
+            "127.0.0.1",
+            0,
+            server_factory=lambda: _Connection(self),
+            server_host_keys=[self._key],
+            config=None,
+            gss_host=None,  # or asyncssh looks this machine's name up
+            x509_trusted_certs=None,
+            encoding=None,
+            line_editor=False,
+            # Clients prefer ChaCha20, which costs asyncssh several times as much.
+            encryption_algs=["aes128-gcm@openssh.com", "aes256-gcm@openssh.com"],
+            compression_algs=["none"],
+        )
+        return self._listener.get_port()
+
+    def drop_connections(self) -> None:
+        for connection in list(self.connections):
+            connection.abort()
+
+    def close(self) -> None:
+        if self._listener:
+            self._listener.close()
+        self.drop_connections()
+
+
+class _Connection(asyncssh.SSHServer):
+    def __init__(self, sshd: Sshd) -> None:
+        self._sshd = sshd
+
+    def connection_made(self, conn: asyncssh.SSHServerConnection) -> None:
+        self._connection = conn
+        self._sshd.connections.add(conn)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._sshd.connections.discard(self._connection)
+
+    def begin_auth(self, username: str) -> bool:
+        keys = asyncssh.SSHAuthorizedKeys()
+        for line in self._sshd.authorized_keys(username):
+            with suppress(ValueError):  # sshd too passes over a line that it cannot read
+                keys.load(line)
+        self._connection.set_authorized_keys(keys)
+        return True
+
+    def public_key_auth_supported(self) -> bool:
+        return True
+
+    def session_requested(self) -> Any:
+        user = self._connection.get_extra_info("username")
+        ends = (self._connection.get_extra_info(end) for end in ("peername", "sockname"))
+        environment = {
+            **self._sshd.environment,
+            "USER": user,
+            "LOGNAME": user,
+            "SSH_CONNECTION": " ".join(f"{address} {port}" for address, port in ends),
+        }
+        return Session(environment, self._sshd.running, self._permits("pty"))
+
+    def connection_requested(
+        self, dest_host: str, dest_port: int, orig_host: str, orig_port: int
+    ) -> Any:
+        address = "127.0.0.1" if dest_host == "localhost" else dest_host
+        with suppress(ValueError):
+            if ipaddress.ip_address(address).is_loopback and self._permits("port-forwarding"):
+                return self._connection.forward_connection(address, dest_port)
+        return False
+
+    def _permits(self, feature: str) -> bool:
+        """asyncssh honours a key's no-FEATURE options, but not `restrict`."""
+        option = self._connection.get_key_option
+        return bool(option(feature) or not option("restrict"))

@@ -1,0 +1,39 @@
+"""Where the emulator keeps each of its files."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+from onepod.spec.realm import Realm
+
+
+class Layout:
+    def __init__(self, realm: Realm) -> None:
+        self.folder = folder = Path(realm.emulator_folder)
+        # providers/cloud.py knows these two by name, and finds the rest in the descriptor.
+        self.descriptor = folder / "emulator.json"
+        self.daemon_lock = folder / "daemon.lock"  # held for as long as the daemon lives
+
+        self.start_lock = folder / "start.lock"  # held while it is being started or stopped
+        self.log = folder / "emulator.log"
+        self.token = folder / "token"
+        self.hosts = folder / "hosts"
+        self.host_bin = folder / "bin"
+        self.host_python = folder / "python"
+        self.client_bin = folder / "client-bin"
+        self.external_map = folder / "external.ssh_config"
+        self.internal_map = folder / "internal.ssh_config"
+        self.tunnels = folder / "tunnels.json"
+        self.uv_override = folder / "uv-override.txt"
+        self.uv_cache = folder / "uv-cache"
+        self.uv_pythons = folder / "uv-pythons"
+        self.gcloud_config = folder / "gcloud"
+
+
+def replace_file(path: Path, text: str, mode: int = 0o600) -> None:
+    """Writes a file so that no reader sees half of it."""
+    partial = path.with_name(path.name + ".new")
+    with open(os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, mode), "w") as file:
+        file.write(text)
+    partial.replace(path)

@@ -1,0 +1,63 @@
+"""Installs the stand-in programs: those first on a host's PATH, and the ssh that gcloud runs."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import shutil
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from uv import find_uv_bin
+
+from onepod.emulator.layout import Layout, replace_file
+from onepod.emulator.network import EXTERNAL, INTERNAL
+
+_STANDINS = Path(__file__).with_name("standins")
+# Outside any virtual environment, so that hosts do not see onepod's own packages.
+_PYTHON = os.path.realpath(getattr(sys, "_base_executable", sys.executable))
+
+
+def install(layout: Layout) -> None:
+    for folder in (layout.host_bin, layout.host_python, layout.client_bin):
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir()
+    (layout.host_bin / "python3").symlink_to(_PYTHON)
+    with suppress(FileNotFoundError):
+        (layout.host_bin / "uv").symlink_to(find_uv_bin())
+    for name in ("sudo", "apt-get", "apt", "dpkg-query"):
+        command = shlex.join([_PYTHON, "-IS", str(_STANDINS / "admin.py"), name])
+        _script(layout.host_bin / name, f'exec {command} "$@"')
+    _script(
+        layout.host_bin / "hostname",
+        'case "$1" in -i|-I) file=address;; *) file=hostname;; esac',
+        'read -r answer < "$ONEPOD_HOST_ROOT/etc/$file" && echo "$answer"',
+    )
+    # OpenSSH finds its config through the password database, whatever HOME says.
+    for name in ("ssh", "scp", "sftp"):
+        if found := _system_program(name, layout):
+            real, config = shlex.quote(found), shlex.quote(str(layout.external_map))
+            _script(layout.host_bin / name, f'exec {real} -F "$HOME/.ssh/config" "$@"')
+            _script(
+                layout.client_bin / name,
+                f'case "$*" in *{EXTERNAL}*|*{INTERNAL}*) exec {real} -F {config} "$@";; esac',
+                f'exec {real} "$@"',
+            )
+    shutil.copyfile(_STANDINS / "startup.py", layout.host_python / "sitecustomize.py")
+    never = "; sys_platform == 'never'\n"
+    replace_file(layout.uv_override, f"libtpu{never}libtpu-nightly{never}")
+
+
+def tunnel_command(layout: Layout) -> list[str]:
+    """With an instance's name added, this does what `gcloud compute start-iap-tunnel` does."""
+    return [_PYTHON, "-IS", str(_STANDINS / "tunnel.py"), str(layout.tunnels)]
+
+
+def _system_program(name: str, layout: Layout) -> str | None:
+    folders = [folder for folder in os.get_exec_path() if Path(folder) != layout.client_bin]
+    return shutil.which(name, path=os.pathsep.join(folders))
+
+
+def _script(path: Path, *lines: str) -> None:
+    replace_file(path, "\n".join(["#!/bin/sh", *lines, ""]), 0o755)

@@ -1,0 +1,63 @@
+"""What can be set about the emulated project while the emulator runs."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from onepod.spec.errors import UsageError, did_you_mean
+
+PROJECT = "emulated-project"
+ACCOUNT = "user@example.com"
+DEFAULT_QUOTA = 4096  # chips in a zone
+API_ERRORS = ("429", "500", "503", "lost")
+
+
+class Settings(NamedTuple):
+    os_login: bool = False
+    project_metadata: Mapping[str, str] = {}
+    key_delay: float = 0.05  # seconds until hosts accept a new key
+    queue_seconds: float = 0.02
+    provision_seconds: float = 0.05
+    update_seconds: float = 0.02
+    delete_seconds: float = 0.02
+    api_enabled: bool = True
+    denied: Sequence[str] = ()  # permissions, as patterns: "tpu.nodes.*"
+    guest_attributes: bool = True
+    page_size: int = 100
+    quota: Mapping[str, int] = {}  # chips, by zone
+    stock: Mapping[str, int] = {}  # chips, by zone; a zone that is not named has no end of them
+    hosts_isolated: bool = False  # hosts cannot reach each other over SSH
+    api_errors: Sequence[str] = ()  # how the next calls that change something will fail
+
+    def changed(self, changes: Mapping[str, Any]) -> Settings:
+        for name, value in changes.items():
+            if name not in self._fields:
+                raise UsageError(
+                    f"the emulator has no setting {name!r}",
+                    did_you_mean(name, self._fields),
+                    f"The settings are {', '.join(self._fields)}.",
+                )
+            if wanted := _objection(name, value):
+                raise UsageError(f"the emulator's {name} must be {wanted}, not {value!r}")
+        return self._replace(**changes)
+
+
+def _objection(name: str, value: Any) -> str:
+    """What the value should have been, or "" if it will do."""
+    default = Settings._field_defaults[name]
+    if isinstance(default, bool):
+        return "" if isinstance(value, bool) else "true or false"
+    if isinstance(default, int):
+        return "" if type(value) is int and value > 0 else "a whole number above 0"
+    if isinstance(default, float):
+        return "" if type(value) in (int, float) and value >= 0 else "a number of seconds"
+    if isinstance(default, dict):
+        kind, words = (str, "text") if name == "project_metadata" else (int, "chip counts")
+        fits = isinstance(value, dict) and all(type(item) is kind for item in value.values())
+        return "" if fits else f"a table of {words}"
+    if not isinstance(value, list | tuple) or not all(isinstance(item, str) for item in value):
+        return "a list of strings"
+    if name == "api_errors" and not set(value) <= set(API_ERRORS):
+        return f"a list of {', '.join(API_ERRORS)}"
+    return ""

@@ -1,0 +1,40 @@
+"""Every Python on an emulated host loads this as `sitecustomize`. It keeps JAX on loopback.
+
+JAX's collectives on CPU listen wherever the machine's name resolves to, which may be a public
+interface or nowhere, and no variable changes that.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+
+
+class _LoopbackCollectives:
+    """An import hook that finds nothing. It only waits until jaxlib has been loaded."""
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
+        if name != "jax._src.xla_bridge":
+            return
+        import functools
+
+        for extension in ("jaxlib._jax", "jaxlib.xla_extension"):
+            names = getattr(sys.modules.get(extension), "__dict__", {})
+            if make := names.get("make_gloo_tcp_collectives"):
+                names["make_gloo_tcp_collectives"] = functools.partial(make, hostname="127.0.0.1")
+
+
+def _run_the_hidden_one() -> None:
+    """Some builds of Python, such as Homebrew's, need their own sitecustomize."""
+    for folder in sys.path:
+        path = os.path.join(folder, "sitecustomize.py")
+        if os.path.isfile(path) and not os.path.samefile(path, __file__):
+            with open(path, "rb") as file:
+                exec(compile(file.read(), path, "exec"), {"__name__": __name__, "__file__": path})
+            return
+
+
+if __name__ == "sitecustomize" and not hasattr(sys, "onepod_emulated_host"):
+    vars(sys)["onepod_emulated_host"] = True
+    sys.meta_path.insert(0, _LoopbackCollectives())
+    _run_the_hidden_one()

@@ -1,0 +1,203 @@
+"""Google Cloud or the emulator: the one place that knows which, and all that differs."""
+
+from __future__ import annotations
+
+import configparser
+import fcntl
+import json
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import warnings
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+from onepod.spec.errors import AccessError, CloudError, LinkError
+from onepod.spec.pods import Place
+from onepod.spec.realm import Realm
+
+LOG_IN = "Log in with: gcloud auth application-default login"
+TPU_ENDPOINT = "https://tpu.googleapis.com"
+_SCOPES = (
+    "https://www.googleapis.com/auth/cloud-platform",
+    "https://www.googleapis.com/auth/userinfo.email",
+)
+
+
+class Connection(NamedTuple):
+    credentials: Any  # google-auth's
+    tpu: str = TPU_ENDPOINT
+    compute: str = "https://compute.googleapis.com"
+    os_login: str = "https://oslogin.googleapis.com"
+    token_info: str = "https://oauth2.googleapis.com/tokeninfo"
+    proxied: bool = True  # whether the user's proxy settings apply
+
+
+class Cloud(Protocol):
+    def default_project(self) -> str:
+        """Empty if there is none. No network."""
+
+    def default_zone(self) -> str:
+        """Empty if there is none. No network."""
+
+    def connect(self) -> Connection: ...
+
+    def ssh_options(self) -> tuple[str, ...]:
+        """What every ssh to a host needs."""
+
+    def reaches_internal_addresses(self) -> bool: ...
+
+    def tunnel(self, place: Place, instance: str) -> str:
+        """A ProxyCommand that leads to a host with no external address."""
+
+
+def get_cloud(realm: Realm) -> Cloud:
+    return _Emulator(realm) if realm.emulated else _Google()
+
+
+def on_compute_engine() -> bool:
+    """Whether there is a metadata server to ask. Finding out by asking takes seconds."""
+    if os.environ.get("GCE_METADATA_HOST"):
+        return True
+    try:
+        return "Google Compute Engine" in Path("/sys/class/dmi/id/product_name").read_text()
+    except OSError:
+        return False
+
+
+class _Google:
+    def default_project(self) -> str:
+        names = ("CLOUDSDK_CORE_PROJECT", "GOOGLE_CLOUD_PROJECT", "GCLOUD_PROJECT")
+        return next(filter(None, map(os.environ.get, names)), "") or _gcloud("core", "project")
+
+    def default_zone(self) -> str:
+        return os.environ.get("CLOUDSDK_COMPUTE_ZONE") or _gcloud("compute", "zone")
+
+    def connect(self) -> Connection:
+        return Connection(_default_credentials())
+
+    def ssh_options(self) -> tuple[str, ...]:
+        return ()
+
+    def reaches_internal_addresses(self) -> bool:
+        return on_compute_engine()
+
+    def tunnel(self, place: Place, instance: str) -> str:
+        gcloud = shutil.which("gcloud")
+        if gcloud is None:
+            raise LinkError(
+                f"{place.name} has no external address, and gcloud is not installed",
+                "onepod reaches such a pod through an IAP tunnel, which gcloud opens.",
+                "Install the Google Cloud CLI, or run onepod on a VM in the pod's network.",
+            )
+        # A TPU's VMs are in a project of Google's. Only the alpha command opens the tunnel
+        # without first looking the instance up in the user's project.
+        command = [gcloud, "alpha", "compute", "start-iap-tunnel", instance, "22"]
+        flags = ["--listen-on-stdin", f"--project={place.project}", f"--zone={place.zone}"]
+        return _proxy_command([*command, *flags, "--verbosity=error", "--quiet"])
+
+
+class _Emulator:
+    def __init__(self, realm: Realm) -> None:
+        self._realm = realm
+
+    def default_project(self) -> str:
+        return "emulated-project"
+
+    def default_zone(self) -> str:
+        return "us-central2-b"
+
+    def connect(self) -> Connection:
+        descriptor = self._descriptor()
+        from google.oauth2.credentials import Credentials
+
+        url = f"http://{descriptor['address']}"
+        credentials = Credentials(Path(descriptor["token_file"]).read_text())
+        return Connection(credentials, url, url, url, f"{url}/tokeninfo", proxied=False)
+
+    def ssh_options(self) -> tuple[str, ...]:
+        return ("-F", self._descriptor()["ssh_config"])
+
+    def reaches_internal_addresses(self) -> bool:
+        return False
+
+    def tunnel(self, place: Place, instance: str) -> str:
+        return _proxy_command([*self._descriptor()["tunnel_command"], instance])
+
+    def _descriptor(self) -> dict[str, Any]:
+        if descriptor := self._running():
+            return descriptor
+        command = [sys.executable, "-m", "onepod.emulator", "start", self._realm.home]
+        started = subprocess.run(
+            command, stdin=subprocess.DEVNULL, capture_output=True, text=True, cwd="/"
+        )
+        if descriptor := self._running():
+            return descriptor
+        raise CloudError(*(started.stderr.strip() or "the emulator did not start").split("\n  "))
+
+    def _running(self) -> dict[str, Any] | None:
+        """The daemon's descriptor. One that a dead daemon left has no lock behind it."""
+        folder = Path(self._realm.emulator_folder)
+        try:
+            with open(folder / "daemon.lock") as lock:
+                try:
+                    fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+                except BlockingIOError:
+                    return dict(json.loads((folder / "emulator.json").read_text()))
+        except OSError:
+            pass
+        return None
+
+
+def _proxy_command(words: list[str]) -> str:
+    return shlex.join(words).replace("%", "%%")
+
+
+def _gcloud_folder() -> Path:
+    return Path(os.environ.get("CLOUDSDK_CONFIG") or os.path.expanduser("~/.config/gcloud"))
+
+
+def _gcloud(section: str, key: str) -> str:
+    """A property of gcloud's active configuration. Asking gcloud would take a second."""
+    folder = _gcloud_folder()
+    name = os.environ.get("CLOUDSDK_ACTIVE_CONFIG_NAME", "")
+    properties = configparser.ConfigParser(interpolation=None, strict=False)
+    try:
+        if not name and (folder / "active_config").exists():
+            name = (folder / "active_config").read_text().strip()
+        properties.read(folder / "configurations" / f"config_{name or 'default'}")
+    except (OSError, ValueError, configparser.Error):
+        return ""
+    return properties.get(section, key, fallback="")
+
+
+def _default_credentials() -> Any:
+    """Application default credentials, from the places where google.auth.default() looks.
+
+    That function also starts gcloud, and probes for a metadata server on any machine.
+    """
+    import google.auth
+    from google.auth import compute_engine, exceptions
+
+    named = os.environ.get("GOOGLE_APPLICATION_CREDENTIALS")
+    path = named or str(_gcloud_folder() / "application_default_credentials.json")
+    if named or os.path.exists(path):
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # advice for programs that load others' files
+                return google.auth.load_credentials_from_file(path, scopes=_SCOPES)[0]
+        except (exceptions.GoogleAuthError, OSError, ValueError, AttributeError) as error:
+            raise AccessError(
+                f"the Google Cloud credentials in {path} cannot be used",
+                str(error.args[0] if isinstance(error, exceptions.GoogleAuthError) else error),
+                "Correct or unset GOOGLE_APPLICATION_CREDENTIALS." if named else LOG_IN,
+            ) from None
+    if on_compute_engine():
+        return compute_engine.Credentials()
+    raise AccessError(
+        "no Google Cloud credentials were found",
+        LOG_IN,
+        "Or try onepod without an account: add --emulate.",
+    )

@@ -1,0 +1,63 @@
+"""The create request for one zone: the same JSON that gcloud sends for the same flags."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from onepod.providers.base import Request
+from onepod.providers.cloud import TPU_ENDPOINT
+from onepod.providers.tpu_api import labels
+from onepod.spec.pods import Disk, Place, PodSpec
+
+PROVIDER = "tpu-api"
+# The cloud gives up this long after the client would have, so only if the client has died.
+EXPIRY_SLACK = 300
+
+
+def parent(place: Place) -> str:
+    return f"projects/{place.project}/locations/{place.zone}"
+
+
+def request(spec: PodSpec, zone: str, owner: str) -> Request:
+    place = Place(PROVIDER, spec.project, zone, spec.name)
+    node_spec: dict[str, Any] = {"parent": parent(place), "node": _node(spec, place, owner)}
+    if spec.slices > 1:
+        node_spec["multisliceParams"] = {"nodeCount": spec.slices, "nodeIdPrefix": spec.name}
+    else:
+        node_spec["nodeId"] = spec.name
+    body: dict[str, Any] = {
+        "tpu": {"nodeSpec": [node_spec]},
+        "queueingPolicy": {"validUntilDuration": f"{math.ceil(spec.timeout) + EXPIRY_SLACK}s"},
+    }
+    if spec.spot:
+        body["spot"] = {}
+    if "/" in spec.reservation:
+        body["reservationName"] = spec.reservation
+    elif spec.reservation or spec.reserved:  # "-" is any reservation of the project
+        body["reservationName"] = f"{parent(place)}/reservations/{spec.reservation or '-'}"
+    url = f"{TPU_ENDPOINT}/v2/{parent(place)}/queuedResources?queuedResourceId={spec.name}"
+    return Request(place, "POST", url, body)
+
+
+def _node(spec: PodSpec, place: Place, owner: str) -> dict[str, Any]:
+    network = _given(network=spec.network, subnetwork=spec.subnetwork)
+    return {
+        "acceleratorType": spec.type,
+        "runtimeVersion": spec.runtime,
+        "networkConfig": {**network, "enableExternalIps": not spec.internal_ips},
+        "serviceAccount": _given(email=spec.service_account),
+        "labels": labels.for_pod(spec, owner),
+        "metadata": {},
+        **_given(dataDisks=[_disk(disk, place) for disk in spec.disks]),
+    }
+
+
+def _disk(disk: Disk, place: Place) -> dict[str, str]:
+    folder = "" if "/" in disk.source else f"projects/{place.project}/zones/{place.zone}/disks/"
+    mode = "READ_ONLY" if disk.read_only else "READ_WRITE"
+    return {"sourceDisk": folder + disk.source, "mode": mode}
+
+
+def _given(**fields: object) -> dict[str, object]:
+    return {name: value for name, value in fields.items() if value}

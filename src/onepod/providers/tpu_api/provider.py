@@ -1,0 +1,66 @@
+"""The provider's methods. Those that need no network do not load Google's libraries."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from onepod.providers.base import Request
+from onepod.providers.cloud import get_cloud
+from onepod.providers.tpu_api import checks, planning
+from onepod.spec.pods import Access, Place, PodInfo, PodSpec
+from onepod.spec.realm import Realm
+
+if TYPE_CHECKING:
+    from onepod.providers.tpu_api.client import Client
+    from onepod.providers.tpu_api.pods import Pods
+
+
+class TpuApi:
+    def __init__(self, realm: Realm) -> None:
+        self._cloud = get_cloud(realm)
+
+    def complete(self, spec: PodSpec) -> PodSpec:
+        zones = spec.zones or tuple(filter(None, [self._cloud.default_zone()]))
+        project = spec.project or self._cloud.default_project()
+        return checks.complete(spec._replace(project=project, zones=zones))
+
+    def plan(self, spec: PodSpec, owner: str) -> list[Request]:
+        return [planning.request(spec, zone, owner) for zone in spec.zones]
+
+    def submit(self, request: Request) -> None:
+        self._pods.create(request)
+
+    def describe(self, place: Place) -> PodInfo | None:
+        return self._pods.describe(self._located(place))
+
+    def discover(self, project: str) -> list[PodInfo]:
+        return self._pods.discover(checks.project(project or self._cloud.default_project()))
+
+    def access(self, info: PodInfo, user_key: str, pod_key: str) -> Access:
+        from onepod.providers.tpu_api.access import grant
+
+        nodes = self._pods.ready_nodes(info.place)
+        return grant(self._client, self._cloud, info.place, nodes, user_key, pod_key)
+
+    def delete(self, place: Place) -> None:
+        self._pods.delete(self._located(place))
+
+    def _located(self, place: Place) -> Place:
+        return place._replace(
+            project=checks.project(place.project or self._cloud.default_project()),
+            zone=checks.zone(place.zone or self._cloud.default_zone()),
+            name=checks.existing_name(place.name),
+        )
+
+    @cached_property
+    def _client(self) -> Client:
+        from onepod.providers.tpu_api.client import Client
+
+        return Client(self._cloud)
+
+    @cached_property
+    def _pods(self) -> Pods:
+        from onepod.providers.tpu_api.pods import Pods
+
+        return Pods(self._client)
