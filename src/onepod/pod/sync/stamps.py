@@ -1,0 +1,75 @@
+"""Stamps that tell whether a file or folder has changed, and the file that remembers them."""
+
+from __future__ import annotations
+
+import marshal
+import os
+import zlib
+from typing import Any
+
+Stamp = tuple[int, ...]
+
+# File systems that may leave a folder's times alone when its entries change.
+_UNRELIABLE = (b"fuse", b"vfat", b"msdos", b"exfat", b"9p", b"drvfs", b"vboxsf", b"cifs", b"smb")
+
+
+def stamp_of(status: os.stat_result) -> Stamp:
+    return status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino
+
+
+def is_settled(stamp: Stamp, now_ns: int) -> bool:
+    """Whether any change after `now_ns` must give another stamp.
+
+    Times move in ticks, so a second change within one tick leaves the stamp as it was.
+    """
+    if not stamp:
+        return True
+    whole_seconds = stamp[0] % 1_000_000_000 == 0 and stamp[1] % 10_000_000 == 0
+    return max(stamp[:2]) < now_ns - (3_000_000_000 if whole_seconds else 50_000_000)
+
+
+def unreliable_devices() -> set[int]:
+    """The devices on which a folder's stamp says nothing about its entries. Known on Linux."""
+    try:
+        with open("/proc/self/mountinfo", "rb") as file:
+            lines = file.read().splitlines()
+    except OSError:
+        return set()
+    numbers = [ln.split()[2] for ln in lines if ln.partition(b" - ")[2].startswith(_UNRELIABLE)]
+    return {os.makedev(*map(int, number.split(b":"))) for number in numbers}
+
+
+def load_cache(path: str | None, key: object) -> Any:
+    """What was saved under the key, or None if the file is missing, damaged or for another key."""
+    if path is None:
+        return None
+    try:
+        with open(path, "rb") as file:
+            checksum, body = file.read(4), file.read()
+        # marshal trusts its input, so damage has to be caught first.
+        if checksum != _checksum(body):
+            return None
+        saved_key, value = marshal.loads(body)
+    except (OSError, ValueError, EOFError, TypeError):
+        return None
+    return value if saved_key == key else None
+
+
+def save_cache(path: str, key: Any, value: Any) -> None:
+    """Replaces the file in one step. A cache that cannot be written only costs time."""
+    body = marshal.dumps((key, value))
+    temporary = f"{path}.{os.urandom(6).hex()}.tmp"
+    try:
+        os.makedirs(os.path.dirname(path) or ".", 0o700, exist_ok=True)
+        with open(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+            file.write(_checksum(body) + body)
+        os.replace(temporary, path)
+    except OSError:
+        try:
+            os.unlink(temporary)
+        except OSError:
+            return
+
+
+def _checksum(body: bytes) -> bytes:
+    return zlib.crc32(body).to_bytes(4, "big")
