@@ -120,6 +120,7 @@ def test_loose_spellings_are_understood(load):
         ('[pod]\nname = ["a"]', 2, "must be one value, not a list"),
         ('[pod]\ntimeout = "soon"', 2, "not a duration"),
         ('[pod.labels]\na = "1"\nB = "2"', 3, "Did you mean b=2?"),
+        ("```toml\n[pod]\n```", 1, "code fence"),
         ("pod = 1", 1, "must be a table"),
         ("[pod]\nname = “a”", 2, "curly quotes"),
         ('[pod]\nname = "a”', 2, "curly quotes"),

@@ -36,6 +36,8 @@ class Scanner:
         found = self.peek()
         if found in _CURLY:
             hint = _STRAIGHTEN
+        elif self.text.startswith("```", self.at):
+            hint = "This is a Markdown code fence. Remove the lines that start with ```."
         shown = {"": "the end of the file", "\n": "the end of the line"}.get(found, repr(found))
         return self.error(f"expected {what}, found {shown}", hint)
 
