@@ -65,7 +65,7 @@ class Call:
         self.close()
 
     def send(self, head: Json, data: bytes = b"", worker: int = wire.EVERYONE) -> None:
-        while self._credit <= 0 and not self._settled():
+        while self._credit <= 0 and not self.settled():
             self._read()
         frame = Frame(wire.DATA, worker, wire.encode(head), data)
         self._credit -= frame.cost
@@ -100,7 +100,7 @@ class Call:
             self.pending.discard(frame.worker)
         return Reply(frame.worker, wire.decode(frame.head), frame.data, frame.kind == wire.DONE)
 
-    def _settled(self) -> bool:
+    def settled(self) -> bool:
         """Whether nobody is left to read what is sent."""
         done = {frame.worker for frame in self._arrived if frame.kind == wire.DONE}
         return self._broken or self.pending <= done

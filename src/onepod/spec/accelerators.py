@@ -6,6 +6,7 @@ import re
 from typing import NamedTuple
 
 from onepod.spec.errors import UsageError, did_you_mean
+from onepod.spec.pods import Host
 
 
 class Family(NamedTuple):
@@ -59,6 +60,10 @@ class Accelerator(NamedTuple):
     @property
     def devices_per_host(self) -> int:
         return self.chips_per_host * self.family.devices_per_chip
+
+    def planned_hosts(self, slices: int) -> list[Host]:
+        """The hosts that a pod of such slices will have, without their addresses."""
+        return [Host(worker, worker // self.hosts, "") for worker in range(self.hosts * slices)]
 
     @property
     def topology(self) -> str:

@@ -6,7 +6,8 @@
 ["f", path, mode, parts, digest]  a file; while digest is None, the next item continues it
 
 A part is a count of bytes from the batch's data, or [path, digest, offset, count] for bytes of a
-file that the receiver has. What a path holds is summed up in a short string, its version.
+file that the receiver has (all of it if count is None). What a path holds is summed up in a short
+string, its version.
 """
 
 from __future__ import annotations
@@ -79,7 +80,9 @@ class Packer:
         if self._size >= PIECE or len(self._items) >= _ITEMS_PER_BATCH:
             self.flush()
 
-    def add_file(self, path: str, mode: int, parts: Iterable[Part], digest: str = "") -> Item:
+    def add_file(
+        self, path: str, mode: int, parts: Iterable[Part], digest: Callable[[], str] | None = None
+    ) -> Item:
         """Without `digest`, it is taken from the parts, so it is true to what was sent."""
         hashed = new_hash()
         item: Item = ["f", path, stat.S_IMODE(mode), [], None]
@@ -92,7 +95,7 @@ class Packer:
                 self._data.append(part)
                 self._size += len(part)
             item[3].append(len(part) if isinstance(part, bytes) else part)
-        item[4] = digest or digest_of(hashed)
+        item[4] = digest() if digest else digest_of(hashed)
         self.files += 1
         self.add(item)
         return item

@@ -95,6 +95,7 @@ class Stage:
         if source is None:
             return False
         with open(source, "rb", buffering=0) as old:
+            count = os.fstat(old.fileno()).st_size if count is None else count
             old.seek(offset)
             while count and (piece := old.read(min(count, PIECE))):
                 file.write(piece)

@@ -12,6 +12,7 @@ OPERATIONS = {
     "sync.manifest": "files:manifest",
     "push": "files:push",
     "pull": "files:pull",
+    "job.free": "jobs:free",
     "job.start": "jobs:start",
     "job.follow": "jobs:follow",
     "job.watch": "jobs:watch",

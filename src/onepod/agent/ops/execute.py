@@ -31,7 +31,7 @@ def execute(host: Host, request: Request) -> Json:
     os.makedirs(os.path.dirname(path), exist_ok=True)
     with disk.lock(path + ".lock"):
         done = disk.read_json(path) or {}
-        if done.pop(name, None) == key and not request.args.get("force"):
+        if done.pop(name, None) == key and host.worker not in request.args["redo"]:
             return {"code": 0}
         disk.write_json(path, done)  # a step that is cut short has undone its last success
         result = _run(host, request)

@@ -18,6 +18,12 @@ OUTPUTS = "onepod-output"
 _LATE_START_SECONDS = 10
 
 
+def free(host: Host, request: Request) -> Json:
+    """Fails if a job is running."""
+    with chips.claim(host.folder):
+        return {}
+
+
 def start(host: Host, request: Request) -> Json:
     """Claims the chips, says that it is ready, and starts when the caller says that all are."""
     args = request.args
@@ -67,7 +73,7 @@ def follow(host: Host, request: Request) -> Json:
 
     def send_new_output() -> None:
         nonlocal offset
-        while request.args["output"] and not request.cancelled.is_set():
+        while host.worker in request.args["output"] and not request.cancelled.is_set():
             skipped, chunks = log.read(record.folder, offset)
             if not chunks:
                 return

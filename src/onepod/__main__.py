@@ -1,0 +1,7 @@
+"""python -m onepod"""
+
+import sys
+
+from onepod.cli import main
+
+sys.exit(main())

@@ -1,0 +1,81 @@
+"""onepod setup, sync, push and pull"""
+
+from __future__ import annotations
+
+import os
+
+from onepod.cli import common
+from onepod.cli.common import Args, Parser, count, size
+
+
+def add_setup(parser: Parser) -> None:
+    common.add_pod(parser, positional=True)
+    parser.add_argument("--force", action="store_true", help="run every step again")
+    common.add_json(parser)
+
+
+def do_setup(args: Args) -> int:
+    result = common.pod_of(args).setup(force=args.force)
+    if args.json:
+        steps = [step._asdict() for step in result.steps]
+        common.print_json(args, {"changed": result.changed, "steps": steps})
+    elif not result.changed:
+        args.terminal.say("setup: nothing to do")
+    return 0
+
+
+def add_sync(parser: Parser) -> None:
+    common.add_pod(parser, positional=True)
+    parser.add_argument("--force", action="store_true", help="sync even while a job runs")
+    common.add_json(parser)
+
+
+def do_sync(args: Args) -> int:
+    result = common.pod_of(args).sync(force=args.force)
+    if args.json:
+        common.print_json(args, result._asdict())
+    else:
+        sent = f"{count(result.sent, 'file')} sent ({size(result.bytes)})"
+        args.terminal.say(f"sync: {sent}, {result.deleted:,} deleted")
+    return 0
+
+
+def add_push(parser: Parser) -> None:
+    parser.add_argument("source", metavar="SRC", help="on this machine; DIR/. is what DIR holds")
+    parser.add_argument("dest", metavar="DEST", nargs="?", default=".", help="on the hosts")
+    common.add_pod(parser)
+    common.add_workers(parser)
+    common.add_json(parser)
+
+
+def do_push(args: Args) -> int:
+    result = common.pod_of(args).push(args.source, _on_host(args.dest), workers=args.workers)
+    return _report(args, "pushed", *result)
+
+
+def add_pull(parser: Parser) -> None:
+    parser.add_argument("source", metavar="SRC", help="on the hosts; DIR/. is what DIR holds")
+    text = "on this machine; from several workers, each gets DEST/worker-N"
+    parser.add_argument("dest", metavar="DEST", nargs="?", default=".", help=text)
+    common.add_pod(parser)
+    common.add_workers(parser, default="0")
+    common.add_json(parser)
+
+
+def do_pull(args: Args) -> int:
+    result = common.pod_of(args).pull(_on_host(args.source), args.dest, workers=args.workers)
+    return _report(args, "pulled", *result)
+
+
+def _on_host(path: str) -> str:
+    """Undoes the shell's expansion of ~, which put this machine's home folder in."""
+    home = os.path.expanduser("~").rstrip("/")
+    return "~" + path[len(home) :] if home and (path + "/").startswith(home + "/") else path
+
+
+def _report(args: Args, verb: str, files: int, moved: int) -> int:
+    if args.json:
+        common.print_json(args, {"files": files, "bytes": moved})
+    else:
+        args.terminal.say(f"{verb} {count(files, 'file')} ({size(moved)})")
+    return 0

@@ -1,0 +1,125 @@
+"""The table of commands, and the parser of the one that is used.
+
+Only that command's module is imported and only its parser is built: start-up time is the product.
+For a command `x`, its module has `add_x(parser)` and `do_x(args) -> exit code`.
+"""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from collections.abc import Sequence
+from typing import NamedTuple, NoReturn
+
+import onepod
+from onepod.cli.terminal import Terminal
+from onepod.spec.errors import UsageError, did_you_mean
+from onepod.spec.realm import current_realm
+
+
+class Command(NamedTuple):
+    module: str
+    summary: str
+    failure: int = 1  # the exit code when onepod itself fails
+
+
+COMMANDS = {
+    "init": Command("pods", "write a onepod.toml from what this folder holds"),
+    "up": Command("pods", "create a pod, wait for it, connect and set it up"),
+    "ls": Command("pods", "list your pods"),
+    "status": Command("pods", "show a pod's state and hosts"),
+    "setup": Command("files", "bring every host to what [setup] says"),
+    "sync": Command("files", "make every host's work folder equal to the project folder"),
+    "exec": Command("execute", "run a short command on some or all hosts", 125),
+    "run": Command("jobs", "sync, then run a job on all hosts as one gang", 125),
+    "jobs": Command("jobs", "list a pod's jobs"),
+    "logs": Command("jobs", "show a job's output"),
+    "wait": Command("jobs", "wait for a job to end, and exit with its code", 125),
+    "cancel": Command("jobs", "stop a job on every host"),
+    "push": Command("files", "copy a file or folder to hosts"),
+    "pull": Command("files", "copy a file or folder from hosts"),
+    "down": Command("pods", "delete a pod, so that nothing is left billing"),
+    "emulator": Command("emulator", "control the stand-in cloud"),
+    "completion": Command("completion", "print a shell's completion script"),
+}
+_GLOBAL_FLAGS = ("--emulate", "-v", "--verbose")
+_FLAGS_WITH_VALUE = ("-p", "--pod", "--var")
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(message, f"See: {self.prog} --help")
+
+    def flags(self) -> list[str]:
+        return list(self._option_string_actions)
+
+    def words(self) -> list[str]:
+        """The fixed choices of its positional arguments."""
+        return [str(c) for a in self._actions if not a.option_strings for c in a.choices or ()]
+
+
+def parser_for(name: str) -> Parser:
+    command = COMMANDS[name]
+    module = __import__(f"onepod.cli.{command.module}", fromlist=["_"])
+    parser = Parser(
+        f"onepod {name}",
+        description=command.summary[0].upper() + command.summary[1:] + ".",
+        allow_abbrev=False,
+        # With no width, argparse imports shutil to find one, whether or not it prints help.
+        formatter_class=lambda prog: argparse.HelpFormatter(prog, max_help_position=30, width=96),
+    )
+    getattr(module, f"add_{name}")(parser)
+    parser.add_argument("--emulate", action="store_true", help="use the stand-in cloud")
+    parser.add_argument("-v", "--verbose", action="store_true", help="show every step")
+    parser.set_defaults(handler=getattr(module, f"do_{name}"), name_of_command=name)
+    return parser
+
+
+def parse(argv: Sequence[str], terminal: Terminal) -> argparse.Namespace:
+    name, words = _split_name(list(argv))
+    parser = parser_for(name)
+    after: list[str] = []
+    if parser.get_default("command") is not None and "--" in words:
+        words, after = words[: words.index("--")], words[words.index("--") :]
+    args, unknown = parser.parse_known_args(words)
+    if unknown:
+        flag = unknown[0].partition("=")[0]
+        hint = did_you_mean(flag, parser.flags()) if flag.startswith("-") else ""
+        raise UsageError(f"{name} does not take {flag}", hint or f"See: onepod {name} --help")
+    if after:
+        args.command = [*args.command, *after] if args.command else after[1:]
+    args.realm = current_realm(args.emulate or None)
+    args.terminal = terminal
+    terminal.verbose = args.verbose
+    return args
+
+
+def _split_name(words: list[str]) -> tuple[str, list[str]]:
+    at = 0
+    while at < len(words) and words[at].partition("=")[0] in (*_GLOBAL_FLAGS, *_FLAGS_WITH_VALUE):
+        at += 2 if words[at] in _FLAGS_WITH_VALUE else 1
+    name = words[at] if at < len(words) else ""
+    if name in COMMANDS:
+        return name, words[:at] + words[at + 1 :]
+    if name == "--version":
+        print(f"onepod {onepod.__version__}")
+        sys.exit(0)
+    if name == "help" and words[at + 1 :]:
+        return _split_name([words[at + 1], "--help"])
+    if name in ("", "help", "-h", "--help"):
+        print(_overview(), file=sys.stdout if name else sys.stderr)
+        sys.exit(0 if name else 2)
+    hint = did_you_mean(name, [*COMMANDS, *_GLOBAL_FLAGS, "--version"])
+    raise UsageError(f"there is no command {name}", hint or "See: onepod --help")
+
+
+def _overview() -> str:
+    rows = "\n".join(f"  {name:<12}{command.summary}" for name, command in COMMANDS.items())
+    return (
+        "usage: onepod [--emulate] [-v] COMMAND ...\n\n"
+        f"Use a Cloud TPU pod like one machine.\n\n{rows}\n\n"
+        "  --emulate   rehearse for free on a stand-in cloud (or set ONEPOD_EMULATE=1)\n"
+        "  -v          show every step\n"
+        "  --version   print the version\n\n"
+        "More: onepod COMMAND --help"
+    )

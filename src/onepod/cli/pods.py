@@ -1,0 +1,236 @@
+"""onepod init, up, ls, status and down"""
+
+from __future__ import annotations
+
+import json
+import os
+import signal
+import time
+
+from onepod.cli import common
+from onepod.cli.common import Args, Parser, count
+from onepod.pod import api, lifecycle
+from onepod.pod.pod import Pod
+from onepod.spec.accelerators import parse_accelerator
+from onepod.spec.durations import format_duration
+from onepod.spec.errors import NotFoundError, UsageError
+from onepod.spec.podkeys import override
+from onepod.spec.pods import PodInfo, PodSpec
+from onepod.spec.project import Project
+
+# Flag, the key of [pod] that it sets, what it takes ("" for a switch, ... to repeat), and help.
+_SETTINGS = (
+    ("--type", "type", "TYPE", "such as v4-32 or v5e-16"),
+    ("--zone", "zones", "ZONE...", "several are asked at once, and the first to deliver wins"),
+    ("--project", "project", "ID", "the Google Cloud project (default: gcloud's)"),
+    ("--runtime", "runtime", "VERSION", "the VM image (default: the right one for the type)"),
+    ("--spot", "spot", "", "cheaper capacity that may be preempted"),
+    ("--reserved", "reserved", "", "use the project's reservation"),
+    ("--reservation", "reservation", "NAME", "use this reservation"),
+    ("--slices", "slices", "N", "slices of that type, as one pod"),
+    ("--network", "network", "NAME", "the VPC network"),
+    ("--subnetwork", "subnetwork", "NAME", "the subnetwork"),
+    ("--internal-ips", "internal_ips", "", "no external addresses; connect through IAP"),
+    ("--service-account", "service_account", "EMAIL", "the hosts' identity"),
+    ("--label", "labels", "K=V...", "a label for the pod"),
+    ("--disk", "disks", "NAME[:ro]...", "attach an existing data disk"),
+    ("--provider", "provider", "NAME", "what supplies the hosts (default: tpu-api)"),
+    ("--timeout", "timeout", "TIME", "how long to wait for capacity (default: 30m)"),
+)
+
+
+def add_init(parser: Parser) -> None:
+    parser.add_argument("pod_name", nargs="?", metavar="NAME", help="the pod's name")
+    add_settings(parser)
+    parser.add_argument("--force", action="store_true", help="replace an existing onepod.toml")
+    common.add_json(parser)
+
+
+def do_init(args: Args) -> int:
+    from onepod.pod.init import write_config
+
+    spec = override(PodSpec(), name=args.pod_name, **settings_of(args))
+    path = write_config(os.getcwd(), spec, args.force)
+    if args.json:
+        common.print_json(args, {"path": path})
+    else:
+        args.terminal.say(f"wrote {os.path.basename(path)}. Look it over, then run: onepod up")
+    return 0
+
+
+def add_up(parser: Parser) -> None:
+    common.add_pod(parser, positional=True)
+    add_settings(parser)
+    parser.add_argument("--no-setup", action="store_true", help="stop once connected")
+    parser.add_argument("--dry-run", action="store_true", help="print the request; send nothing")
+    common.add_json(parser)
+
+
+def do_up(args: Args) -> int:
+    project = common.project_of(args)
+    spec = api.wanted_spec(args.realm, project, common.name_of(args), settings_of(args))
+    if not args.no_setup:
+        api.check_setup(project, spec)
+    common.announce(args)
+    if args.dry_run:
+        return _print_plan(args, lifecycle.plan(args.realm, spec))
+    for number in (signal.SIGTERM, signal.SIGHUP):  # so that the request is withdrawn
+        signal.signal(number, signal.default_int_handler)
+    info, _ = lifecycle.obtain(args.realm, spec, args.terminal)
+    try:
+        lifecycle.connect(args.realm, info, args.terminal)
+        if not args.no_setup:
+            Pod(api.new_session(args.realm, info, project, args.terminal)).setup()
+    except BaseException:
+        args.terminal.say(
+            f"{spec.name} is up and billing. Carry on with `onepod up {spec.name}`, "
+            f"or delete it with `onepod down {spec.name}`."
+        )
+        raise
+    if args.json:
+        common.print_json(args, document(args, info))
+    else:
+        args.terminal.say(f"{spec.name} is ready: {_describe(info)}")
+    return 0
+
+
+def add_ls(parser: Parser) -> None:
+    parser.add_argument("--project", metavar="ID", help="the Google Cloud project")
+    common.add_var(parser)
+    common.add_json(parser)
+
+
+def do_ls(args: Args) -> int:
+    project = args.project or common.project_of(args).pod.project
+    common.announce(args)
+    pods = lifecycle.survey(args.realm, project, args.terminal)
+    if args.json:
+        common.print_json(args, [document(args, info) for info in pods])
+    elif pods:
+        rows = ((i.place.name, i.state, i.type, i.place.zone, len(i.hosts), _age(i)) for i in pods)
+        common.print_table(args, ("NAME", "STATE", "TYPE", "ZONE", "HOSTS", "AGE"), rows)
+    else:
+        args.terminal.say("You have no pods.")
+    return 0
+
+
+def add_status(parser: Parser) -> None:
+    common.add_pod(parser, positional=True)
+    common.add_json(parser)
+
+
+def do_status(args: Args) -> int:
+    project = common.project_of(args)
+    common.announce(args)
+    name = api.given_name(project, common.name_of(args)) or api.only_name(args.realm, project)
+    info = lifecycle.locate(args.realm, name, project.pod.project)
+    if args.json:
+        common.print_json(args, document(args, info))
+        return 0
+    print(f"{name} is {info.state}: {_describe(info)}, {_age(info)} old")
+    for line in (info.detail if info.state != "ready" else "", *info.symptoms):
+        if line:
+            print(f"  {line}")
+    if info.hosts:
+        common.print_table(args, ("WORKER", "SLICE", "ADDRESS"), info.hosts)
+    return 0
+
+
+def add_down(parser: Parser) -> None:
+    common.add_pod(parser, positional=True)
+    parser.add_argument("--project", metavar="ID", help="the Google Cloud project")
+    parser.add_argument("-y", "--yes", action="store_true", help="do not ask")
+    common.add_json(parser)
+
+
+def do_down(args: Args) -> int:
+    project = _project_for_down(args)
+    cloud_project = args.project or project.pod.project
+    common.announce(args)
+    named = api.given_name(project, common.name_of(args))
+    name = named or api.only_name(args.realm, project)
+    if not args.yes and os.isatty(0):
+        if not _agrees(args, name, cloud_project):
+            args.terminal.say("Nothing was deleted.")
+            return 1
+    elif not args.yes and not named:
+        raise UsageError("no pod is named, and there is nobody to ask", f"Run: onepod down {name}")
+    deleted = lifecycle.take_down(args.realm, name, args.terminal, cloud_project)
+    if args.json:
+        common.print_json(args, {"name": name, "deleted": bool(deleted)})
+    else:
+        args.terminal.say(f"{name} {'is deleted' if deleted else 'was gone'}. Nothing is billing.")
+    return 0
+
+
+def add_settings(parser: Parser) -> None:
+    for flag, key, takes, text in _SETTINGS:
+        if not takes:
+            parser.add_argument(flag, dest=key, action="store_true", default=None, help=text)
+        else:
+            action = "append" if takes.endswith("...") else "store"
+            parser.add_argument(flag, dest=key, action=action, metavar=takes.rstrip("."), help=text)
+
+
+def settings_of(args: Args) -> dict[str, object]:
+    return {key: getattr(args, key) for _, key, _, _ in _SETTINGS}
+
+
+def document(args: Args, info: PodInfo) -> dict[str, object]:
+    return {
+        "name": info.place.name,
+        "provider": info.place.provider,
+        "emulated": args.realm.emulated,
+        "state": info.state,
+        "type": info.type,
+        "project": info.place.project,
+        "zone": info.place.zone,
+        "spot": info.spot,
+        "created": info.created,
+        "hosts": [host._asdict() for host in info.hosts],
+    }
+
+
+def _project_for_down(args: Args) -> Project:
+    """A mistake in onepod.toml must not keep a named pod billing."""
+    try:
+        return common.project_of(args)
+    except UsageError:
+        if common.name_of(args):
+            return Project(os.getcwd())
+        raise
+
+
+def _agrees(args: Args, name: str, project: str) -> bool:
+    try:
+        what = _describe(lifecycle.locate(args.realm, name, project))
+    except NotFoundError:
+        return True  # there is nothing to lose
+    return bool(args.terminal.confirm(f"Delete {name} ({what}) and all files on it?"))
+
+
+def _print_plan(args: Args, plan: lifecycle.Plan) -> int:
+    spec, kind = plan.spec, parse_accelerator(plan.spec.type)
+    hosts, chips = kind.hosts * spec.slices, kind.chips * spec.slices
+    requests = [{"method": r.method, "url": r.url, "body": r.body} for r in plan.requests]
+    if args.json:
+        shape = {"type": kind.name, "hosts": hosts, "chips": chips, "topology": kind.topology}
+        common.print_json(args, {**shape, "runtime": spec.runtime, "requests": requests})
+        return 0
+    args.terminal.say(
+        f"{spec.name} would be {spec.slices} x {kind.name} ({kind.topology}): "
+        f"{count(hosts, 'host')}, {count(chips, 'chip')}. Nothing was sent."
+    )
+    for request in plan.requests:
+        print(f"{request.method} {request.url}\n{json.dumps(request.body, indent=2)}")
+    return 0
+
+
+def _describe(info: PodInfo) -> str:
+    kind = " ".join(filter(None, ("spot" * info.spot, info.type)))
+    where = f"{kind} in {info.place.zone}" if info.place.zone else kind
+    return ", ".join(filter(None, (where, count(len(info.hosts), "host") * bool(info.hosts))))
+
+
+def _age(info: PodInfo) -> str:
+    return format_duration(max(0.0, time.time() - info.created))

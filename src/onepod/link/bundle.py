@@ -1,0 +1,45 @@
+"""The agent as one zip file, named by its content so that client and agent never differ."""
+
+from __future__ import annotations
+
+import os
+
+from onepod.agent import CODE
+
+
+def sources() -> list[str]:
+    """The agent's files, relative to CODE."""
+    found = []
+    folders = ["onepod/agent"]
+    while folders:
+        folder = folders.pop()
+        for name in os.listdir(os.path.join(CODE, folder)):
+            if name.endswith(".py"):
+                found.append(f"{folder}/{name}")
+            elif name.isalpha():
+                folders.append(f"{folder}/{name}")
+    return sorted(found)
+
+
+def stamp() -> str:
+    """Changes when onepod is upgraded. Much cheaper than the version."""
+    total = sum(os.stat(os.path.join(CODE, path)).st_mtime_ns for path in sources())
+    return f"{total % 0xFFFFFFFB:08x}"
+
+
+def build() -> tuple[str, bytes]:
+    """The version and the zip."""
+    import hashlib
+    import io
+    import zipfile
+
+    version = hashlib.sha256()
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as bundle:
+        bundle.writestr("onepod/__init__.py", "")
+        for path in sources():
+            with open(os.path.join(CODE, path), "rb") as file:
+                source = file.read()
+            version.update(f"{path}\0{len(source)}\0".encode() + source)
+            bundle.writestr(path, source)
+    return version.hexdigest()[:16], buffer.getvalue()

@@ -1,0 +1,186 @@
+"""Makes requests of a pod through its link, and starts the link when it is not running."""
+
+from __future__ import annotations
+
+import os
+import socket
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
+
+from onepod.agent import disk, python_command, sockets, wire
+from onepod.agent.call import Call, Reply
+from onepod.agent.wire import Json
+from onepod.link import bundle
+from onepod.link.failures import NOT_REACHED, Contended, Interrupted, check
+
+_T = TypeVar("_T")
+_RETRY_SECONDS = 0.5
+_PATIENCE_SECONDS = 20.0
+_REPEATS = 4
+
+
+class Link:
+    def __init__(self, folder: str) -> None:
+        self.folder = folder
+        self._path = os.path.join(folder, f"link-{bundle.stamp()}.sock")
+
+    def call(self, op: str, args: Json, workers: Sequence[int], **envelope: object) -> Call:
+        """One attempt at a request."""
+        try:
+            sock = sockets.connect(self._path)
+        except OSError:
+            sock = self._start()
+        return Call(sock, op, args, workers, **envelope)
+
+    def gather(self, op: str, args: Json, workers: Sequence[int]) -> dict[int, Reply]:
+        """Each worker's last reply, errors included."""
+        return {reply.worker: reply for reply in Stream(self, op, args, workers) if reply.done}
+
+    def ask(self, op: str, args: Json, workers: Sequence[int]) -> dict[int, Json]:
+        """Each worker's result. Raises unless all of them succeed."""
+        replies = self.gather(op, args, workers)
+        check(replies.values())
+        return {worker: replies[worker].head for worker in workers}
+
+    def stop(self) -> None:
+        """Ends the link processes of this pod, of any version. Jobs are not affected."""
+        for name in os.listdir(self.folder) if os.path.isdir(self.folder) else ():
+            if name.startswith("link-") and name.endswith(".sock"):
+                try:
+                    sock = sockets.connect(os.path.join(self.folder, name))
+                except OSError:
+                    disk.remove(os.path.join(self.folder, name))
+                    continue
+                with Call(sock, "link.stop", {}, [wire.LINK]) as call:
+                    call.receive(timeout=5)
+
+    def _start(self) -> socket.socket:
+        import contextlib
+        import subprocess
+
+        with disk.lock(os.path.join(self.folder, "link.lock")):
+            with contextlib.suppress(OSError):
+                return sockets.connect(self._path)
+            log_path = os.path.join(self.folder, "link.log")
+            with sockets.listen(self._path) as listener, open(log_path, "wb") as log:
+                argv = python_command("onepod.link.process", self.folder, self._path)
+                subprocess.run(argv, stdin=listener.fileno(), stdout=log, stderr=log, cwd="/")
+                return sockets.connect(self._path)
+
+
+class Stream:
+    """A request that carries on from where it was when a connection breaks.
+
+    `keep_trying(seconds)` is asked for a worker that has been out of reach for that long.
+    `stdin` is a descriptor whose bytes go to every worker.
+    """
+
+    def __init__(
+        self,
+        link: Link,
+        op: str,
+        args: Json,
+        workers: Sequence[int],
+        keep_trying: Callable[[float], bool] | None = None,
+        stdin: int | None = None,
+    ) -> None:
+        self.pending = set(workers)
+        self.out_of_reach: dict[int, float] = {}  # since when
+        self.seen: dict[int, int] = {}
+        self._link = link
+        self._request = (op, args)
+        self._id = os.urandom(12).hex()
+        self._attempt = 0
+        self._call: Call | None = None
+        self._keep_trying = keep_trying
+        self._stdin = stdin
+        self._has_stdin = stdin is not None
+        self._resumable = True
+        self._cancelled = False
+        self._retry_at: float | None = None
+
+    def __iter__(self) -> Iterator[Reply]:
+        """May be interrupted and iterated again."""
+        while self.pending:
+            call = self._current_call()
+            left = None if self._retry_at is None else max(0.0, self._retry_at - time.monotonic())
+            if not call.pending:
+                time.sleep(left or 0)
+            elif reply := call.receive(left, self._stdin):
+                if self._accept(reply):
+                    yield reply
+            elif self._stdin is not None and self._retry_at is None:
+                self._pass_input(call, self._stdin)
+        self.close()
+
+    def cancel(self) -> None:
+        self._cancelled = True
+        self._stdin = None
+        if self._call:
+            self._call.cancel()
+
+    def close(self) -> None:
+        if self._call:
+            self._call.close()
+
+    def _current_call(self) -> Call:
+        if self._call and (self._retry_at is None or time.monotonic() < self._retry_at):
+            return self._call
+        if self._call:
+            self._call.detach()
+            self._attempt += 1
+        self._retry_at = None
+        envelope = {"id": self._id, "attempt": self._attempt, "seen": self.seen}
+        op, args = self._request
+        self._call = self._link.call(op, args, sorted(self.pending), **envelope)
+        if self._attempt and self._has_stdin:  # none came so far, and now none can
+            self._stdin = None
+            self._call.send({})
+        if self._cancelled:
+            self._call.cancel()
+        return self._call
+
+    def _accept(self, reply: Reply) -> bool:
+        """False for a failure that another attempt may mend."""
+        worker = reply.worker
+        known = worker in self.out_of_reach or self._keep_trying is not None
+        if self._resumable and (reply.error == "broken" or (known and reply.error in NOT_REACHED)):
+            now = time.monotonic()
+            seconds = now - self.out_of_reach.setdefault(worker, now)
+            if self._keep_trying(seconds) if self._keep_trying else seconds < _PATIENCE_SECONDS:
+                self._retry_at = self._retry_at or now + min(_RETRY_SECONDS + seconds / 10, 5)
+                return False
+        else:
+            self.out_of_reach.pop(worker, None)
+        if reply.done:
+            self.pending.discard(worker)
+        elif "n" in reply.head:
+            self.seen[worker] = reply.head["n"]
+        return True
+
+    def _pass_input(self, call: Call, stdin: int) -> None:
+        try:
+            data = os.read(stdin, 1 << 16)
+        except OSError:
+            data = b""
+        call.send({}, data)
+        if data:
+            self._resumable = False  # there is no telling how much of it arrived
+        else:
+            self._stdin = None
+
+
+def repeat(exchange: Callable[[Json], _T]) -> _T:
+    """Runs an exchange that is safe to repeat until it gets through.
+
+    It is given the envelope for its call, by which a host ends an attempt that still lingers.
+    """
+    request_id = os.urandom(12).hex()
+    for attempt in range(_REPEATS):
+        try:
+            return exchange({"id": request_id, "attempt": attempt})
+        except (Interrupted, Contended):
+            # At random, so that two commands that met do not meet again.
+            time.sleep(_RETRY_SECONDS * (attempt + 1) * os.urandom(1)[0] / 128)
+    return exchange({"id": request_id, "attempt": _REPEATS})

@@ -1,0 +1,126 @@
+"""Opens the way to a pod for the first time: keys, the route, and whether the hub can relay."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import time
+from collections.abc import Sequence
+
+from onepod.agent import disk, ssh
+from onepod.agent.call import Reply
+from onepod.link.client import Link
+from onepod.link.failures import NOT_REACHED, check, name_workers
+from onepod.spec.errors import LinkError
+from onepod.spec.pods import Access
+from onepod.spec.progress import Progress
+from onepod.spec.realm import Realm
+
+# ssh runs in the pod's folder. Relative paths spare us its quoting and % rules.
+_USER_KEY = os.path.join("..", "..", "user_key")
+
+
+def public_keys(realm: Realm, name: str) -> tuple[str, str]:
+    """The user's key and the pod's, made if need be. The user's never leaves this machine."""
+    folder = realm.pod_folder(name)
+    os.makedirs(realm.folder, 0o700, exist_ok=True)
+    os.makedirs(folder, 0o700, exist_ok=True)
+    with disk.lock(os.path.join(realm.folder, "keys.lock")):
+        user_key = _key(os.path.normpath(os.path.join(folder, _USER_KEY)), "onepod")
+        return user_key, _key(os.path.join(folder, "pod_key"), f"onepod-pod-{name}")
+
+
+def enrol(realm: Realm, name: str, access: Access, progress: Progress) -> None:
+    """Returns once every host's agent answers."""
+    link = Link(realm.pod_folder(name))
+    workers = range(len(access.logins))
+    deadline = time.monotonic() + access.patience
+    _write_route(link, name, access, mesh=True)
+    progress.waiting("connecting")
+    # The hub first, so that a key that is still on its way is not taken for a closed network.
+    _reach_directly(link, [0], deadline, progress)
+    if missed := _unreached(link, workers):
+        _reach_directly(link, missed, deadline, progress)
+        if missed := _unreached(link, missed):
+            progress.note(
+                f"The hub cannot reach {name_workers(missed)} over SSH, so this machine connects "
+                "to each host. That is slower, and a failed host stops the others only while "
+                "this machine is online."
+            )
+            _write_route(link, name, access, mesh=False)
+        link.stop()  # drops the connections that were only needed to bring the key
+    link.ask("authorize", {}, workers)
+
+
+def _unreached(link: Link, workers: Sequence[int]) -> list[int]:
+    return [worker for worker, reply in link.gather("hello", {}, workers).items() if reply.error]
+
+
+def _reach_directly(
+    link: Link, workers: Sequence[int], deadline: float, progress: Progress
+) -> None:
+    """Brings the pod's key to hosts on connections of this machine's own."""
+    pause = 0.1
+    while workers:
+        with link.call("authorize", {}, workers, direct=True) as call:
+            replies: list[Reply] = list(call)
+        passing = [r for r in replies if r.error in (*NOT_REACHED, "broken")]
+        if time.monotonic() > deadline or any(r.error == "host-key" for r in passing):
+            passing = []
+        check(reply for reply in replies if reply not in passing)
+        if workers := [reply.worker for reply in passing]:
+            what = "the SSH key to reach" if passing[0].error == "denied" else "SSH on"
+            progress.waiting(f"waiting for {what} {name_workers(workers)}")
+            time.sleep(pause := min(pause * 1.5, 5))
+
+
+def _write_route(link: Link, name: str, access: Access, mesh: bool) -> None:
+    hosts = [
+        {
+            "address": login.host.address,
+            "slice": login.host.slice,
+            "user": login.user,
+            "port": login.port,
+            "keys": list(login.host_keys),
+        }
+        for login in access.logins
+    ]
+    logins = [
+        [
+            *(ssh.pinned(worker, host, _USER_KEY) if access.managed else ()),
+            *login.options,
+            *ssh.destination(host, login.destination),
+        ]
+        for worker, (login, host) in enumerate(zip(access.logins, hosts, strict=True))
+    ]
+    key = os.path.join(link.folder, "pod_key")
+    route = {"pod": name, "mesh": mesh, "hosts": hosts}
+    saved = {
+        "route": {**route, "key": _read(key), "public_key": _read(key + ".pub")},
+        "logins": logins,
+    }
+    path = os.path.join(link.folder, "route.json")
+    if saved != disk.read_json(path):
+        link.stop()
+        ssh.write_known_hosts(link.folder, hosts)
+        disk.write_json(path, saved)
+
+
+def _key(path: str, comment: str) -> str:
+    if not (os.path.exists(path) and os.path.exists(path + ".pub")):
+        disk.remove(path)
+        argv = ["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", comment, "-f", path]
+        try:
+            subprocess.run(argv, check=True, capture_output=True, stdin=subprocess.DEVNULL)
+        except FileNotFoundError:
+            raise LinkError(
+                "ssh-keygen is not installed", "Install OpenSSH's client (openssh-client)."
+            ) from None
+        except subprocess.CalledProcessError as error:
+            raise LinkError(f"could not make a key: {os.fsdecode(error.stderr).strip()}") from None
+    return _read(path + ".pub").strip()
+
+
+def _read(path: str) -> str:
+    with open(path, encoding="utf-8") as file:
+        return file.read()

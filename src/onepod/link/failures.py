@@ -1,0 +1,73 @@
+"""Turns the errors in hosts' replies into one error for the user."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from onepod.agent.call import Reply
+from onepod.spec.errors import BusyError, HostError, LinkError, NotFoundError, OnepodError
+from onepod.spec.workers import format_workers
+
+# No connection could be made, so the request did not get there.
+NOT_REACHED = ("unreachable", "refused", "denied", "host-key")
+
+
+class Unreached(LinkError):
+    """No host was reached, so nothing was done and the request may be made again."""
+
+    kind = ""  # one of NOT_REACHED
+
+
+class Interrupted(LinkError):
+    """A connection broke on the way."""
+
+
+class Contended(BusyError):
+    """Another command had a host for a moment."""
+
+
+def name_workers(workers: Iterable[int]) -> str:
+    numbers = sorted(workers)
+    return f"worker{'s' * (len(numbers) > 1)} {format_workers(numbers)}"
+
+
+def check(replies: Iterable[Reply]) -> None:
+    """Raises if any of a request's last replies is an error."""
+    replies = list(replies)
+    failed = sorted((r for r in replies if r.error), key=lambda r: (r.error != "busy", r.worker))
+    if failed:
+        kind, message = failed[0].error, failed[0].head["message"]
+        who = name_workers(reply.worker for reply in failed if reply.error == kind)
+        if all(reply.error in NOT_REACHED for reply in replies):
+            error = Unreached(f"could not reach {who}: {message}", _HINTS.get(kind, _STATUS))
+            error.kind = kind
+            raise error
+        raise _error(kind, who, message)
+
+
+_STATUS = "See what the cloud says with: onepod status"
+_HINTS = {
+    "denied": "Run `onepod up` again to renew this machine's access.",
+    "host-key": "If the pod was created anew, run `onepod up` again to learn its keys.",
+}
+
+
+def _error(kind: str, who: str, message: str) -> OnepodError:
+    if kind == "busy":
+        return BusyError(
+            f"the chips are busy: {message}",
+            "Wait for it with `onepod wait`, or stop it with `onepod cancel`.",
+        )
+    if kind == "contended":
+        return Contended(f"{message} on {who}", "Try again when it has ended.")
+    if kind in NOT_REACHED:
+        return LinkError(f"could not reach {who}: {message}", _HINTS.get(kind, _STATUS))
+    if kind == "broken":
+        return Interrupted(f"lost the connection to {who}", _STATUS)
+    if kind == "missing":
+        return NotFoundError(f"{who}: {message}")
+    if kind == "full":
+        return HostError(
+            f"the disk is full on {who}", "Make room there with `onepod exec`, then try again."
+        )
+    return HostError(f"{who}: {message}")

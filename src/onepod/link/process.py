@@ -1,0 +1,107 @@
+"""The link: a small resident process on the user's machine that keeps a pod's SSH connection.
+
+It is the root of the relay tree. Commands reach it on a unix socket and share its one session, so
+a request costs one round trip. (A forwarded socket costs two: ssh opens a channel first.)
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+import socket
+import sys
+import threading
+import time
+from collections.abc import Callable
+
+from onepod.agent import disk, ssh, wire
+from onepod.agent.channel import Connection, spawn
+from onepod.agent.jobs.guard import Guard
+from onepod.agent.node import Node
+from onepod.agent.request import Request
+from onepod.agent.wire import Json
+from onepod.link import bundle
+
+_IDLE_SECONDS = 8 * 3600
+_CHORES_SECONDS = 10
+
+
+class LinkNode(Node):
+    def __init__(self, folder: str) -> None:
+        super().__init__(wire.LINK, folder)
+        saved = disk.read_json(os.path.join(folder, "route.json"))
+        self.take_route(saved["route"])
+        self.guards: dict[str, threading.Thread] = {}
+        self.last_used = time.time()
+        self._logins: list[list[str]] = saved["logins"]
+        self._version, self._bundle = bundle.build()
+
+    def dial(self, worker: int) -> Connection:
+        identity = (self._version, self.route["pod"], worker)
+        return ssh.dial(self._logins[worker], self.folder, identity, lambda: self._bundle)
+
+    def operation(self, name: str) -> Callable[[Request], Json]:
+        return {"link.stop": self._stop, "link.guard": self._guard}[name]
+
+    def is_needed(self) -> bool:
+        busy = self.callers or any(guard.is_alive() for guard in self.guards.values())
+        return bool(busy) or time.time() - self.last_used < _IDLE_SECONDS
+
+    def _stop(self, request: Request) -> Json:
+        self.stopping.set()
+        threading.Event().wait()  # the caller learns from the closed socket that this has ended
+        return {}
+
+    def _guard(self, request: Request) -> Json:
+        """Guards a job whose hosts cannot reach each other."""
+        key = request.args["key"]
+        if key not in self.guards:
+            # Silence proves nothing here: it may be this machine that is off the network.
+            self.guards[key] = spawn(Guard(self, key, patience=float("inf")).run)
+        return {}
+
+
+def main() -> None:
+    """Takes the pod's folder, the socket's path, and the listening socket as stdin."""
+    folder, path = sys.argv[1:]
+    if os.fork():  # so that the command that started this has no child to wait for
+        os._exit(0)
+    os.setsid()
+    listener = socket.socket(fileno=os.dup(0))
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    _raise_file_limit()
+    inode = os.stat(path).st_ino
+    node = LinkNode(folder)
+    spawn(_accept, listener, node)
+    with contextlib.suppress(FileNotFoundError):
+        while not node.stopping.wait(_CHORES_SECONDS):
+            if os.stat(path).st_ino != inode or not node.is_needed():
+                break
+        if os.stat(path).st_ino == inode:
+            os.unlink(path)
+    os.killpg(0, signal.SIGTERM)  # this process and its ssh
+
+
+def _accept(listener: socket.socket, node: LinkNode) -> None:
+    while True:
+        spawn(_serve, listener.accept()[0].detach(), node)
+
+
+def _serve(descriptor: int, node: LinkNode) -> None:
+    connection = Connection(descriptor, descriptor)
+    node.callers.add(connection)
+    try:
+        node.serve(connection, from_user=True)
+    finally:
+        node.last_used = time.time()
+        node.callers.discard(connection)
+
+
+def _raise_file_limit() -> None:
+    """A connection to each host takes two descriptors, and macOS starts with 256."""
+    import resource
+
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with contextlib.suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 10_000)), hard))

@@ -1,0 +1,158 @@
+"""The ways to get a pod: choosing it by name, connecting to it, creating it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+
+from onepod.link.client import Link
+from onepod.pod import known
+from onepod.pod.pod import Pod
+from onepod.pod.session import Session
+from onepod.spec.config import load_project
+from onepod.spec.errors import NotFoundError, UsageError
+from onepod.spec.pods import PodInfo, PodSpec
+from onepod.spec.progress import Progress
+from onepod.spec.project import Project
+from onepod.spec.realm import Realm, current_realm
+
+Folder = str | os.PathLike[str] | None
+
+
+def connect(
+    name: str | None = None,
+    *,
+    folder: Folder = None,
+    variables: Mapping[str, str] | None = None,
+    emulate: bool | None = None,
+    progress: Progress | None = None,
+) -> Pod:
+    """A pod that exists. If this machine has used it before, no cloud call is made.
+
+    `folder` is where to look for onepod.toml, and `variables` override its [vars].
+    """
+    project = load_project(os.fspath(folder) if folder else None, variables)
+    return Pod(open_session(current_realm(emulate), project, name, progress or Progress()))
+
+
+def up(
+    name: str | None = None,
+    *,
+    setup: bool = True,
+    folder: Folder = None,
+    variables: Mapping[str, str] | None = None,
+    emulate: bool | None = None,
+    progress: Progress | None = None,
+    **settings: object,
+) -> Pod:
+    """Creates the pod unless it exists, waits for it, connects and sets it up.
+
+    `settings` are the keys of [pod]. If this raises, a pod that it created is deleted again.
+    """
+    from onepod.pod import lifecycle
+
+    realm, progress = current_realm(emulate), progress or Progress()
+    project = load_project(os.fspath(folder) if folder else None, variables)
+    spec = wanted_spec(realm, project, name, settings)
+    if setup:
+        check_setup(project, spec)
+    info, is_new = lifecycle.obtain(realm, spec, progress)
+    try:
+        lifecycle.connect(realm, info, progress)
+        pod = Pod(new_session(realm, info, project, progress), delete_on_exit=True)
+        if setup:
+            pod.setup()
+    except BaseException:
+        if is_new:
+            lifecycle.take_down(realm, spec.name, progress)
+        raise
+    return pod
+
+
+def pods(*, project: str = "", emulate: bool | None = None) -> list[PodInfo]:
+    """This user's pods, in any state, as the cloud sees them now."""
+    from onepod.pod.lifecycle import survey
+
+    return survey(current_realm(emulate), project)
+
+
+def down(name: str, *, project: str = "", emulate: bool | None = None) -> None:
+    """Deletes a pod in whatever state it is, and returns when nothing of it is billing."""
+    from onepod.pod.lifecycle import take_down
+    from onepod.spec.podkeys import check_pod_name
+
+    take_down(current_realm(emulate), check_pod_name(name), Progress(), project)
+
+
+def open_session(realm: Realm, project: Project, name: str | None, progress: Progress) -> Session:
+    name = given_name(project, name) or only_name(realm, project)
+    info = known.recall(realm, name)
+    if info is None:
+        from onepod.pod import lifecycle
+
+        info = lifecycle.connect(
+            realm, lifecycle.locate(realm, name, project.pod.project), progress
+        )
+    return new_session(realm, info, project, progress)
+
+
+def new_session(realm: Realm, info: PodInfo, project: Project, progress: Progress) -> Session:
+    return Session(realm, info, project, progress, Link(realm.pod_folder(info.place.name)))
+
+
+def given_name(project: Project, name: str | None) -> str:
+    """The pod that the user named, or ""."""
+    name = (name or os.environ.get("ONEPOD_POD", "")).strip() or project.pod.name
+    if not (name.isascii() and name.replace("-", "").isalnum() and name.islower()):
+        from onepod.spec.podkeys import check_pod_name
+
+        check_pod_name(name)
+    return name
+
+
+def only_name(realm: Realm, project: Project) -> str:
+    names = known.names(realm)
+    if len(names) != 1:
+        from onepod.pod.lifecycle import survey
+
+        names = sorted({info.place.name for info in survey(realm, project.pod.project)})
+    if not names:
+        raise NotFoundError("there is no pod", "Create one with: onepod up --type v4-8 --zone ZONE")
+    if len(names) > 1:
+        raise UsageError(
+            f"there are several pods: {', '.join(names)}",
+            "Name one with -p NAME, ONEPOD_POD, or name in [pod] of onepod.toml.",
+        )
+    return names[0]
+
+
+def wanted_spec(
+    realm: Realm, project: Project, name: str | None, settings: Mapping[str, object]
+) -> PodSpec:
+    """Flags, over onepod.toml, over what the pod was created with."""
+    from onepod.spec.podkeys import override, pod_name_from
+    from onepod.store.pods import list_pods
+
+    earlier = {record.spec.name: record.spec for record in list_pods(realm)}
+    name = given_name(project, name)
+    if not name:
+        name = next(iter(earlier)) if len(earlier) == 1 else ""
+        name = name or pod_name_from(os.path.basename(project.root))
+    configured = {k: v for k, v in project.pod._asdict().items() if v != getattr(PodSpec(), k)}
+    base = earlier.get(name, PodSpec())._replace(**configured)
+    return override(base._replace(name=name), **settings)
+
+
+def check_setup(project: Project, spec: PodSpec) -> None:
+    """Finds what would make set-up fail before there is a pod to pay for."""
+    from onepod.pod.setup.actions import plan
+    from onepod.spec.accelerators import parse_accelerator
+    from onepod.spec.env import resolve_env
+    from onepod.spec.workers import select_workers
+
+    resolve_env(project)
+    actions = plan(project, "")
+    if spec.type:
+        hosts = parse_accelerator(spec.type).planned_hosts(spec.slices)
+        for action in actions:
+            select_workers(action.workers, hosts)

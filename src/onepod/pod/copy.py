@@ -1,0 +1,96 @@
+"""Copies files to and from hosts, by the rules of `cp -R`."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import posixpath
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from onepod.agent.files import tree
+from onepod.agent.files.items import Packer
+from onepod.agent.request import Failure
+from onepod.agent.wire import Json
+from onepod.link.client import repeat
+from onepod.link.failures import check
+from onepod.pod.session import Session
+from onepod.spec.errors import NotFoundError, OnepodError
+
+
+class CopyResult(NamedTuple):
+    files: int
+    bytes: int  # over the link from this machine
+
+
+def push(session: Session, source: str, dest: str, workers: Sequence[int]) -> CopyResult:
+    if not os.path.exists(source):
+        raise NotFoundError(f"there is no {source} on this machine")
+    name = _name(source)
+    args = {"work": session.work, "path": dest, "name": name, "into": _is_into(dest, name)}
+
+    def attempt(envelope: Json) -> CopyResult:
+        with session.link.call("push", args, workers, **envelope) as call:
+            packer = Packer(call.send)
+            packer.add_tree(os.path.realpath(source), name)
+            packer.flush(end=True)
+            check(call)
+            return CopyResult(packer.files, call.bytes_sent)
+
+    with _local_errors():
+        return repeat(attempt)
+
+
+def pull(session: Session, source: str, dest: str, workers: Sequence[int]) -> CopyResult:
+    """From several workers, each one's copy goes into a folder `worker-N` in `dest`."""
+    name = _name(source)
+    args = {"work": session.work, "path": source, "name": name}
+    if len(workers) == 1:
+        places = {workers[0]: tree.destination(os.path.abspath(dest), name, _is_into(dest, name))}
+    else:
+        places = {w: (os.path.abspath(os.path.join(dest, f"worker-{w}")), name) for w in workers}
+
+    def attempt(envelope: Json) -> CopyResult:
+        copies: dict[int, tree.Copy] = {}
+        ends = []
+        size = 0
+        with contextlib.ExitStack() as stack:
+            for reply in stack.enter_context(session.link.call("pull", args, workers, **envelope)):
+                if reply.done:
+                    ends.append(reply)
+                    continue
+                root, new_name = places[reply.worker]
+                if reply.worker not in copies:
+                    copies[reply.worker] = tree.Copy(root)
+                    stack.enter_context(copies[reply.worker].stage)
+                # Renaming also keeps a host from writing beside what was asked for.
+                head = tree.renamed(reply.head, new_name) if name else reply.head
+                copies[reply.worker].take(head, reply.data)
+                size += len(reply.data)
+        check(ends)
+        return CopyResult(sum(copy.files for copy in copies.values()), size)
+
+    with _local_errors():
+        return repeat(attempt)
+
+
+def _name(source: str) -> str:
+    """The name that a copy gets. "" for `folder/.`, which means what the folder holds."""
+    name = posixpath.basename(source.rstrip("/"))
+    return "" if name in (".", "..", "~") else name
+
+
+def _is_into(dest: str, name: str) -> bool:
+    return dest.endswith("/") or not name
+
+
+@contextlib.contextmanager
+def _local_errors() -> Iterator[None]:
+    try:
+        yield
+    except Failure as failure:
+        raise OnepodError(str(failure)) from None
+    except OSError as error:
+        raise OnepodError(
+            f"could not copy {error.filename or 'a file'}: {error.strerror}"
+        ) from None

@@ -1,0 +1,159 @@
+"""A pod that this machine is connected to.
+
+Methods import what they need when called, so that a warm command loads only its own share.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, TypeVar
+
+from onepod.link.failures import Unreached
+from onepod.pod.session import Command, Session, Workers
+from onepod.spec.durations import parse_duration
+from onepod.spec.pods import Host, PodInfo
+
+if TYPE_CHECKING:
+    from onepod.pod.copy import CopyResult
+    from onepod.pod.execute import ExecResult, OnOutput
+    from onepod.pod.job import Job
+    from onepod.pod.jobs import JobStatus
+    from onepod.pod.setup.apply import SetupResult
+    from onepod.pod.sync.send import SyncResult
+
+_T = TypeVar("_T")
+
+
+class Pod:
+    """Get one from `onepod.up` or `onepod.connect`. One from `up` is deleted by a `with` block."""
+
+    def __init__(self, session: Session, delete_on_exit: bool = False) -> None:
+        self._session = session
+        self._delete_on_exit = delete_on_exit
+
+    def __repr__(self) -> str:
+        return f"<Pod {self.name} with {len(self.hosts)} hosts>"
+
+    def __enter__(self) -> Pod:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._delete_on_exit:
+            self.down()
+
+    @property
+    def name(self) -> str:
+        return self._session.info.place.name
+
+    @property
+    def hosts(self) -> tuple[Host, ...]:
+        return self._session.info.hosts
+
+    def status(self) -> PodInfo:
+        """What the cloud says now."""
+        from onepod.pod.lifecycle import locate
+
+        return locate(self._session.realm, self.name)
+
+    def setup(self, *, force: bool = False) -> SetupResult:
+        """Brings every host to what [setup] says. What is already done is not done again."""
+        from onepod.pod.setup.apply import set_up
+
+        return self._reach(lambda session: set_up(session, force))
+
+    def sync(self, *, force: bool = False) -> SyncResult:
+        """Makes every host's work folder equal to the project. `force` does so under a job."""
+        from onepod.pod.sync.send import sync
+
+        return self._reach(lambda session: sync(session, force))
+
+    def exec(
+        self,
+        command: Command,
+        *,
+        workers: Workers = "all",
+        env: Mapping[str, str] | None = None,
+        timeout: str | float | None = None,
+        on_output: OnOutput | None = None,
+        stdin: int | None = None,
+    ) -> ExecResult:
+        """Runs a shell line or an argument list to its end on each of `workers`.
+
+        With `on_output(worker, stream, data)`, output goes there and not into the result.
+        `stdin` is a file descriptor whose bytes every worker gets.
+        """
+        from onepod.pod.execute import execute
+
+        args = {**self._session.command_args(command, env), "timeout": _seconds(timeout)}
+        return self._reach(lambda s: execute(s, args, s.select(workers), on_output, stdin))
+
+    def run(
+        self,
+        command: Command,
+        *,
+        name: str = "",
+        env: Mapping[str, str] | None = None,
+        timeout: str | float | None = None,
+        sync: bool = True,
+    ) -> Job:
+        """Syncs, starts a job on all hosts, and returns while it runs."""
+        from onepod.pod import jobs
+        from onepod.pod.job import Job
+
+        args = {**self._session.command_args(command, env), "timeout": _seconds(timeout)}
+        if sync:
+            self.sync()
+        return self._reach(lambda session: Job(session, jobs.start(session, args, name)))
+
+    def job(self, wanted: int | str | None = None) -> Job:
+        """By id or name; by default the latest."""
+        from onepod.pod import jobs
+        from onepod.pod.job import Job
+
+        return self._reach(lambda session: Job(session, jobs.find(session, wanted)))
+
+    def jobs(self) -> list[JobStatus]:
+        """Oldest first."""
+        from onepod.pod import jobs
+
+        return self._reach(lambda session: jobs.statuses(session, jobs.records(session)))
+
+    def push(
+        self, source: str | os.PathLike[str], dest: str = ".", *, workers: Workers = "all"
+    ) -> CopyResult:
+        """Copies a file or folder to hosts. A relative `dest` is in the work folder."""
+        from onepod.pod.copy import push
+
+        return self._reach(lambda s: push(s, os.fspath(source), dest, s.select(workers)))
+
+    def pull(
+        self, source: str, dest: str | os.PathLike[str] = ".", *, workers: Workers = 0
+    ) -> CopyResult:
+        """Copies a file or folder from hosts; from several, into `dest`/worker-N."""
+        from onepod.pod.copy import pull
+
+        return self._reach(lambda s: pull(s, source, os.fspath(dest), s.select(workers)))
+
+    def down(self) -> None:
+        """Deletes the pod, and returns when nothing of it is billing."""
+        from onepod.pod.lifecycle import take_down
+
+        self._delete_on_exit = False
+        take_down(self._session.realm, self.name, self._session.progress)
+
+    def _reach(self, action: Callable[[Session], _T]) -> _T:
+        """When no host answers, the cloud may know why, or know of new addresses and keys."""
+        try:
+            return action(self._session)
+        except Unreached as error:
+            from onepod.pod.lifecycle import reconnect
+
+            session = self._session
+            info = reconnect(session.realm, session.info, error, session.progress)
+            self._session = session._replace(info=info)
+            return action(self._session)
+
+
+def _seconds(timeout: str | float | None) -> float | None:
+    return None if timeout is None else parse_duration(timeout)

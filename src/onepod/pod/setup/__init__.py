@@ -1,0 +1,1 @@
+"""Brings every host to what [setup] says."""

@@ -1,0 +1,185 @@
+"""One sync: send what changed, then mend any host whose fingerprint says that it differs.
+
+Changes state what a path holds, not how it came to, so a host can take them whatever it had.
+"""
+
+from __future__ import annotations
+
+import os
+import zlib
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from onepod.agent import disk, wire
+from onepod.agent.files import items
+from onepod.agent.wire import Json
+from onepod.link.client import repeat
+from onepod.link.failures import check, name_workers
+from onepod.pod.session import Session
+from onepod.pod.sync.delta import Delta, Signature
+from onepod.pod.sync.index import Index
+from onepod.pod.sync.scan import scan
+from onepod.spec.errors import HostError, OnepodError, UsageError
+
+_ROUNDS = 4
+
+
+class SyncResult(NamedTuple):
+    sent: int  # files
+    deleted: int  # files
+    bytes: int  # over the link from this machine
+
+
+class Changes(NamedTuple):
+    put: Sequence[str] = ()
+    gone: Sequence[str] = ()
+
+
+class Base(NamedTuple):
+    """What the hosts are thought to have, to copy from."""
+
+    versions: Mapping[str, str]
+    signatures: Mapping[str, Signature]
+
+
+_NOTHING = Base({}, {})
+
+
+def sync(session: Session, force: bool = False) -> SyncResult:
+    root = session.project.root
+    _check_root(root, session.work)
+    state = os.path.join(session.link.folder, f"sync-{zlib.crc32(os.fsencode(root)):08x}")
+    try:
+        with disk.lock(state + ".lock"):
+            index = Index(state + ".index")
+            result = _Sync(session, index, force).run(state + ".scan")
+            index.save()
+            return result
+    except PermissionError as error:
+        raise OnepodError(
+            f"cannot read {error.filename}", "Make it readable, or list it in [sync] exclude."
+        ) from None
+
+
+def plan(wanted: Mapping[str, str], held: Iterable[Mapping[str, str]]) -> Changes:
+    """One set of changes that serves all of `held`, so that no byte is sent twice."""
+    put: set[str] = set()
+    gone: set[str] = set()
+    for versions in held:
+        put.update(path for path, _ in wanted.items() - versions.items())
+        gone.update(versions.keys() - wanted.keys())
+    return Changes(sorted(put), sorted(gone))
+
+
+class _Sync:
+    def __init__(self, session: Session, index: Index, force: bool) -> None:
+        self._session = session
+        self._index = index
+        self._args = {"work": session.work, "force": force}
+        self._sent: set[str] = set()
+        self._deleted = dict.fromkeys(session.workers, 0)
+        self._bytes = 0
+
+    def run(self, scan_cache: str) -> SyncResult:
+        index, project = self._index, self._session.project
+        base = Base(dict(index.versions), dict(index.signatures))
+        changes = Changes(
+            *index.update(project.root, scan(project.root, project.exclude, scan_cache))
+        )
+        if not base.versions:  # the hosts may well have it all
+            changes = Changes()
+        workers: Sequence[int] = self._session.workers
+        for _ in range(_ROUNDS):
+            results = repeat(partial(self._exchange, workers, changes, base))
+            self._report(results)
+            odd = [w for w in workers if results[w]["fingerprint"] != index.fingerprint]
+            if not odd:
+                return SyncResult(len(self._sent), max(self._deleted.values()), self._bytes)
+            one_of_each = {results[worker]["fingerprint"]: worker for worker in odd}
+            held = repeat(partial(self._manifests, one_of_each))
+            changes, base, workers = plan(index.versions, held), _NOTHING, odd
+        raise HostError(
+            f"files keep changing on {name_workers(workers)}, among them "
+            f"{[*changes.put, *changes.gone, 'none now'][0]}",
+            "If a job writes to them, list them in [sync] exclude.",
+        )
+
+    def _exchange(
+        self, workers: Sequence[int], changes: Changes, base: Base, envelope: Json
+    ) -> dict[int, Json]:
+        with self._session.link.call("sync", self._args, workers, **envelope) as call:
+            packer = items.Packer(call.send)
+            for path in changes.gone:
+                packer.add(["x", path])
+            # The file that holds each content, so that a rename or a new mode sends none.
+            wanted = {self._index.versions.get(path, "")[-32:] for path in changes.put}
+            holders = {v[-32:]: p for p, v in base.versions.items() if v[-32:] in wanted}
+            for path in changes.put:
+                if path in self._index.versions and not call.settled():
+                    self._pack(packer, path, base, holders)
+            packer.flush(end=True)
+            replies = list(call)
+            self._bytes += call.bytes_sent
+        check(replies)
+        return {reply.worker: reply.head for reply in replies}
+
+    def _pack(
+        self, packer: items.Packer, path: str, base: Base, holders: Mapping[str, str]
+    ) -> None:
+        kind, rest = self._index.versions[path].split(":", 1)
+        if kind == "d":
+            packer.add(["d", path, int(rest, 8)])
+            return
+        self._sent.add(path)
+        if kind == "l":
+            packer.add(["l", path, rest])
+            return
+        mode, digest = int(rest[:-33], 8), rest[-32:]
+        source = os.path.join(self._session.project.root, path)
+        try:
+            if digest in holders:
+                item = packer.add_file(
+                    path, mode, [[holders[digest], digest, 0, None]], lambda: digest
+                )
+            elif path in base.signatures:
+                delta = Delta(source, path, base.signatures[path])
+                item = packer.add_file(path, mode, delta.parts(), delta.digest)
+            else:
+                item = packer.add_file(path, mode, items.read_pieces(source))
+        except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
+            self._index.put(path, None)  # it went while we looked; the fingerprints will tell
+            self._sent.discard(path)
+            return
+        if item[4] != digest:
+            self._index.put(path, items.version_of(item))
+
+    def _manifests(self, workers: Mapping[int, int], envelope: Json) -> list[Mapping[str, str]]:
+        """What the workers hold, given one for each fingerprint. That of nothing is 0."""
+        held: list[Mapping[str, str]] = [{}] if 0 in workers else []
+        if asked := [worker for fingerprint, worker in workers.items() if fingerprint]:
+            with self._session.link.call("sync.manifest", self._args, asked, **envelope) as call:
+                replies = list(call)
+            check(reply for reply in replies if reply.done)
+            held += [wire.decode(zlib.decompress(r.data)) for r in replies if not r.done]
+        return held
+
+    def _report(self, results: Mapping[int, Json]) -> None:
+        for worker, result in results.items():
+            self._deleted[worker] += result["deleted"]
+        if moved := {w: result for w, result in results.items() if "set_aside" in result}:
+            worker = min(moved)
+            paths = moved[worker]["set_aside"]
+            self._session.progress.note(
+                f"{', '.join(paths[:3])}{' and more' * (len(paths) > 3)} had been changed on "
+                f"{name_workers(moved)}. The project's version is back; worker {worker}'s is "
+                f"kept in {moved[worker]['aside_folder']}"
+            )
+
+
+def _check_root(root: str, work: str) -> None:
+    if work in ("", ".ssh", ".onepod") or root == os.path.expanduser("~"):
+        raise UsageError(
+            f"{root} is not a project folder, so it is not synced",
+            "Change to the project's folder, or use --no-sync.",
+        )
