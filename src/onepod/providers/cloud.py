@@ -92,9 +92,8 @@ class _Google:
                 "onepod reaches such a pod through an IAP tunnel, which gcloud opens.",
                 "Install the Google Cloud CLI, or run onepod on a VM in the pod's network.",
             )
-        # A TPU's VMs are in a project of Google's. Only the alpha command opens the tunnel
-        # without first looking the instance up in the user's project.
-        command = [gcloud, "alpha", "compute", "start-iap-tunnel", instance, "22"]
+        # A TPU's VMs are not among the project's instances. Given a zone, gcloud does not look.
+        command = [gcloud, "compute", "start-iap-tunnel", instance, "22"]
         flags = ["--listen-on-stdin", f"--project={place.project}", f"--zone={place.zone}"]
         return _proxy_command([*command, *flags, "--verbosity=error", "--quiet"])
 

@@ -39,7 +39,7 @@ class Session(asyncssh.SSHServerSession[bytes]):
         self._channel = chan
         chan.set_write_buffer_limits(high=1 << 18)
 
-    def pty_requested(self, *details: Any) -> bool:  # type: ignore[override]
+    def pty_requested(self, *details: Any) -> bool:
         return self._may_pty
 
     def shell_requested(self) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import ipaddress
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -94,10 +95,28 @@ class _Connection(asyncssh.SSHServer):
         address = "127.0.0.1" if dest_host == "localhost" else dest_host
         with suppress(ValueError):
             if ipaddress.ip_address(address).is_loopback and self._permits("port-forwarding"):
-                return self._connection.forward_connection(address, dest_port)
+                return _forward(address, dest_port)
         return False
 
     def _permits(self, feature: str) -> bool:
         """asyncssh honours a key's no-FEATURE options, but not `restrict`."""
         option = self._connection.get_key_option
         return bool(option(feature) or not option("restrict"))
+
+
+class _Forwarder(asyncssh.SSHForwarder):
+    """Closes the channel once both directions have ended. asyncssh's own leaves it open."""
+
+    def eof_received(self) -> bool:
+        if not (half_open := super().eof_received()):
+            self.close()
+        return half_open
+
+
+async def _forward(address: str, port: int) -> _Forwarder:
+    loop = asyncio.get_running_loop()
+    try:
+        _, peer = await loop.create_connection(asyncssh.SSHForwarder, address, port)
+    except (OSError, OverflowError) as error:
+        raise asyncssh.ChannelOpenError(asyncssh.OPEN_CONNECT_FAILED, str(error)) from None
+    return _Forwarder(peer)

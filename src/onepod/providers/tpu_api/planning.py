@@ -41,7 +41,7 @@ def request(spec: PodSpec, zone: str, owner: str) -> Request:
 
 
 def _node(spec: PodSpec, place: Place, owner: str) -> dict[str, Any]:
-    network = _given(network=spec.network, subnetwork=spec.subnetwork)
+    network = _given(network=spec.network or "default", subnetwork=spec.subnetwork)
     return {
         "acceleratorType": spec.type,
         "runtimeVersion": spec.runtime,

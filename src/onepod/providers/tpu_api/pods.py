@@ -199,7 +199,9 @@ def _action(verb: str, place: Place) -> Action:
 
 def _belongs(node: tpu_v2.Node, queued: tpu_v2.QueuedResource) -> bool:
     """A dead queued resource may name a node that someone else has made since."""
-    return short(node.queued_resource) == short(queued.name)
+    if node.queued_resource:
+        return short(node.queued_resource) == short(queued.name)
+    return bool(queued.state.state == tpu_v2.QueuedResourceState.State.ACTIVE)
 
 
 def _is_marked(parts: Parts) -> bool:
