@@ -1,0 +1,122 @@
+"""Getting into hosts with the real ssh, in each way that a project can be set up."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from onepod.providers.tpu_api.keys import with_keys
+from onepod.spec.errors import AccessError, CloudError, LinkError
+from tests.support.emulator import Key
+from tests.support.programs import eventually
+
+
+@pytest.fixture
+def mine(tmp_path):
+    return Key(tmp_path / "mine")
+
+
+@pytest.fixture
+def pods(tmp_path):
+    return Key(tmp_path / "pods")
+
+
+@pytest.fixture
+def enter(cloud, mine, pods):
+    cloud.configure(key_delay=0)
+    return lambda info: cloud.provider.access(info, mine.public, pods.public).logins
+
+
+def test_metadata_lets_both_keys_into_every_slice_and_no_other_pod(cloud, enter, mine, pods):
+    logins = enter(cloud.create(slices=2))
+    assert all(key.opens(login) for key in (mine, pods) for login in logins)
+    assert not mine.opens(logins[0]._replace(user="stranger"))
+    [other] = cloud.provider.access(cloud.create("other"), mine.public, "").logins
+    assert not pods.opens(other)
+
+
+def test_a_key_is_refused_until_it_arrives(cloud, enter, mine):
+    cloud.configure(key_delay=3600)
+    assert not mine.opens(enter(cloud.create())[0])
+
+
+def test_keys_that_are_there_need_no_update(cloud, enter):
+    info = cloud.create()
+    logins = enter(info)
+    cloud.configure(denied=["tpu.nodes.update"])
+    assert enter(info) == logins
+
+
+def test_people_who_add_keys_at_once_all_get_in(cloud, tmp_path):
+    cloud.configure(update_seconds=0.1)
+    info, keys = cloud.create(), [Key(tmp_path / f"key{n}") for n in range(3)]
+    with ThreadPoolExecutor() as pool:
+        granted = list(pool.map(lambda key: cloud.provider.access(info, key.public, ""), keys))
+    eventually(lambda: all(key.opens(granted[0].logins[0]) for key in keys), seconds=5)
+
+
+def test_an_expiring_copy_of_a_key_does_not_count():
+    theirs = 'me:ssh-ed25519 AAAA google-ssh {"expireOn":"2020-01-01T00:00:00+0000"}'
+    assert with_keys(theirs, "me", ["ssh-ed25519 AAAA"]) == f"{theirs}\nme:ssh-ed25519 AAAA onepod"
+
+
+def test_os_login_takes_the_users_key_and_never_the_pods(cloud, enter, mine, pods):
+    cloud.configure(os_login=True, denied=["tpu.nodes.update"])
+    [login] = enter(cloud.create())
+    assert mine.output(login, "echo $USER") == login.user == "user_example_com"
+    assert not pods.opens(login)
+    mine.output(login, f"echo {pods.public} >> .ssh/authorized_keys")
+    assert pods.opens(login)
+
+
+def test_os_login_shuts_metadata_keys_out(cloud, enter, mine):
+    [login] = enter(cloud.create())
+    cloud.configure(os_login=True)
+    assert not mine.opens(login)
+
+
+@pytest.mark.parametrize("key", ["enable-oslogin-2fa", "enable-oslogin-certificates"])
+def test_a_second_factor_is_refused_by_name(cloud, enter, key):
+    cloud.configure(os_login=True, project_metadata={key: "true"})
+    with pytest.raises(AccessError, match=key):
+        enter(cloud.create())
+
+
+def test_a_project_that_may_not_be_read_is_no_obstacle(cloud, enter, mine):
+    cloud.configure(denied=["compute.*"])
+    assert mine.opens(enter(cloud.create())[0])
+
+
+def test_a_new_pod_on_an_old_address_has_a_new_host_key(cloud, enter, mine):
+    first = cloud.create()
+    [old] = enter(first)
+    cloud.provider.delete(first.place)
+    second = cloud.create()
+    [new] = enter(second)
+    assert new.destination == old.destination
+    assert second.uid != first.uid
+    assert mine.opens(new)
+    assert not mine.opens(old)
+
+
+def test_without_guest_attributes_there_are_no_host_keys(cloud, enter, mine):
+    cloud.configure(guest_attributes=False)
+    [login] = enter(cloud.create())
+    assert login.host_keys == ()
+    assert mine.opens(login)
+
+
+def test_a_pod_with_no_external_address_is_reached_by_tunnel(cloud, enter, mine):
+    info = cloud.create(type="v4-16", internal_ips=True)
+    login = enter(info)[1]
+    assert login.destination == login.host.address
+    assert mine.output(login, "hostname").endswith("-w-1")
+    assert not mine.opens(login._replace(options=login.options[:2]))
+    cloud.configure(guest_attributes=False)
+    with pytest.raises(LinkError, match="disableGuestAttributesAccess"):
+        enter(info)
+
+
+def test_a_pod_that_is_not_ready_has_no_way_in(cloud, enter):
+    cloud.configure(stock={"us-central2-b": 0})
+    with pytest.raises(CloudError, match="its state is queued"):
+        enter(cloud.provider.describe(cloud.submit()))
