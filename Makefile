@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := $(CURDIR)/.venv/bin
+export PATH := $(BIN):$(PATH)
+
+.PHONY: help install demo test lint format
+
+help: ## list these targets
+	@grep -hE '^[a-z]+:.*## ' Makefile | sed -E 's/:.*## /\t/' | expand -t 10
+
+install: .venv/installed ## make .venv, with onepod and the development tools
+
+.venv/installed: pyproject.toml
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	test -x $(BIN)/uv || $(BIN)/python -m pip install --quiet uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode -e . --group dev
+	touch $@
+
+demo: export ONEPOD_HOME := $(CURDIR)/build/demo
+demo: install ## train a model on an emulated v4-32, from nothing to nothing
+	examples/digits/demo.sh --emulate; code=$$?; $(BIN)/onepod emulator stop; exit $$code
+
+test: install ## run the tests
+	$(BIN)/pytest -n 3 --dist loadfile $(ARGS)
+
+lint: install ## check style, types and imports
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
+
+format: install ## format the code
+	$(BIN)/ruff format

@@ -1,0 +1,66 @@
+"""The onepod command, run as a user runs it."""
+
+import json
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+from tests.support.emulator import running_emulator
+
+ONEPOD = str(Path(sys.executable).with_name("onepod"))
+
+
+class User:
+    """Someone in a project folder, with an environment."""
+
+    def __init__(self, folder, env, emulator=None):
+        self.folder = Path(folder)
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self.env = dict(env)
+        self.emulator = emulator
+
+    def write(self, name, text):
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(text if isinstance(text, bytes) else text.encode())
+        return path
+
+    def __call__(self, *words, code=0, input=b"", text=True, **variables):
+        """Runs onepod to its end, and checks its exit code unless `code` is None."""
+        argv, env = [ONEPOD, *map(str, words)], {**self.env, **variables}
+        done = subprocess.run(argv, cwd=self.folder, env=env, input=input, capture_output=True)
+        report = f"{done.stdout[-3000:]!r}\n{done.stderr[-3000:].decode(errors='replace')}"
+        assert code in (None, done.returncode), f"exit code {done.returncode}: {report}"
+        assert b"onepod/cli/" not in done.stderr, f"a traceback: {report}"
+        if text:
+            done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
+        return done
+
+    def json(self, command, *words, **options):
+        return json.loads(self(command, "--json", *words, **options).stdout)
+
+    def start(self, *words, **options):
+        """Starts onepod and leaves it running."""
+        streams = {
+            "stdin": subprocess.DEVNULL,
+            "stdout": subprocess.PIPE,
+            "stderr": subprocess.PIPE,
+        }
+        argv = [ONEPOD, *map(str, words)]
+        return subprocess.Popen(argv, cwd=self.folder, env=self.env, **{**streams, **options})
+
+    def work(self, worker, pod="pod"):
+        """A host's work folder, as a path on this machine."""
+        return self.emulator.host_home(pod, worker) / self.folder.name
+
+
+@contextmanager
+def emulated_user(folder):
+    """A user in an empty project, with an emulator of their own."""
+    with running_emulator(folder / "state") as emulator:
+        user = User(folder / "project", emulator.env, emulator)
+        try:
+            yield user
+        finally:
+            user("emulator", "stop")  # which also ends the links
