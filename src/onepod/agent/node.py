@@ -85,6 +85,8 @@ class Node:
             channel.end()
 
     def _run(self, channel: Channel, head: Json) -> None:
+        if head.get("confirm"):  # the operation itself may have nothing to say for hours
+            channel.send([Frame(wire.DATA, self.worker, wire.encode({"reached": True}))])
         request = self.ledger.admit(self.worker, head, channel, self.runs_once(head["op"]))
         if request is None:
             return

@@ -44,11 +44,7 @@ class Request:
 
     def receive(self) -> tuple[Json, bytes]:
         """What the caller sends next."""
-        channel, frame = self.channel.inbox.get()
-        if frame is None or self.cancelled.is_set():
-            raise Failure("cancelled", "the request was cancelled")
-        channel.consumed(frame)
-        return wire.decode(frame.head), frame.data
+        return self._receive(self.channel)
 
     def finish(self, last: Frame) -> None:
         with self._lock:
@@ -72,6 +68,13 @@ class Request:
         for callback in callbacks:
             callback()
 
+    def _receive(self, channel: Channel) -> tuple[Json, bytes]:
+        frame = channel.inbox.get()[1]
+        if frame is None or self.cancelled.is_set():
+            raise Failure("cancelled", "the request was cancelled")
+        channel.consumed(frame)
+        return wire.decode(frame.head), frame.data
+
     def _watch(self, channel: Channel) -> None:
         channel.watch(self.cancel)
 
@@ -88,6 +91,7 @@ class OnceRequest(Request):
         self.kept_bytes = 0
         self._kept: deque[tuple[int, Frame]] = deque()
         self._count = 0
+        self._input_began = False
         self._last: Frame | None = None
         self._attached = threading.Condition()
         super().__init__(worker, head, channel)
@@ -105,11 +109,25 @@ class OnceRequest(Request):
             if not self._attached.wait(DETACHED_SECONDS):
                 self.cancel()
 
+    def receive(self) -> tuple[Json, bytes]:
+        """Input is not replayed, so it outlives a broken link only if none has come yet."""
+        while True:
+            channel = self.channel
+            try:
+                received = self._receive(channel)
+            except Failure:
+                if self._input_began or self.cancelled.is_set() or not self._resumed(channel):
+                    raise
+            else:
+                self._input_began = True
+                return received
+
     def finish(self, last: Frame) -> None:
         with self._attached:
             self._last = last
             self.finished_at = time.monotonic()
             super().finish(last)
+            self._attached.notify_all()
 
     def resume(self, head: Json, channel: Channel) -> None:
         self.attempt = head["attempt"]
@@ -128,6 +146,13 @@ class OnceRequest(Request):
     def forget_output(self) -> None:
         self._kept.clear()
         self.kept_bytes = 0
+
+    def _resumed(self, ended: Channel) -> bool:
+        with self._attached:
+            self._attached.wait_for(
+                lambda: self._last or self.channel is not ended, DETACHED_SECONDS
+            )
+            return self._last is None and self.channel is not ended
 
     def _watch(self, channel: Channel) -> None:
         channel.watch(lambda: self.cancel() if channel.cancelled else None)

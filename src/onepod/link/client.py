@@ -95,23 +95,29 @@ class Stream:
         self._call: Call | None = None
         self._keep_trying = keep_trying
         self._stdin = stdin
-        self._has_stdin = stdin is not None
+        self._input_ended = False
         self._resumable = True
         self._cancelled = False
         self._retry_at: float | None = None
+
+    @property
+    def retried(self) -> bool:
+        """If so, a worker that is now out of reach may have got the request before."""
+        return self._attempt > 0
 
     def __iter__(self) -> Iterator[Reply]:
         """May be interrupted and iterated again."""
         while self.pending:
             call = self._current_call()
             left = None if self._retry_at is None else max(0.0, self._retry_at - time.monotonic())
+            stdin = self._stdin if left is None else None  # it waits until all can have it
             if not call.pending:
                 time.sleep(left or 0)
-            elif reply := call.receive(left, self._stdin):
+            elif reply := call.receive(left, stdin):
                 if self._accept(reply):
                     yield reply
-            elif self._stdin is not None and self._retry_at is None:
-                self._pass_input(call, self._stdin)
+            elif stdin is not None:
+                self._pass_input(call, stdin)
         self.close()
 
     def cancel(self) -> None:
@@ -132,19 +138,20 @@ class Stream:
             self._attempt += 1
         self._retry_at = None
         envelope = {"id": self._id, "attempt": self._attempt, "seen": self.seen}
+        if self.retried:
+            envelope["confirm"] = True
         op, args = self._request
         self._call = self._link.call(op, args, sorted(self.pending), **envelope)
-        if self._attempt and self._has_stdin:  # none came so far, and now none can
-            self._stdin = None
+        if self._input_ended:  # it was empty, or there would be no second attempt
             self._call.send({})
         if self._cancelled:
             self._call.cancel()
         return self._call
 
     def _accept(self, reply: Reply) -> bool:
-        """False for a failure that another attempt may mend."""
+        """False for a failure that another attempt may mend, and for the news that one has."""
         worker = reply.worker
-        known = worker in self.out_of_reach or self._keep_trying is not None
+        known = self.retried or self._keep_trying is not None
         if self._resumable and (reply.error == "broken" or (known and reply.error in NOT_REACHED)):
             now = time.monotonic()
             seconds = now - self.out_of_reach.setdefault(worker, now)
@@ -157,7 +164,7 @@ class Stream:
             self.pending.discard(worker)
         elif "n" in reply.head:
             self.seen[worker] = reply.head["n"]
-        return True
+        return reply.done or "reached" not in reply.head
 
     def _pass_input(self, call: Call, stdin: int) -> None:
         try:
@@ -168,7 +175,7 @@ class Stream:
         if data:
             self._resumable = False  # there is no telling how much of it arrived
         else:
-            self._stdin = None
+            self._stdin, self._input_ended = None, True
 
 
 def repeat(exchange: Callable[[Json], _T]) -> _T:

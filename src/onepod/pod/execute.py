@@ -69,7 +69,7 @@ def execute(
         raise
     finally:
         stream.close()
-    if not stream.out_of_reach and all(end.error in NOT_REACHED for end in ends.values()):
+    if not stream.retried and all(end.error in NOT_REACHED for end in ends.values()):
         check(ends.values())
 
     def text(worker: int, number: int) -> str:

@@ -8,7 +8,6 @@ import select
 import signal
 import subprocess
 import threading
-import time
 from typing import IO
 
 from onepod.agent import disk, processes
@@ -86,7 +85,7 @@ def _run(host: Host, request: Request) -> Json:
     if timer:
         timer.start()
     if process.stdin:
-        spawn(_feed, request, process.stdin)
+        spawn(_feed, request, process, process.stdin)
     _stream(request, process)
     code = process.wait()
     if timer:
@@ -128,19 +127,17 @@ def _stream(request: Request, process: subprocess.Popen[bytes]) -> None:
             forward(descriptor, b"")
 
 
-def _feed(request: Request, stdin: IO[bytes]) -> None:
-    begun = False
+def _feed(request: Request, process: subprocess.Popen[bytes], stdin: IO[bytes]) -> None:
     with stdin:
         try:
             while data := request.receive()[1]:
-                begun = True
                 # If the command has closed its input, read on, or no other host would get more.
                 with contextlib.suppress(OSError):
                     write_all(stdin.fileno(), data)
-        except Failure:
-            if begun:  # half an input must not pass for all of it
-                request.cancel()
-                time.sleep(2 * _GRACE_SECONDS)
+        except Failure:  # a part of the input must not pass for all of it
+            request.cancel()
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(2 * _GRACE_SECONDS)
 
 
 def _end(process: subprocess.Popen[bytes], mark: str) -> None:
