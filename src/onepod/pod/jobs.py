@@ -63,11 +63,17 @@ def start(
             }
             try:
                 call.send(job)
-                check(call)
+                ends = list(call)
             except KeyboardInterrupt:
                 call.close()
                 stop(session, job)
                 raise
+        if failed := [end.worker for end in ends if end.error not in ("", "broken")]:
+            order = {"stop": {"state": "lost", "worker": min(failed)}, "grace": 0}
+            others = [worker for worker in session.workers if worker not in failed]
+            session.link.gather("job.stop", {"key": _key(job), **order}, others)
+            ends = [end for end in ends if end.worker in failed]
+        check(ends)
         return job
 
     job = repeat(try_start)
@@ -79,7 +85,8 @@ def default_name(command: Command) -> str:
     """train, for `python -u train.py --steps 9`."""
     words = command.split() if isinstance(command, str) else list(command)
     scripts = [word for word in words if word.endswith((".py", ".sh"))]
-    if "-m" in words[:-1] and words[0].startswith("python"):
+    before_script = words[: words.index(scripts[0])] if scripts else words[:-1]
+    if "-m" in before_script and words[0].startswith("python"):
         scripts.insert(0, words[words.index("-m") + 1] + ".py")
     return os.path.splitext(os.path.basename((scripts or words)[0]))[0][:40] or "job"
 
@@ -140,6 +147,7 @@ def wait(
 
     def keep_trying(seconds: float) -> bool:
         nonlocal asked_at
+        _guard_from_here(session, job)  # the link may have died, and its guard with it
         if ends:  # the others have ended, and they would not wait for this one either
             doomed = any("stop" in end.head.get("exit", {}) for end in ends.values())
             return seconds < (2 if doomed else 60) or len(stream.out_of_reach) < len(stream.pending)

@@ -10,6 +10,7 @@ verdict.json  how it ended as a whole
 from __future__ import annotations
 
 import os
+import re
 import socket
 
 from onepod.agent import disk, processes, sockets
@@ -24,6 +25,7 @@ FORMAT = 1
 def keys(host: Host) -> list[str]:
     """Oldest first."""
     names = os.listdir(host.jobs) if os.path.isdir(host.jobs) else []
+    names = [name for name in names if re.fullmatch("[0-9]+-[0-9]+", name)]
     return sorted(names, key=lambda name: [int(part) for part in name.split("-")])
 
 
