@@ -19,12 +19,17 @@ _libc = ctypes.CDLL(None)
 
 class Changes:
     def __init__(self, root: str) -> None:
-        self._root = os.path.realpath(root)
-        self._folders: dict[int, str] = {}
         self._descriptor = -1
+        self._named_root = root
+        self._root = os.path.realpath(root)
+        self._root_status = os.stat(root)
+        self._folders: dict[int, str] = {}
         if hasattr(_libc, "inotify_init1"):
             self._descriptor = _libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
         self.watch("")
+
+    def __del__(self) -> None:
+        self.close()
 
     def watch(self, folder: str) -> None:
         if self._descriptor >= 0:
@@ -38,6 +43,9 @@ class Changes:
 
     def touched(self) -> set[str] | None:
         """The paths touched since the last call, or None if anything may have been."""
+        # No event tells of a link that now points elsewhere, or a deleted folder still in use.
+        if not os.path.samestat(os.stat(self._named_root), self._root_status):
+            return None
         paths: set[str] = set()
         while self._descriptor >= 0:
             try:

@@ -12,6 +12,7 @@ string, its version.
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import os
 import stat
@@ -111,7 +112,8 @@ class Packer:
             if path:
                 self.add(["d", path, folder_mode(mode)])
             for name in sorted(os.listdir(source)):
-                self.add_tree(os.path.join(source, name), f"{path}/{name}" if path else name)
+                with contextlib.suppress(FileNotFoundError):  # a running job may delete files
+                    self.add_tree(os.path.join(source, name), f"{path}/{name}" if path else name)
 
     def flush(self, end: bool = False) -> None:
         data = b"".join(self._data)

@@ -39,7 +39,7 @@ class Manifest:
             with open(path, "rb") as file:
                 if file.readline() == _FORMAT:
                     self._size = len(_FORMAT)
-                    for line in file:
+                    while (line := file.readline()).endswith(b"\n"):
                         self._apply({p: e and Entry(*e) for p, e in json.loads(line).items()})
                         self._size += len(line)
         except (FileNotFoundError, ValueError):

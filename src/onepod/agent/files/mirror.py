@@ -44,7 +44,11 @@ class Mirror:
                 if entry.version[0] == "d":
                     self._changes.watch(path)
         suspects = entries if touched is None else touched & entries.keys()
-        self.manifest.update({path: None for path in suspects if not self._is_ours(path)})
+        lost = [path for path in suspects if not self._is_ours(path)]
+        # A folder that was moved away and linked to still shows its files, but they have left.
+        if folders := {path for path in lost if entries[path].version[0] == "d"}:
+            lost += [path for path in entries if _is_below(path, folders)]
+        self.manifest.update(dict.fromkeys(lost))
 
     def stage(self) -> Stage:
         for name in os.listdir(self.scratch):  # left by an agent that was killed
@@ -136,6 +140,13 @@ class Mirror:
         os.makedirs(os.path.dirname(aside), exist_ok=True)
         shutil.move(target, aside)
         self.set_aside.append(path)
+
+
+def _is_below(path: str, folders: set[str]) -> bool:
+    while path := path.rpartition("/")[0]:
+        if path in folders:
+            return True
+    return False
 
 
 def _same(target: str, status: os.stat_result, new: Staged) -> bool:

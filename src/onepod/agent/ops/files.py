@@ -18,7 +18,8 @@ from onepod.agent.request import Failure, Request
 from onepod.agent.wire import Json
 
 _WAIT_SECONDS = 3.0
-_mirrors: dict[str, Mirror] = {}
+_MIRRORS_KEPT = 4  # each holds an inotify instance, of which a user has 128
+_mirrors: dict[str, Mirror] = {}  # the last used comes last
 
 
 def sync(host: Host, request: Request) -> Json:
@@ -75,8 +76,7 @@ def _mirror(host: Host, request: Request) -> Iterator[Mirror]:
     work = request.args["work"]
     root = host.work_folder(work)
     state = os.path.join(host.folder, "sync", work.replace("%", "%25").replace("/", "%2F"))
-    if state not in _mirrors or not os.path.isdir(_mirrors[state].scratch):
-        _mirrors[state] = Mirror(root, state)
+    os.makedirs(state, exist_ok=True)
     # Not waited for without end: two syncs could each hold half of the hosts.
     deadline = time.monotonic() + _WAIT_SECONDS
     while True:
@@ -88,5 +88,11 @@ def _mirror(host: Host, request: Request) -> Iterator[Mirror]:
                 raise Failure("contended", "another sync is at work") from None
             time.sleep(0.01)
     with lock:
-        _mirrors[state].refresh()
-        yield _mirrors[state]
+        mirror = _mirrors.pop(state, None)
+        if mirror is None or not os.path.isdir(mirror.scratch):
+            mirror = Mirror(root, state)
+        _mirrors[state] = mirror
+        for unused in list(_mirrors)[:-_MIRRORS_KEPT]:
+            _mirrors.pop(unused, None)
+        mirror.refresh()
+        yield mirror

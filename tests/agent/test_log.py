@@ -1,0 +1,45 @@
+import os
+
+from onepod.agent.jobs import log
+
+
+def read_all(folder):
+    gap, offset, found = 0, 0, []
+    while (read := log.read(folder, offset))[1]:
+        gap += read[0]
+        found += [chunk[:2] for chunk in read[1]]
+        offset = read[1][-1].end
+    return gap, found
+
+
+def write(folder, records, **limits):
+    writer = log.LogWriter(folder, **limits)
+    for record in records:
+        writer.write(*record)
+    writer.close()
+
+
+def test_streams_keep_their_order_across_files(tmp_path):
+    records = [(1 + n % 2, b"line %d\n" % n) for n in range(20)]
+    write(tmp_path, records, file_bytes=50)
+    assert len(os.listdir(tmp_path)) > 1
+    assert read_all(tmp_path) == (0, records)
+    assert log.tail(tmp_path, 2, size=3) == b"19\n"
+
+
+def test_a_reader_is_told_how_much_was_rotated_away(tmp_path):
+    write(tmp_path, [(1, b"%05d" % n) for n in range(10)], file_bytes=10, kept=2)
+    assert read_all(tmp_path) == (80, [(1, b"00008"), (1, b"00009")])
+
+
+def test_a_write_larger_than_one_read_comes_back_whole(tmp_path):
+    data = bytes(range(256)) * 4000
+    write(tmp_path, [(1, data)])
+    assert b"".join(piece for _, piece in read_all(tmp_path)[1]) == data
+
+
+def test_a_torn_record_is_not_shown(tmp_path):
+    write(tmp_path, [(1, b"whole"), (2, b"torn")])
+    for size in range(18, 9, -1):
+        os.truncate(tmp_path / "log.0", size)
+        assert read_all(tmp_path) == (0, [(1, b"whole")])
