@@ -58,7 +58,7 @@ def on_devices(array, sharding):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--steps", type=int, default=200)
+    parser.add_argument("--steps", type=int, default=100)
     steps = parser.parse_args().steps
 
     jax.distributed.initialize()
@@ -76,7 +76,7 @@ def main():
             weights, on_devices(images[batch], split), on_devices(labels[batch], split)
         )
         loss = float(loss)
-        if is_first and (step == 1 or step % 25 == 0):
+        if is_first and (step == 1 or step % 20 == 0):
             print(f"step {step:4d}  loss {loss:.4f}")
 
     # Every host saves: on TPUs, JAX's process 0 need not be worker 0.
