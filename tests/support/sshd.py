@@ -30,7 +30,7 @@ AuthenticationMethods publickey
 PermitUserRC no
 StrictModes no
 MaxStartups 200
-LogLevel ERROR
+LogLevel INFO
 """
 _CLIENT_CONFIG = """\
 Host *
