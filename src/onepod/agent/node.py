@@ -123,7 +123,7 @@ def _failure(worker: int, error: Exception) -> Frame:
         return wire.failure(worker, error.kind, str(error))
     if isinstance(error, OSError) and error.errno:
         where = f": {error.filename}" if error.filename else ""
-        kind = "full" if error.errno in (errno.ENOSPC, errno.EDQUOT) else "failed"
+        kind = "full" if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG) else "failed"
         return wire.failure(worker, kind, os.strerror(error.errno) + where)
     sys.excepthook(type(error), error, error.__traceback__)  # into the agent's log
     return wire.failure(worker, "failed", f"a fault in onepod's agent: {error!r}")

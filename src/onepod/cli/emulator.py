@@ -7,6 +7,8 @@ import shlex
 from onepod.cli import common
 from onepod.cli.common import Args, Parser
 from onepod.emulator import control
+from onepod.emulator.faults import FAULTS
+from onepod.spec.errors import UsageError
 from onepod.spec.realm import Realm
 
 _ACTIONS = {
@@ -14,17 +16,23 @@ _ACTIONS = {
     "stop": "stop it, and delete its pods",
     "status": "list all that would bill or hold quota",
     "env": "print the exports that point gcloud at it",
+    "fault": "cause a fault; with no KIND, list them",
 }
 
 
 def add_emulator(parser: Parser) -> None:
     text = "; ".join(f"{name}: {does}" for name, does in _ACTIONS.items())
     parser.add_argument("action", choices=list(_ACTIONS), help=text)
+    parser.add_argument("fault", nargs="*", metavar="KIND ...", help="for fault")
     common.add_json(parser)
 
 
 def do_emulator(args: Args) -> int:
     realm: Realm = args.realm._replace(emulated=True)
+    if args.action == "fault":
+        return _fault(args, realm)
+    if args.fault:
+        raise UsageError(f"emulator {args.action} does not take {args.fault[0]}")
     if args.action == "stop":
         _stop(realm)
     elif args.action != "status":
@@ -33,6 +41,16 @@ def do_emulator(args: Args) -> int:
         _print_exports(args, control.exports(realm))
     else:
         _print_status(args, realm)
+    return 0
+
+
+def _fault(args: Args, realm: Realm) -> int:
+    if args.fault:
+        control.inject(realm, *args.fault)
+        args.terminal.say(f"emulator: {' '.join(args.fault)}")
+    else:
+        rows = ((f"{kind} {fault.usage}", fault.summary) for kind, fault in FAULTS.items())
+        common.print_table(args, ("FAULT", "EFFECT"), rows)
     return 0
 
 

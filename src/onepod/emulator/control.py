@@ -16,6 +16,7 @@ from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from onepod.emulator.faults import read_fault
 from onepod.emulator.host.remains import remove_hosts
 from onepod.emulator.layout import Layout
 from onepod.emulator.settings import ACCOUNT, PROJECT
@@ -80,6 +81,13 @@ def configure(realm: Realm, **settings: Any) -> None:
     """Changes fields of `Settings` until the emulator stops. Starts it if need be."""
     start(realm)
     _call(realm, "POST", "settings", settings)
+
+
+def inject(realm: Realm, kind: str, *words: object) -> None:
+    """Causes one of the faults in `onepod.emulator.faults`. Starts the emulator if need be."""
+    values = read_fault(kind, [str(word) for word in words])
+    start(realm)
+    _call(realm, "POST", "faults", {"kind": kind, "values": values})
 
 
 def create_requests(realm: Realm) -> list[dict[str, Any]]:

@@ -24,7 +24,8 @@ class Addresses(NamedTuple):
 
 class Route(NamedTuple):
     instance: str
-    port: int
+    outside_port: int
+    inside_port: int  # for other hosts, so that the way in can be cut alone
 
 
 class Network:
@@ -54,13 +55,14 @@ class Network:
 
     def publish(self, isolated: bool) -> None:
         routes = {addresses: route for addresses, route in self._taken.items() if route}
-        outside = {a.external: route.port for a, route in routes.items() if a.external}
-        inside = {} if isolated else {a.internal: route.port for a, route in routes.items()}
+        outside = {a.external: route.outside_port for a, route in routes.items() if a.external}
+        inside = {} if isolated else {a.internal: route.inside_port for a, route in routes.items()}
         known_hosts = ssh_path(self._layout.folder / "known_hosts")
         own_files = f"Host *\n  UserKnownHostsFile {known_hosts}\n  IdentityFile none\n"
         replace_file(self._layout.external_map, self._config(outside) + own_files)
         replace_file(self._layout.internal_map, self._config(inside))
-        replace_file(self._layout.tunnels, json.dumps(dict(routes.values())))
+        tunnels = {route.instance: route.outside_port for route in routes.values()}
+        replace_file(self._layout.tunnels, json.dumps(tunnels))
 
     def _config(self, ports: dict[str, int]) -> str:
         ports = {**ports, f"{INTERNAL}* {EXTERNAL}*": self._nowhere.getsockname()[1]}

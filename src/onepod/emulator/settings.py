@@ -29,6 +29,7 @@ class Settings(NamedTuple):
     stock: Mapping[str, int] = {}  # chips, by zone; a zone that is not named has no end of them
     hosts_isolated: bool = False  # hosts cannot reach each other over SSH
     api_errors: Sequence[str] = ()  # how the next calls that change something will fail
+    api_error_rate: float = 0.0  # the share of all TPU API calls that fail in one of those ways
 
     def changed(self, changes: Mapping[str, Any]) -> Settings:
         for name, value in changes.items():

@@ -7,6 +7,7 @@ import json
 from onepod.emulator.api.routes import Route
 from onepod.emulator.api.tpu import TpuService
 from onepod.emulator.cloud.errors import ApiError
+from onepod.emulator.cloud.faults import Faults
 from onepod.emulator.cloud.messages import Node
 from onepod.emulator.cloud.queue import Queue
 from onepod.emulator.cloud.state import Cloud, zone_of
@@ -17,6 +18,7 @@ from onepod.spec.errors import UsageError
 class ControlService:
     def __init__(self, cloud: Cloud, queue: Queue, tpu: TpuService) -> None:
         self._cloud, self._queue, self._tpu = cloud, queue, tpu
+        self._faults = Faults(cloud, queue)
 
     def routes(self) -> list[Route]:
         return [
@@ -24,6 +26,7 @@ class ControlService:
             Route("GET", "/emulator/homes", "", self._homes),
             Route("GET", "/emulator/requests", "", lambda _: list(self._tpu.create_requests)),
             Route("POST", "/emulator/settings", "", self._configure),
+            Route("POST", "/emulator/faults", "", self._inject),
         ]
 
     def _resources(self, request: Request) -> object:
@@ -39,6 +42,11 @@ class ControlService:
             (_short(name), [str(machine.me.home) for node in nodes for machine in node.machines])
             for name, nodes in groups
         ]
+
+    def _inject(self, request: Request) -> object:
+        order = json.loads(request.body)
+        getattr(self._faults, order["kind"].replace("-", "_"))(*order["values"])
+        return {}
 
     def _configure(self, request: Request) -> object:
         try:

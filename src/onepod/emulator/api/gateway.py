@@ -5,6 +5,7 @@ from __future__ import annotations
 import hmac
 import json
 import logging
+import random
 import re
 from fnmatch import fnmatchcase
 from urllib.parse import parse_qs
@@ -32,6 +33,7 @@ _PASSING = {
 class Gateway:
     def __init__(self, cloud: Cloud, queue: Queue, token: str) -> None:
         self._cloud, self._token = cloud, token
+        self._dice = random.Random(0)
         tpu = TpuService(cloud, queue)
         services = (tpu, AccountService(cloud), ControlService(cloud, queue, tpu))
         self._routes = [route for service in services for route in service.routes()]
@@ -84,6 +86,8 @@ class Gateway:
     def _next_failure(self, route: Route) -> str:
         settings = self._cloud.settings
         changes = route.permission.endswith((".create", ".update", ".delete"))
+        if route.permission.startswith("tpu.") and self._dice.random() < settings.api_error_rate:
+            return self._dice.choice(("429", "503", "lost"))
         if not (changes and settings.api_errors):
             return ""
         self._cloud.settings = settings._replace(api_errors=settings.api_errors[1:])

@@ -104,8 +104,8 @@ class Cloud:
     async def boot(self, nodes: Sequence[LiveNode]) -> None:
         try:
             for machine in (machine for node in nodes for machine in node.machines):
-                port = await machine.boot(self._layout)
-                self._network.attach(machine.me.addresses, Route(machine.me.instance, port))
+                ports = await machine.boot(self._layout)
+                self._network.attach(machine.me.addresses, Route(machine.me.instance, *ports))
         except OSError as error:
             await self.remove(nodes)
             raise ApiError("INTERNAL", f"The emulator could not start a host: {error}") from None

@@ -20,21 +20,24 @@ class Machine:
     ) -> None:
         self.me = me
         self.sshd: Sshd | None = None
+        self.notices: dict[str, str] = {}  # metadata values that announce its end
+        self.is_on = True
         self._node_metadata = node_metadata
         self._cloud_keys = cloud_keys
         self._metadata_server: web.Server | None = None
 
-    async def boot(self, layout: Layout) -> int:
-        """Returns its SSH port."""
+    async def boot(self, layout: Layout) -> tuple[int, int]:
+        """Returns its SSH ports: for the outside, and for other hosts."""
         files.create(self.me, layout)
         self._metadata_server = await web.serve(
-            lambda request: metadata.answer(self.me, self._node_metadata, request)
+            lambda request: metadata.answer(self.me, self._node_metadata, self.notices, request)
         )
         variables = environment.build(self.me, layout, self._metadata_server.address)
         self.sshd = Sshd(variables, self._authorized_keys)
         return await self.sshd.listen()
 
     def unplug(self) -> None:
+        self.is_on = False
         if self._metadata_server:
             self._metadata_server.close()
         if self.sshd:

@@ -12,7 +12,9 @@ _HEADERS = {"Metadata-Flavor": "Google", "Content-Type": "application/text"}
 _PREFIX = "/computeMetadata/v1/"
 
 
-def answer(me: Identity, node_metadata: Mapping[str, str], request: Request) -> Response:
+def answer(
+    me: Identity, node_metadata: Mapping[str, str], notices: Mapping[str, str], request: Request
+) -> Response:
     if request.path == "/":
         return Response(200, "computeMetadata/\n", _HEADERS)
     if request.headers.get("metadata-flavor") != "Google":
@@ -27,6 +29,7 @@ def answer(me: Identity, node_metadata: Mapping[str, str], request: Request) -> 
         "instance/network-interfaces/0/access-configs/0/external-ip": me.addresses.external,
         "instance/preempted": "FALSE",
         "instance/maintenance-event": "NONE",
+        **notices,
         "instance/attributes/": (
             json.dumps(attributes)
             if request.query.get("recursive", "").lower() == "true"

@@ -1,4 +1,4 @@
-"""Ends the processes of deleted hosts and removes their files.
+"""Finds the processes of hosts, to end or limit them, and removes deleted hosts' files.
 
 A process belongs to a host if its environment has the host's marker, or if its parent belongs.
 The marker is the random name of the host's root folder, so this works after a crash too.
@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import os
 import re
+import resource
 import shutil
 import signal
 import subprocess
@@ -31,7 +32,7 @@ class _Process(NamedTuple):
 def remove_hosts(roots: Collection[Path], sessions: Iterable[int] = ()) -> None:
     """`sessions` are processes known to be the hosts', whatever their environment now holds."""
     if roots:
-        _end_processes({root.name for root in roots}, set(sessions))
+        end_processes({root.name for root in roots}, set(sessions))
     for root in roots:
         shutil.rmtree(root, ignore_errors=True)
         if root.exists():  # a job left a folder that its owner may not write to
@@ -39,7 +40,19 @@ def remove_hosts(roots: Collection[Path], sessions: Iterable[int] = ()) -> None:
             shutil.rmtree(root, ignore_errors=True)
 
 
-def _end_processes(markers: set[str], sessions: set[int]) -> None:
+def processes_of(root: Path) -> set[int]:
+    return _members({root.name}, set())
+
+
+def limit_files(pids: Iterable[int], size: int | None) -> None:
+    """Makes writes past `size` fail, as on a full disk. None lifts the limit. Linux only."""
+    for pid in pids:
+        with suppress(ProcessLookupError, PermissionError, AttributeError):
+            _, hard = resource.prlimit(pid, resource.RLIMIT_FSIZE)
+            resource.prlimit(pid, resource.RLIMIT_FSIZE, (hard if size is None else size, hard))
+
+
+def end_processes(markers: set[str], sessions: set[int]) -> None:
     # Stopped first: a process that died at once would orphan a child that has no marker.
     stopped: set[int] = set()
     for _ in range(100):

@@ -18,16 +18,24 @@ from typing import Any
 import asyncssh
 
 from onepod.emulator.host.pipes import Sink, Source
+from onepod.emulator.host.remains import limit_files
 
 _BASH = shutil.which("bash") or "/bin/bash"
 _SFTP = shutil.which("sftp-server", path="/usr/lib/openssh:/usr/libexec/openssh:/usr/libexec")
 
 
 class Session(asyncssh.SSHServerSession[bytes]):
-    def __init__(self, environment: Mapping[str, str], running: set[int], may_pty: bool) -> None:
+    def __init__(
+        self,
+        environment: Mapping[str, str],
+        running: set[int],
+        may_pty: bool,
+        file_limit: int | None,
+    ) -> None:
         self._environment = {**environment, "SHELL": _BASH}
         self._running = running  # the ids of the host's commands
         self._may_pty = may_pty
+        self._file_limit = file_limit
         self._argv = [_BASH]
         self._sources: list[Source] = []
         self._sink: Sink | None = None
@@ -83,6 +91,8 @@ class Session(asyncssh.SSHServerSession[bytes]):
             for fd in set(theirs):
                 os.close(fd)
         self._running.add(process.pid)
+        if self._file_limit is not None:
+            limit_files([process.pid], self._file_limit)
         loop = asyncio.get_running_loop()
         threading.Thread(target=self._wait, args=(process, loop), daemon=True).start()
 

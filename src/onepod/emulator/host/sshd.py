@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import ipaddress
+import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
@@ -19,21 +20,27 @@ class Sshd:
     ) -> None:
         self.environment = environment
         self.authorized_keys = authorized_keys  # the lines that count for a user, just now
-        self.connections: set[asyncssh.SSHServerConnection] = set()
+        self.connections: dict[asyncssh.SSHServerConnection, bool] = {}  # True: from outside
         self.running: set[int] = set()
         self._key = asyncssh.generate_private_key("ssh-ed25519")
-        self._listener: asyncssh.SSHAcceptor | None = None
+        self.cut_until = 0.0  # until when connections from outside are dropped
+        self.file_limit: int | None = None  # bytes, for the commands that it starts
+        self._listeners: list[asyncssh.SSHAcceptor] = []
 
     @property
     def host_key(self) -> str:
         """As "TYPE BASE64"."""
         return self._key.export_public_key().decode().strip()
 
-    async def listen(self) -> int:
-        self._listener = await asyncssh.listen(
+    async def listen(self) -> tuple[int, int]:
+        """The port for the outside, and the port for other hosts."""
+        return await self._listen(outside=True), await self._listen(outside=False)
+
+    async def _listen(self, outside: bool) -> int:
+        listener = await asyncssh.listen(
             "127.0.0.1",
             0,
-            server_factory=lambda: _Connection(self),
+            server_factory=lambda: _Connection(self, outside),
             server_host_keys=[self._key],
             config=None,
             gss_host=None,  # or asyncssh looks this machine's name up
@@ -44,28 +51,36 @@ class Sshd:
             encryption_algs=["aes128-gcm@openssh.com", "aes256-gcm@openssh.com"],
             compression_algs=["none"],
         )
-        return self._listener.get_port()
+        self._listeners.append(listener)
+        return listener.get_port()
 
-    def drop_connections(self) -> None:
+    def cut(self, seconds: float) -> None:
+        """Drops the connections from outside, and new ones for a while."""
+        self.cut_until = time.monotonic() + seconds
+        for connection, outside in list(self.connections.items()):
+            if outside:
+                connection.abort()
+
+    def close(self) -> None:
+        for listener in self._listeners:
+            listener.close()
         for connection in list(self.connections):
             connection.abort()
 
-    def close(self) -> None:
-        if self._listener:
-            self._listener.close()
-        self.drop_connections()
-
 
 class _Connection(asyncssh.SSHServer):
-    def __init__(self, sshd: Sshd) -> None:
+    def __init__(self, sshd: Sshd, outside: bool) -> None:
         self._sshd = sshd
+        self._outside = outside
 
     def connection_made(self, conn: asyncssh.SSHServerConnection) -> None:
         self._connection = conn
-        self._sshd.connections.add(conn)
+        self._sshd.connections[conn] = self._outside
+        if self._outside and time.monotonic() < self._sshd.cut_until:
+            asyncio.get_running_loop().call_soon(conn.abort)
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self._sshd.connections.discard(self._connection)
+        self._sshd.connections.pop(self._connection, None)
 
     def begin_auth(self, username: str) -> bool:
         keys = asyncssh.SSHAuthorizedKeys()
@@ -87,7 +102,7 @@ class _Connection(asyncssh.SSHServer):
             "LOGNAME": user,
             "SSH_CONNECTION": " ".join(f"{address} {port}" for address, port in ends),
         }
-        return Session(environment, self._sshd.running, self._permits("pty"))
+        return Session(environment, self._sshd.running, self._permits("pty"), self._sshd.file_limit)
 
     def connection_requested(
         self, dest_host: str, dest_port: int, orig_host: str, orig_port: int

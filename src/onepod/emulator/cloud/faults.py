@@ -1,0 +1,139 @@
+"""Causes the faults that `onepod.emulator.faults` lists."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable, Sequence
+
+from onepod.emulator.cloud.errors import ApiError
+from onepod.emulator.cloud.messages import Node
+from onepod.emulator.cloud.queue import Entry, Queue
+from onepod.emulator.cloud.state import Cloud, LiveNode
+from onepod.emulator.host import remains
+from onepod.emulator.host.machine import Machine
+from onepod.spec.errors import did_you_mean
+
+_SECONDS = 5.0
+_FULL_DISK_BYTES = 4096  # a full disk still takes a change inside a block that a file has
+
+
+class Faults:
+    def __init__(self, cloud: Cloud, queue: Queue) -> None:
+        self._cloud, self._queue = cloud, queue
+        self._undo: list[Callable[[], None]] = []
+
+    def preempt(self, pod: str, notice: float = _SECONDS) -> None:
+        nodes = self._nodes(pod)
+        entry = self._queue.entries.get(nodes[0].message.queued_resource)
+        _announce(nodes, Node.PREEMPTED, {"instance/preempted": "TRUE"} if notice else {})
+        if entry:
+            entry.enter("SUSPENDING", "SERVICE")
+        self._after(notice, nodes, entry)
+
+    def maintenance(self, pod: str, notice: float = _SECONDS) -> None:
+        nodes = self._nodes(pod)
+        _announce(
+            nodes, Node.READY, {"instance/maintenance-event": "TERMINATE_ON_HOST_MAINTENANCE"}
+        )
+        for node in nodes:
+            node.message.health = Node.UNHEALTHY_MAINTENANCE
+        self._after(notice, nodes, None)
+
+    def stockout(self, zone: str) -> None:
+        self._set(stock={**self._cloud.settings.stock, zone: 0})
+
+    def quota(self, zone: str) -> None:
+        self._set(quota={**self._cloud.settings.quota, zone: 0})
+
+    def api_errors(self, rate: float) -> None:
+        self._set(api_error_rate=rate)
+
+    def kill_host(self, pod: str, worker: int) -> None:
+        _switch_off([self._machine(pod, worker)], self._nodes(pod))
+
+    def cut_link(self, pod: str, seconds: float = _SECONDS) -> None:
+        servers = [machine.sshd for machine in _machines(self._nodes(pod)) if machine.sshd]
+        for sshd in servers:
+            sshd.cut(seconds)
+
+        def mend() -> None:
+            for sshd in servers:
+                sshd.cut_until = 0
+
+        self._undo.append(mend)
+
+    def disk_full(self, pod: str, worker: int) -> None:
+        machine = self._machine(pod, worker)
+
+        def limit(size: int | None) -> None:
+            if machine.sshd:
+                machine.sshd.file_limit = size
+            remains.limit_files(remains.processes_of(machine.me.root), size)
+
+        limit(_FULL_DISK_BYTES)
+        self._undo.append(lambda: limit(None))
+
+    def clear(self) -> None:
+        while self._undo:
+            self._undo.pop()()
+
+    def _set(self, **changes: object) -> None:
+        cloud = self._cloud
+        before = {name: getattr(cloud.settings, name) for name in changes}
+        cloud.configure(cloud.settings.changed(changes))
+        self._undo.append(lambda: cloud.configure(cloud.settings.changed(before)))
+
+    def _after(self, notice: float, nodes: Sequence[LiveNode], suspending: Entry | None) -> None:
+        async def end() -> None:
+            if notice:
+                await asyncio.sleep(notice)
+                _switch_off(_machines(nodes), nodes)
+            if suspending:
+                await self._cloud.remove(nodes)
+                suspending.enter("SUSPENDED", "SERVICE")
+
+        if not notice:
+            _switch_off(_machines(nodes), nodes)
+        self._cloud.operations.spawn(end())
+
+    def _nodes(self, pod: str) -> list[LiveNode]:
+        """Of a running pod, in slice order."""
+        pods: dict[str, list[LiveNode]] = {}
+        for name, node in self._cloud.nodes.items():
+            if node.message.state == Node.READY:
+                whole = node.message.queued_resource or name
+                pods.setdefault(whole, []).append(node)
+        for name, nodes in pods.items():
+            if name.rpartition("/")[2] == pod:
+                return nodes
+        hint = did_you_mean(pod, (name.rpartition("/")[2] for name in pods))
+        raise ApiError("NOT_FOUND", f"the emulator has no ready pod {pod}\n  {hint}")
+
+    def _machine(self, pod: str, worker: int) -> Machine:
+        machines = _machines(self._nodes(pod))
+        if not 0 <= worker < len(machines):
+            raise ApiError("NOT_FOUND", f"{pod} has workers 0 to {len(machines) - 1}, not {worker}")
+        return machines[worker]
+
+
+def _machines(nodes: Sequence[LiveNode]) -> list[Machine]:
+    return [machine for node in nodes for machine in node.machines]
+
+
+def _announce(nodes: Sequence[LiveNode], state: int, notices: dict[str, str]) -> None:
+    for node in nodes:
+        node.message.state = state
+    for machine in _machines(nodes):
+        machine.notices.update(notices)
+
+
+def _switch_off(machines: Sequence[Machine], nodes: Sequence[LiveNode]) -> None:
+    """Their disks stay."""
+    running = [machine for machine in machines if machine.is_on]
+    for machine in running:
+        machine.unplug()
+    sessions = {pid for machine in running if machine.sshd for pid in machine.sshd.running}
+    remains.end_processes({machine.me.root.name for machine in running}, sessions)
+    for node in nodes:
+        if node.message.state == Node.READY and not any(m.is_on for m in node.machines):
+            node.message.state = Node.REPAIRING
