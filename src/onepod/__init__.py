@@ -6,7 +6,8 @@ the command line's start short.
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from onepod.pod.api import connect, down, pods, up
+    from onepod import cluster
+    from onepod.pod.api import connect, down, pods, run, up
     from onepod.pod.execute import ExecResult, HostResult
     from onepod.pod.job import Job
     from onepod.pod.jobs import JobStatus
@@ -47,15 +48,17 @@ __all__ = [
     "QuotaError",
     "SetupError",
     "UsageError",
+    "cluster",
     "connect",
     "down",
     "pods",
+    "run",
     "up",
 ]
 
 _MODULES = {
     **dict.fromkeys(__all__, "spec.errors"),
-    **dict.fromkeys(("connect", "down", "pods", "up"), "pod.api"),
+    **dict.fromkeys(("connect", "down", "pods", "run", "up"), "pod.api"),
     "ExecResult": "pod.execute",
     "HostResult": "pod.execute",
     "Job": "pod.job",
@@ -69,6 +72,8 @@ _MODULES = {
 def __getattr__(name: str) -> object:
     from importlib import import_module
 
+    if name == "cluster":
+        return import_module("onepod.cluster")
     if name not in _MODULES:
         raise AttributeError(f"module 'onepod' has no attribute {name!r}")
     return getattr(import_module(f"onepod.{_MODULES[name]}"), name)

@@ -64,3 +64,17 @@ def test_a_failed_step_shows_its_last_words_and_runs_again_only_where_it_failed(
     assert "failed at step picky on worker 1: exit code 4\n  [1] bad ***" in stderr
     onepod("exec", "--", "touch ~/mended")
     assert ran(onepod) == {"step picky": [1]}
+
+
+def test_requirements_work_when_ignored_by_git_and_in_utf_16(onepod):
+    write_wheel(onepod.folder, "1.0")
+    onepod.write("onepod.toml", "[setup]\nrequirements = 'Local/My Needs.txt'")
+    onepod.write(".gitignore", "Local/\n")
+    lines = "--no-index\r\n-f ..\r\n-r ..\\pins.txt  # all of them\r\n"
+    onepod.write("Local/My Needs.txt", lines.encode("utf-16-le"))
+    onepod.write("pins.txt", "Tiny==1.0\r".encode("utf-16-be"))
+    assert "packages" in ran(onepod)
+    seen = onepod("exec", "-b", "--", "python -c 'import tiny; print(tiny.VERSION)'")
+    assert seen.stdout == "--- 0-3 (4) ---\n1.0\n"
+    (onepod.folder / "pins.txt").unlink()
+    assert "pins.txt does not exist\n  Local/My Needs.txt names" in onepod("setup", code=2).stderr

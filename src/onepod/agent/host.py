@@ -7,7 +7,7 @@ from functools import partial
 from importlib import import_module
 from typing import Callable
 
-from onepod.agent import CODE, disk
+from onepod.agent import CODE, disk, library
 from onepod.agent.channel import Connection
 from onepod.agent.node import Node
 from onepod.agent.ops import OPERATIONS, RUN_ONCE
@@ -27,6 +27,7 @@ class Host(Node):
         self._environment = {k: v for k, v in os.environ.items() if not k.startswith("SSH_")}
         if route := disk.read_json(os.path.join(folder, "route.json")):
             super().take_route(route)
+        library.publish(self.home)
 
     def operation(self, name: str) -> Callable[[Request], Json]:
         if name not in OPERATIONS:
@@ -57,6 +58,11 @@ class Host(Node):
         return ssh.dial(arguments, self.folder, (self.version, self.route["pod"], worker), _bundle)
 
     def work_folder(self, work: str) -> str:
+        """Ready for a command to start in, with what set-up mounted."""
+        if os.path.exists(os.path.join(self.folder, "mounts.json")):
+            from onepod.agent.mounts import restore
+
+            restore(self, work)
         folder = os.path.join(self.home, work)
         if not os.path.isdir(folder):
             os.makedirs(folder, exist_ok=True)
@@ -80,6 +86,10 @@ class Host(Node):
             "ONEPOD_HOSTS": ",".join(host["address"] for host in hosts),
             "ONEPOD_COORDINATOR": f"{hosts[0]['address']}:{port}",
             "PYTHONUNBUFFERED": "1",
+            **{
+                name: value[self.worker] if isinstance(value, list) else value
+                for name, value in args.get("defaults", {}).items()
+            },
             **base,
             "PWD": os.path.join(self.home, args["work"]),
             **ours,

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import os
 import stat
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 
 from onepod.cli import common
 from onepod.cli.common import Args, Parser
 from onepod.link.failures import name_workers
-from onepod.pod.execute import TIMED_OUT, ExecResult
+from onepod.pod.execute import TIMED_OUT, ExecResult, OnOutput
 from onepod.pod.pod import Pod
 
 
@@ -16,6 +18,8 @@ def add_exec(parser: Parser) -> None:
     common.add_pod(parser)
     common.add_workers(parser)
     parser.add_argument("-n", "--no-stdin", action="store_true", help="do not pass piped input on")
+    text = "wait for all, then show equal output once, under its workers"
+    parser.add_argument("-b", "--fold", action="store_true", help=text)
     common.add_json(parser)
     common.add_command(parser)
 
@@ -24,14 +28,15 @@ def do_exec(args: Args) -> int:
     command, env = common.command_of(args), common.pairs(args.env, "-e")
     session = common.session_of(args)
     several = len(session.select(args.workers)) > 1
-    result = Pod(session).exec(
-        command,
-        workers=args.workers,
-        env=env,
-        timeout=args.timeout,
-        on_output=None if args.json else args.terminal.show_output(several).write,
-        stdin=0 if not args.no_stdin and _is_piped() else None,
-    )
+    with _output(args, session.select(args.workers)) as on_output:
+        result = Pod(session).exec(
+            command,
+            workers=args.workers,
+            env=env,
+            timeout=args.timeout,
+            on_output=on_output,
+            stdin=0 if not args.no_stdin and _is_piped() else None,
+        )
     args.terminal.finish_output()
     if args.json:
         hosts = [host._asdict() for host in result.hosts]
@@ -39,6 +44,16 @@ def do_exec(args: Args) -> int:
     else:
         _report_failures(args, result, several)
     return result.exit_code
+
+
+def _output(args: Args, workers: Sequence[int]) -> AbstractContextManager[OnOutput | None]:
+    if args.json:
+        return nullcontext()
+    if args.fold:
+        from onepod.cli.fold import folding
+
+        return folding(args.terminal, workers)
+    return nullcontext(args.terminal.show_output(len(workers) > 1).write)
 
 
 def _is_piped() -> bool:

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import json
 import os
 
 from onepod.cli import common
-from onepod.cli.common import Args, Parser, count, size
+from onepod.cli.common import Args, Parser
+from onepod.pod.pod import Pod
+from onepod.spec.sizes import count, format_size
 
 
 def add_setup(parser: Parser) -> None:
@@ -27,16 +30,29 @@ def do_setup(args: Args) -> int:
 def add_sync(parser: Parser) -> None:
     common.add_pod(parser, positional=True)
     parser.add_argument("--force", action="store_true", help="sync even while a job runs")
+    parser.add_argument("--watch", action="store_true", help="sync again at each change")
     common.add_json(parser)
 
 
 def do_sync(args: Args) -> int:
-    result = common.pod_of(args).sync(force=args.force)
-    if args.json:
-        common.print_json(args, result._asdict())
-    else:
-        sent = f"{count(result.sent, 'file')} sent ({size(result.bytes)})"
-        args.terminal.say(f"sync: {sent}, {result.deleted:,} deleted")
+    session = common.session_of(args)
+    pod = Pod(session)
+
+    def sync() -> None:
+        result = pod.sync(force=args.force)
+        if args.json and args.watch:  # one line for each sync
+            print(json.dumps(result._asdict()), flush=True)
+        elif args.json:
+            common.print_json(args, result._asdict())
+        else:
+            sent = f"{count(result.sent, 'file')} sent ({format_size(result.bytes)})"
+            args.terminal.say(f"sync: {sent}, {result.deleted:,} deleted")
+
+    if args.watch:
+        from onepod.cli.watch import sync_watching
+
+        return sync_watching(args, session, sync)
+    sync()
     return 0
 
 
@@ -77,5 +93,5 @@ def _report(args: Args, verb: str, files: int, moved: int) -> int:
     if args.json:
         common.print_json(args, {"files": files, "bytes": moved})
     else:
-        args.terminal.say(f"{verb} {count(files, 'file')} ({size(moved)})")
+        args.terminal.say(f"{verb} {count(files, 'file')} ({format_size(moved)})")
     return 0

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import itertools
 import json
+import shlex
 import socket
 from ipaddress import IPv4Address
 from pathlib import Path
@@ -60,9 +61,16 @@ class Network:
         known_hosts = ssh_path(self._layout.folder / "known_hosts")
         own_files = f"Host *\n  UserKnownHostsFile {known_hosts}\n  IdentityFile none\n"
         replace_file(self._layout.external_map, self._config(outside) + own_files)
-        replace_file(self._layout.internal_map, self._config(inside))
+        replace_file(self._layout.internal_map, self._config(inside) + self._aliases())
         tunnels = {route.instance: route.outside_port for route in routes.values()}
-        replace_file(self._layout.tunnels, json.dumps(tunnels))
+        replace_file(self._layout.tunnels, json.dumps(tunnels | inside))
+
+    def _aliases(self) -> str:
+        """For a name whose HostName is an internal address. ssh keeps the first HostName."""
+        from onepod.emulator.programs import tunnel_command
+
+        command = shlex.join(tunnel_command(self._layout)).replace("%", "%%")
+        return f"Match host {INTERNAL}*\n  ProxyCommand {command} %h\n"
 
     def _config(self, ports: dict[str, int]) -> str:
         ports = {**ports, f"{INTERNAL}* {EXTERNAL}*": self._nowhere.getsockname()[1]}

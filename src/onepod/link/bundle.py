@@ -9,8 +9,8 @@ from onepod.agent import CODE
 
 def sources() -> list[str]:
     """The agent's files, relative to CODE."""
-    found = []
-    folders = ["onepod/agent"]
+    found = ["onepod/__init__.py"]
+    folders = ["onepod/agent", "onepod/cluster"]  # the second is for programs on the hosts
     while folders:
         folder = folders.pop()
         for name in os.listdir(os.path.join(CODE, folder)):
@@ -36,7 +36,6 @@ def build() -> tuple[str, bytes]:
     version = hashlib.sha256()
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as bundle:
-        bundle.writestr("onepod/__init__.py", "")
         for path in sources():
             with open(os.path.join(CODE, path), "rb") as file:
                 source = file.read()

@@ -7,7 +7,7 @@ import subprocess
 import time
 from collections.abc import Sequence
 
-from onepod.agent import disk, ssh
+from onepod.agent import disk, machine, ssh
 from onepod.agent.call import Reply
 from onepod.link.client import Link
 from onepod.link.failures import NOT_REACHED, check, name_workers
@@ -49,7 +49,11 @@ def enrol(realm: Realm, name: str, access: Access, progress: Progress) -> None:
             )
             _write_route(link, name, access, mesh=False)
         link.stop()  # drops the connections that were only needed to bring the key
-    link.ask("authorize", {}, workers)
+    hosts = link.ask("authorize", {}, workers)
+    local = [
+        (w, host["home"]) for w, host in hosts.items() if host["machine"] == machine.identity()
+    ]
+    disk.write_json(os.path.join(link.folder, "local.json"), local)
 
 
 def _unreached(link: Link, workers: Sequence[int]) -> list[int]:

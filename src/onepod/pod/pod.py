@@ -15,9 +15,12 @@ from onepod.spec.durations import parse_duration
 from onepod.spec.pods import Host, PodInfo
 
 if TYPE_CHECKING:
+    from onepod.agent.wire import Json
     from onepod.pod.copy import CopyResult
     from onepod.pod.execute import ExecResult, OnOutput
+    from onepod.pod.forward import Forward
     from onepod.pod.job import Job
+    from onepod.pod.joblist import JobList
     from onepod.pod.jobs import JobStatus
     from onepod.pod.setup.apply import SetupResult
     from onepod.pod.sync.send import SyncResult
@@ -108,16 +111,11 @@ class Pod:
 
     def job(self, wanted: int | str | None = None) -> Job:
         """By id or name; by default the latest."""
-        from onepod.pod import jobs
-        from onepod.pod.job import Job
-
-        return self._reach(lambda session: Job(session, jobs.find(session, wanted)))
+        return self._job_list().find(wanted)
 
     def jobs(self) -> list[JobStatus]:
         """Oldest first."""
-        from onepod.pod import jobs
-
-        return self._reach(lambda session: jobs.statuses(session, jobs.records(session)))
+        return self._job_list().statuses()
 
     def push(
         self, source: str | os.PathLike[str], dest: str = ".", *, workers: Workers = "all"
@@ -135,12 +133,38 @@ class Pod:
 
         return self._reach(lambda s: pull(s, source, os.fspath(dest), s.select(workers)))
 
+    def shell(self, worker: int = 0) -> int:
+        """Joins this process's terminal to a shell on one host. Returns the shell's exit code."""
+        from onepod.pod.shell import shell
+
+        return self._reach(lambda session: shell(session, session.select(worker)[0]))
+
+    def forward(self, port: int, *, worker: int = 0, local_port: int | None = None) -> Forward:
+        """Makes a port of one host's loopback reachable on this machine's, until it is closed.
+
+        The result's `port` is `local_port`; by default `port` if that is free, else any other.
+        """
+        from onepod.pod.forward import Forward
+
+        self._reach(lambda session: session.link.ask("hello", {}, session.select(worker)))
+        return Forward(self._session, worker, port, local_port)
+
     def down(self) -> None:
         """Deletes the pod, and returns when nothing of it is billing."""
         from onepod.pod.lifecycle import take_down
 
         self._delete_on_exit = False
         take_down(self._session.realm, self.name, self._session.progress)
+
+    def _job_list(self) -> JobList:
+        from onepod.pod.joblist import JobList
+
+        return JobList(self._session.realm, self.name, self._fetch_jobs, self._session.progress)
+
+    def _fetch_jobs(self) -> tuple[Session, list[Json]]:
+        from onepod.pod import jobs
+
+        return self._reach(lambda session: (session, jobs.records(session)))
 
     def _reach(self, action: Callable[[Session], _T]) -> _T:
         """When no host answers, the cloud may know why, or know of new addresses and keys."""

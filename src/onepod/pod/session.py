@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from onepod.agent import disk
 from onepod.agent.wire import Json
 from onepod.link.client import Link
 from onepod.spec.env import resolve_env
@@ -36,6 +37,24 @@ class Session(NamedTuple):
         """The work folder, relative to the home folder of a host."""
         return os.path.basename(self.project.root)
 
+    def local_homes(self) -> dict[int, str]:
+        """The home folders of the workers that are this very machine."""
+        return dict(disk.read_json(os.path.join(self.link.folder, "local.json")) or ())
+
+    def mirrors(self) -> list[int]:
+        """The workers to sync. Where the project is itself the work folder, it is left alone."""
+        root, skipped = self.project.root, set()
+        for worker, home in self.local_homes().items():
+            work = os.path.join(home, self.work)
+            if os.path.isdir(work) and os.path.samefile(work, root):
+                skipped.add(worker)
+            elif root.startswith(work + os.sep):
+                raise UsageError(
+                    f"the project lies inside {work}, which is worker {worker}'s work folder",
+                    "Syncing would mix the two. Rename one of them.",
+                )
+        return [worker for worker in self.workers if worker not in skipped]
+
     def select(self, workers: Workers) -> tuple[int, ...]:
         return select_workers(workers, self.info.hosts)
 
@@ -52,4 +71,15 @@ class Session(NamedTuple):
             "work": self.work,
             "env": variables,
             "secrets": secrets,
+            "defaults": self._defaults(),
         }
+
+    def _defaults(self) -> dict[str, str | list[str]]:
+        """Variables that hosts set unless the user has. A list has a value for each worker."""
+        type = self.info.type or self.project.pod.type
+        defaults: dict[str, str | list[str]] = {"ONEPOD_TYPE": type} if type else {}
+        if self.project.pod.legacy_env:
+            from onepod.pod.legacy import legacy_variables
+
+            defaults.update(legacy_variables(type, self.info.hosts))
+        return defaults

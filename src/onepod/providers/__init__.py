@@ -11,6 +11,7 @@ from onepod.spec.realm import Realm
 # Loaded on demand: cloud libraries take a second to import.
 _PROVIDERS = {
     "tpu-api": ("onepod.providers.tpu_api", "TpuApi"),
+    "hosts": ("onepod.providers.hosts", "Hosts"),
 }
 
 

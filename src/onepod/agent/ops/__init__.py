@@ -6,6 +6,11 @@ Modules load on first use, which keeps an idle agent small and its start short.
 OPERATIONS = {
     "hello": "membership:hello",
     "authorize": "membership:authorize",
+    "leave": "leave:leave",
+    "prepare": "sharing:prepare",
+    "mount": "sharing:mount",
+    "terminal": "terminal:terminal",
+    "port": "ports:connect",
     "exec": "execute:execute",
     "stamps": "execute:stamps",
     "sync": "files:sync",

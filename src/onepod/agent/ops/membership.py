@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from onepod.agent import disk
+from onepod.agent import disk, machine
 from onepod.agent.host import Host
 from onepod.agent.request import Request
 from onepod.agent.wire import Json
@@ -15,16 +15,20 @@ def hello(host: Host, request: Request) -> Json:
 
 
 def authorize(host: Host, request: Request) -> Json:
+    let_in(host.home, host.route["public_key"])
+    return {"machine": machine.identity(), "home": host.home}
+
+
+def let_in(home: str, public_key: str) -> None:
     """Adds the pod's key to authorized_keys.
 
     Google's guest agent keeps the lines that it did not write, and OS Login adds to this file
     without replacing it, so this works under both.
     """
-    folder = os.path.join(host.home, ".ssh")
+    folder = os.path.join(home, ".ssh")
     os.makedirs(folder, 0o700, exist_ok=True)
-    line = host.route["public_key"].strip().encode()
+    line = public_key.strip().encode()
     with disk.lock(os.path.join(folder, "authorized_keys")) as file:
         text = file.read()
         if line not in text.splitlines():
             file.write((b"" if text.endswith(b"\n") or not text else b"\n") + line + b"\n")
-    return {}

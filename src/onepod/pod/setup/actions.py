@@ -5,17 +5,19 @@ from __future__ import annotations
 import glob
 import os
 import shlex
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+import subprocess
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Literal, NamedTuple
 
 from onepod.agent import wire
 from onepod.agent.files.items import digest_of, file_digest, new_hash
+from onepod.pod.setup import gitscripts, repos
+from onepod.pod.setup.repos import Clone
+from onepod.pod.setup.requirements import read_requirements
 from onepod.spec.errors import UsageError
-from onepod.spec.project import Project, Setup
-from onepod.spec.text import read_text
+from onepod.spec.project import Project, Repo
 
 _PACKAGING_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
-_INCLUDES = ("-r", "--requirement", "-c", "--constraint")
 
 _APT = """\
 missing=()
@@ -47,7 +49,18 @@ rm -rf "$venv"
 uv venv -q --no-project "$@" "$venv"
 # So that `pip` in a command means this environment. Without an index, do without.
 uv pip install -q --python "$venv" pip 2>/dev/null || true
+# onepod.cluster, from the agent. It comes last, so a onepod that is installed here wins.
+for site in "$venv"/lib/*/site-packages; do echo ~/.onepod/lib/current >"$site/onepod.pth"; done
 """
+
+_PACKAGES = 'uv pip install "${@/#\\~\\//"$HOME"/}"\n'
+# Hosts that build from one mounted folder at the same time can trip over each other's files.
+_PACKAGES_ON_MOUNT = f"""\
+install() {{ {_PACKAGES}}}
+for _ in 1 2 3; do install "$@" && exit; sleep $((RANDOM % 4)).$((RANDOM % 10)); done
+install "$@"
+"""
+_IDENTITY = 'git config --global user.name "$1" && git config --global user.email "$2"'
 
 
 class Action(NamedTuple):
@@ -55,23 +68,32 @@ class Action(NamedTuple):
     command: tuple[str, ...]
     key: str
     workers: str = "all"
-    makes: str = ""  # a path on the host; if it is gone, this and all later actions run again
+    makes: str = ""  # a path on the host; if it is gone, this runs again
+    kind: Literal["script", "python", "clone", "copy", "mount"] = "script"
+    repo: Repo | None = None
+    files: tuple[tuple[str, str], ...] = ()  # names and texts to put in `files_folder` first
 
 
-def plan(project: Project, work: str) -> list[Action]:
+def files_folder(work: str) -> str:
+    return f"~/.onepod/envs/{work}/requirements"
+
+
+def plan(project: Project, work: str, clones: Mapping[str, Clone] | None = None) -> list[Action]:
+    """The keys of what follows a clone hold only once `clones` has it, under its path."""
     setup = project.setup
+    clones = {repo.path: (clones or {}).get(repo.path, Clone()) for repo in setup.repos}
     actions = []
-    if setup.apt:
-        actions.append(_action("apt", _APT, setup.apt))
-    packages = _packages(setup)
-    # With nothing of Python in the config, the image's own packages stay visible.
-    flags = ["--python", setup.python or "python3"]
-    flags += [] if packages or setup.python else ["--system-site-packages"]
-    python = _action("python", _ENVIRONMENT, [work, *flags])
-    actions.append(python._replace(makes=f"~/.onepod/envs/{work}/bin/python"))
-    if packages:
-        inputs = [python.key, *_digests(project.root, _package_files(project))]
-        actions.append(_action("packages", 'uv pip install "$@"', packages, inputs))
+    if apt := [*setup.apt, *["sshfs"] * any(repo.share == "mount" for repo in setup.repos)]:
+        actions.append(_action("apt", _APT, dict.fromkeys(apt)))
+    if setup.git_identity:
+        actions.append(_action("git identity", _IDENTITY, _git_identity(project.root)))
+    for repo in setup.repos:
+        if repo.url.startswith(("./", "../", "~/")):  # a repository on this machine
+            url = os.path.join(project.root, os.path.expanduser(repo.url))
+            repo = repo._replace(url=os.path.normpath(url))
+        actions += _clone_and_share(repo, clones[repo.path])
+    actions += _python(project, work, clones)
+    python = next(action for action in actions if action.kind == "python")
     for step in setup.steps:
         inputs = [
             python.key,
@@ -82,6 +104,11 @@ def plan(project: Project, work: str) -> list[Action]:
     return actions
 
 
+def with_arguments(action: Action, arguments: Iterable[str]) -> Action:
+    """The same work, by another road."""
+    return action._replace(command=(*action.command[:6], *arguments))
+
+
 def _action(name: str, script: str, arguments: Iterable[str], inputs: Iterable[str] = ()) -> Action:
     """Users' words are arguments of the script, never part of it."""
     command = ("bash", "--norc", "-e", "-c", script, name, *arguments)
@@ -89,36 +116,62 @@ def _action(name: str, script: str, arguments: Iterable[str], inputs: Iterable[s
     return Action(name, command, key)
 
 
-def _packages(setup: Setup) -> list[str]:
-    words = [word for path in setup.requirements for word in ("-r", path)]
-    words += [word for path in setup.editable for word in ("-e", path)]
-    for entry in setup.pip:  # "--pre" and "-f URL" are options, as in a requirements file
-        words += shlex.split(entry) if entry.startswith("-") else [entry]
-    return words
-
-
-def _package_files(project: Project) -> Iterator[str]:
-    for path in project.setup.editable:
-        folder = path.partition("[")[0]
-        for name in _PACKAGING_FILES:
-            if os.path.isfile(os.path.join(project.root, folder, name)):
-                yield os.path.join(folder, name)
-    waiting, seen = list(project.setup.requirements), set()
-    while waiting:
-        path = os.path.normpath(waiting.pop())
-        if path in seen:
-            continue
-        if not os.path.isfile(os.path.join(project.root, path)):
+def _git_identity(root: str) -> Iterator[str]:
+    for key in ("user.name", "user.email"):
+        try:
+            said = subprocess.run(["git", "config", key], cwd=root, capture_output=True).stdout
+        except FileNotFoundError:
+            said = b""
+        if not said.strip():
             raise UsageError(
-                f"the requirements file {path} does not exist",
-                "Its path starts from the folder of onepod.toml.",
+                f"git_identity is on, but git has no {key} on this machine",
+                f"Set it with `git config --global {key} ...`, or remove git_identity.",
             )
-        seen.add(path)
-        yield path
-        for line in read_text(os.path.join(project.root, path)).splitlines():
-            words = line.replace("=", " ", 1).split()
-            if len(words) > 1 and words[0] in _INCLUDES and "://" not in words[1]:
-                waiting.append(os.path.join(os.path.dirname(path), words[1]))
+        yield os.fsdecode(said).strip()
+
+
+def _clone_and_share(repo: Repo, clone: Clone) -> list[Action]:
+    made = f"{repo.path}/.git"
+    first = _action(f"clone {repo.path}", gitscripts.CLONE, repos.clone_arguments(repo, {}))
+    if repo.share == "mount":
+        share = Action(f"mount {repo.path}", (), "", kind="mount")
+    else:
+        arguments = repos.copy_arguments(repo, clone, "")
+        share = _action(f"copy {repo.path}", gitscripts.COPY, arguments, [clone.commit])
+        share = share._replace(kind="copy", makes=made)
+    return [
+        first._replace(kind="clone", workers="0", makes=made, repo=repo),
+        share._replace(repo=repo),
+    ]
+
+
+def _python(project: Project, work: str, clones: Mapping[str, Clone]) -> Iterator[Action]:
+    setup = project.setup
+    requirements = read_requirements(project, files_folder(work))
+    sources = [repo for repo in setup.repos if repo.editable]
+    folders = [r.path if r.path.startswith(("~", "/")) else f"./{r.path}" for r in sources]
+    packages = [word for path in requirements.paths for word in ("-r", path)]
+    packages += [word for path in (*setup.editable, *folders) for word in ("-e", path)]
+    for entry in setup.pip:  # "--pre" and "-f URL" are options, as in a requirements file
+        packages += shlex.split(entry) if entry.startswith("-") else [entry]
+
+    # With nothing of Python in the config, the image's own packages stay visible.
+    flags = ["--python", setup.python or "python3"]
+    flags += [] if packages or setup.python else ["--system-site-packages"]
+    # Made anew when the sources change: an installer takes a source for the release of its number.
+    python = _action("python", _ENVIRONMENT, [work, *flags], folders)
+    yield python._replace(kind="python", makes=f"~/.onepod/envs/{work}/bin/python")
+    if packages:
+        inputs = [python.key, *(word for pair in requirements.texts for word in pair)]
+        inputs += _digests(project.root, _packaging_files(project))
+        inputs += [clones[repo.path].packaging for repo in sources]
+        script = _PACKAGES_ON_MOUNT if any(r.share == "mount" for r in sources) else _PACKAGES
+        yield _action("packages", script, packages, inputs)._replace(files=requirements.copies)
+
+
+def _packaging_files(project: Project) -> Iterator[str]:
+    for path in project.setup.editable:
+        yield from (os.path.join(path.partition("[")[0], name) for name in _PACKAGING_FILES)
 
 
 def _expand(root: str, patterns: Iterable[str], step: str) -> Iterator[str]:

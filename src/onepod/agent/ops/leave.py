@@ -1,0 +1,50 @@
+"""Takes onepod off a machine that outlives its pod. The user's own files all stay."""
+
+from __future__ import annotations
+
+import contextlib
+import glob
+import os
+import shutil
+import signal
+
+from onepod.agent import mounts, names, processes, wire
+from onepod.agent.host import Host
+from onepod.agent.jobs import records
+from onepod.agent.request import Request
+from onepod.agent.wire import Json
+
+# In ~/.onepod, for all the pods that this machine is a host of.
+_SHARED = ("agents", "envs", "bin", "lib", "uv", "incoming")
+
+
+def leave(host: Host, request: Request) -> Json:
+    """Says {"left": true} and exits, so the caller knows by the broken link that it is gone."""
+    _stop_jobs(host)
+    mounts.remove_all(host)
+    names.remove(host)
+    key = host.route["public_key"].strip().encode()
+    names.cut(os.path.join(host.home, ".ssh", "authorized_keys"), key + b"\n")
+    for folder in glob.glob(os.path.join(glob.escape(host.folder), "sync", "*", "set-aside", "*")):
+        kept = os.path.join(host.home, records.OUTPUTS, "set-aside")
+        os.makedirs(kept, exist_ok=True)
+        shutil.move(folder, kept)
+    processes.send_signal(processes.descendants(os.getpid()), signal.SIGHUP)
+    shutil.rmtree(host.folder, ignore_errors=True)
+    pods = os.path.dirname(host.folder)
+    with contextlib.suppress(OSError):
+        os.rmdir(pods)  # fails while another pod is here
+        for name in _SHARED:
+            shutil.rmtree(os.path.join(os.path.dirname(pods), name), ignore_errors=True)
+        os.rmdir(os.path.dirname(pods))
+    request.send({"left": True})
+    os._exit(0)
+
+
+def _stop_jobs(host: Host) -> None:
+    for key in records.keys(host):
+        if keeper := records.Record(host, key).keeper():
+            with keeper, contextlib.suppress(ConnectionError):
+                keeper.sendall(wire.encode({"stop": {"state": "cancelled"}, "grace": 3.0}))
+                while keeper.recv(1 << 16):
+                    pass

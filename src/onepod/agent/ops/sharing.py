@@ -1,0 +1,30 @@
+"""What set-up does so that hosts can use each other: names for ssh, and mounts."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+
+from onepod.agent import mounts, names
+from onepod.agent.host import Host
+from onepod.agent.request import Request
+from onepod.agent.wire import Json
+
+
+def prepare(host: Host, request: Request) -> Json:
+    """Names the workers, and unmounts whatever is no longer among "mounts"."""
+    work = request.args["work"]
+    # A config that a dotfile manager made read-only costs the names, not the set-up.
+    with contextlib.suppress(OSError):
+        names.write(host)
+    mounts.keep_only(host, work, [host.path(work, path) for path in request.args["mounts"]])
+    return {"mesh": host.route["mesh"]}
+
+
+def mount(host: Host, request: Request) -> Json:
+    work = request.args["work"]
+    folder = host.path(work, request.args["path"])
+    is_copy = os.path.exists(os.path.join(folder, ".git", "onepod-copy"))
+    if is_copy and not os.path.ismount(folder):  # it may hold work, so it is kept
+        os.rename(folder, f"{folder}.copy-{os.urandom(2).hex()}")
+    return {"changed": mounts.add(host, work, folder, request.args["source"])}
