@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 
-.PHONY: help install demo test lint format
+.PHONY: help install demo test chaos lint format
 
 help: ## list these targets
 	@grep -hE '^[a-z]+:.*## ' Makefile | sed -E 's/:.*## /\t/' | expand -t 10
@@ -21,6 +21,9 @@ demo: install ## train a model on an emulated v4-32, from nothing to nothing
 
 test: install ## run the tests
 	$(BIN)/pytest -n 3 --dist loadfile $(ARGS)
+
+chaos: install ## run 500 schedules of the fault campaign
+	ONEPOD_TEST_SCHEDULES=500 $(BIN)/pytest -n 3 -q tests/chaos
 
 lint: install ## check style, types and imports
 	$(BIN)/ruff check

@@ -59,7 +59,8 @@ def on_devices(array, sharding):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--steps", type=int, default=100)
-    steps = parser.parse_args().steps
+    parser.add_argument("--checkpoints", help="a folder that outlives the pod, such as gs://...")
+    args = parser.parse_args()
 
     jax.distributed.initialize()
     mesh = Mesh(np.array(jax.devices()), ("data",))
@@ -70,7 +71,16 @@ def main():
 
     (images, labels), (test_images, test_labels) = load_data()
     weights = jax.tree.map(lambda array: on_devices(array, whole), initial_weights())
-    for step in range(1, steps + 1):
+    done = 0
+    if args.checkpoints:
+        from checkpoints import Checkpoints
+
+        checkpoints = Checkpoints(args.checkpoints)
+        done, weights = checkpoints.restore(weights)
+        if is_first and done:
+            print(f"resuming after step {done}")
+    for step in range(done + 1, args.steps + 1):
+        # The batch depends on the step alone, so a resumed run sees the same data.
         batch = np.random.default_rng(step).choice(len(labels), BATCH, replace=False)
         weights, loss = train_step(
             weights, on_devices(images[batch], split), on_devices(labels[batch], split)
@@ -78,6 +88,8 @@ def main():
         loss = float(loss)
         if is_first and (step == 1 or step % 20 == 0):
             print(f"step {step:4d}  loss {loss:.4f}")
+        if args.checkpoints:
+            checkpoints.after_step(step, weights)
 
     # Every host saves: on TPUs, JAX's process 0 need not be worker 0.
     weights = jax.device_get(weights)

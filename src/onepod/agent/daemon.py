@@ -29,8 +29,8 @@ def run(listener: socket.socket, folder: str, version: str, worker: int) -> None
 
 
 def _accept(listener: socket.socket, host: Host) -> None:
-    while True:
-        spawn(_serve, listener.accept()[0], host)
+    for bridge in sockets.accepted(listener):
+        spawn(_serve, bridge, host)
 
 
 def _serve(bridge: socket.socket, host: Host) -> None:

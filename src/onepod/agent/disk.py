@@ -8,20 +8,23 @@ import os
 from typing import IO, Any
 
 
-def write_file(path: str, data: bytes) -> None:
-    """Replaces a private file in one step."""
+def write_file(path: str, data: bytes, durable: bool = False) -> None:
+    """Replaces a private file in one step. If `durable`, even a loss of power leaves it whole."""
     temporary = f"{path}.{os.urandom(4).hex()}.tmp"
     try:
         with open(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
             file.write(data)
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
         os.replace(temporary, path)
     except BaseException:
         remove(temporary)
         raise
 
 
-def write_json(path: str, value: object) -> None:
-    write_file(path, json.dumps(value).encode())
+def write_json(path: str, value: object, durable: bool = False) -> None:
+    write_file(path, json.dumps(value).encode(), durable)
 
 
 def read_json(path: str) -> Any:

@@ -11,6 +11,7 @@ from queue import SimpleQueue
 from typing import Callable, Sequence
 
 from onepod.agent import wire
+from onepod.agent.activity import Activity
 from onepod.agent.call import Call
 from onepod.agent.channel import Channel, Connection, spawn
 from onepod.agent.ledger import Ledger
@@ -27,6 +28,7 @@ class Node:
         self.worker = worker
         self.folder = folder
         self.route: Json = {}
+        self.activity = Activity()
         self.ledger = Ledger(folder)
         self.peers = Peers(worker, self._connect)
         self.callers: set[Connection] = set()
@@ -91,7 +93,8 @@ class Node:
         if request is None:
             return
         try:
-            result = self.operation(head["op"])(request)
+            with self.activity.during(head["op"], request.args.get("work", "")):
+                result = self.operation(head["op"])(request)
             last = Frame(wire.DONE, self.worker, wire.encode(result))
         except Exception as error:
             last = _failure(self.worker, error)

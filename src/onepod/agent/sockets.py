@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 import socket
 import struct
-from typing import Callable, Sequence
+import time
+from typing import Callable, Iterator, Sequence
 
 _LONGEST_PATH = 100
 
@@ -29,6 +30,14 @@ def listen(path: str) -> socket.socket:
     os.chmod(path, 0o600)
     sock.listen(128)
     return sock
+
+
+def accepted(listener: socket.socket) -> Iterator[socket.socket]:
+    while True:
+        try:
+            yield listener.accept()[0]
+        except OSError:  # out of descriptors, which passes
+            time.sleep(0.1)
 
 
 def send_descriptors(sock: socket.socket, descriptors: Sequence[int]) -> None:

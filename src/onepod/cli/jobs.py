@@ -1,51 +1,24 @@
-"""onepod run, jobs, logs, wait and cancel"""
+"""onepod jobs, logs, wait and cancel"""
 
 from __future__ import annotations
 
 import time
+from typing import TYPE_CHECKING
 
 from onepod.cli import common
 from onepod.cli.common import Args, Parser, printable
+from onepod.pod.api import job_list
 from onepod.pod.job import Job
 from onepod.pod.jobs import JobStatus
-from onepod.pod.pod import Pod
-from onepod.pod.session import Command, Session
+from onepod.pod.session import Command
 from onepod.spec.durations import format_duration
+from onepod.spec.workers import select_workers
+
+if TYPE_CHECKING:
+    from onepod.pod.joblist import JobList
 
 _LAST_LINES = 3
 _SIGNALS = {137: "was killed (signal 9), which often means that the host ran out of memory"}
-
-
-def add_run(parser: Parser) -> None:
-    common.add_pod(parser)
-    parser.add_argument("-d", "--detach", action="store_true", help="return once it has started")
-    parser.add_argument("--name", default="", help="the job's name (default: from the command)")
-    parser.add_argument("--no-sync", action="store_true", help="run what is on the hosts")
-    common.add_json(parser)
-    common.add_command(parser)
-
-
-def do_run(args: Args) -> int:
-    command, env = common.command_of(args), common.pairs(args.env, "-e")
-    session = common.session_of(args)
-    pod = Pod(session)
-    job = pod.run(command, name=args.name, env=env, timeout=args.timeout, sync=not args.no_sync)
-    if args.detach:
-        if args.json:
-            common.print_json(args, document(job.status()))
-        else:
-            args.terminal.say(
-                f"job {job.id} ({job.name}) started. Follow it: onepod logs -f {job.id}"
-            )
-        return 0
-    try:
-        status = _follow(args, session, job, "all")
-    except KeyboardInterrupt:
-        args.terminal.say(f"stopping job {job.id}")
-        status = job.cancel()
-        _conclude(args, status)
-        raise
-    return _conclude(args, status)
 
 
 def add_jobs(parser: Parser) -> None:
@@ -54,12 +27,18 @@ def add_jobs(parser: Parser) -> None:
 
 
 def do_jobs(args: Args) -> int:
-    jobs = common.pod_of(args).jobs()
+    jobs = _job_list(args).statuses()
     if args.json:
         common.print_json(args, [document(job) for job in jobs])
     else:
         header = ("ID", "NAME", "STATE", "EXIT", "STARTED", "TOOK", "COMMAND")
         common.print_table(args, header, map(_row, jobs))
+    for job in jobs:
+        if job.supervisor == "stopped":
+            args.terminal.say(
+                f"No supervisor is running for job {job.id}, so it will not be recovered and its "
+                f"pod will not be deleted. Start one with: onepod wait {job.id}"
+            )
     return 0
 
 
@@ -70,9 +49,8 @@ def add_logs(parser: Parser) -> None:
 
 
 def do_logs(args: Args) -> int:
-    session = common.session_of(args)
-    workers = session.select(args.workers)
-    job = Pod(session).job(args.job)
+    job = _job_list(args).find(args.job)
+    workers = select_workers(args.workers, job.hosts)
     if args.json:
         kept: dict[int, tuple[list[bytes], list[bytes]]] = {w: ([], []) for w in workers}
         read = job.wait if args.follow else job.logs
@@ -83,7 +61,7 @@ def do_logs(args: Args) -> int:
         ]
         common.print_json(args, {"id": job.id, "hosts": hosts})
     elif args.follow:
-        _conclude(args, _follow(args, session, job, args.workers))
+        conclude(args, follow(args, job, args.workers))
     else:
         job.logs(args.terminal.show_output(len(workers) > 1).write, workers)
     return 0
@@ -94,7 +72,7 @@ def add_wait(parser: Parser) -> None:
 
 
 def do_wait(args: Args) -> int:
-    return _conclude(args, common.pod_of(args).job(args.job).wait())
+    return conclude(args, _job_list(args).find(args.job).wait())
 
 
 def add_cancel(parser: Parser) -> None:
@@ -102,13 +80,15 @@ def add_cancel(parser: Parser) -> None:
 
 
 def do_cancel(args: Args) -> int:
-    _conclude(args, common.pod_of(args).job(args.job).cancel())
+    conclude(args, _job_list(args).find(args.job).cancel())
     return 0
 
 
 def document(job: JobStatus) -> dict[str, object]:
     fields = ("id", "name", "state", "exit_code", "attempts", "failed_worker", "command")
-    return {name: getattr(job, name) for name in (*fields, "started", "ended")}
+    return {
+        name: getattr(job, name) for name in (*fields, "started", "ended", "supervisor", "error")
+    }
 
 
 def _add_job(parser: Parser) -> None:
@@ -117,14 +97,20 @@ def _add_job(parser: Parser) -> None:
     common.add_json(parser)
 
 
-def _follow(args: Args, session: Session, job: Job, workers: str) -> JobStatus:
-    labeller = args.terminal.show_output(len(session.select(workers)) > 1)
+def _job_list(args: Args) -> JobList:
+    project = common.project_of(args)
+    common.announce(args)
+    return job_list(args.realm, project, common.name_of(args), args.terminal)
+
+
+def follow(args: Args, job: Job, workers: str = "all") -> JobStatus:
+    labeller = args.terminal.show_output(len(select_workers(workers, job.hosts)) > 1)
     if args.json:  # stdout is kept for the document
         return job.wait(lambda worker, _, data: labeller.write(worker, 2, data), workers)
     return job.wait(labeller.write, workers)
 
 
-def _conclude(args: Args, job: JobStatus) -> int:
+def conclude(args: Args, job: JobStatus) -> int:
     if args.terminal.labeller:
         args.terminal.labeller.finish()
     args.terminal.say("\n  ".join(_summary(job)))
@@ -135,11 +121,14 @@ def _conclude(args: Args, job: JobStatus) -> int:
 
 def _summary(job: JobStatus) -> list[str]:
     start = f"job {job.id}"
-    took = _took(job)
+    took = _took(job) + (f" and {job.attempts} attempts" if job.attempts > 1 else "")
+    if job.error:
+        return [f"{start} ended after {took}: {job.error}"]
     if job.state == "lost":
+        what = "its pod" if job.failed_worker is None else f"worker {job.failed_worker}"
         return [
-            f"{start} was lost after {took}: worker {job.failed_worker} went away or restarted",
-            "See what the cloud says with: onepod status",
+            f"{start} was lost after {took}: {what} was preempted, restarted or went away",
+            "See what the cloud says with `onepod status`. `run --recover` restarts such a job.",
         ]
     if job.state != "failed":
         verb = {"cancelled": "was cancelled", "timed_out": "timed out"}.get(job.state, job.state)

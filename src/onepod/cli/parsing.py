@@ -32,7 +32,7 @@ COMMANDS = {
     "setup": Command("files", "bring every host to what [setup] says"),
     "sync": Command("files", "make every host's work folder equal to the project folder"),
     "exec": Command("execute", "run a short command on some or all hosts", 125),
-    "run": Command("jobs", "sync, then run a job on all hosts as one gang", 125),
+    "run": Command("run", "sync, then run a job on all hosts as one gang", 125),
     "jobs": Command("jobs", "list a pod's jobs"),
     "logs": Command("jobs", "show a job's output"),
     "wait": Command("jobs", "wait for a job to end, and exit with its code", 125),
@@ -45,6 +45,7 @@ COMMANDS = {
     "doctor": Command("doctor", "find what is wrong, and how to mend it"),
     "env": Command("env", "on a host: print its place in the cluster as shell exports"),
     "down": Command("pods", "delete a pod, so that nothing is left billing"),
+    "gc": Command("gc", "find what onepod left in the cloud, and delete it"),
     "emulator": Command("emulator", "control the stand-in cloud"),
     "completion": Command("completion", "print a shell's completion script"),
 }

@@ -8,35 +8,18 @@ import signal
 import time
 
 from onepod.cli import common
-from onepod.cli.common import Args, Parser, count
-from onepod.pod import api, lifecycle
+from onepod.cli.common import Args, Parser
+from onepod.cli.settings import add_settings, settings_of
+from onepod.pod import api, known, lifecycle, outputs
 from onepod.pod.pod import Pod
+from onepod.providers import get_provider
 from onepod.spec.accelerators import parse_accelerator
 from onepod.spec.durations import format_duration
 from onepod.spec.errors import NotFoundError, UsageError
 from onepod.spec.podkeys import override
 from onepod.spec.pods import PodInfo, PodSpec
 from onepod.spec.project import Project
-
-# Flag, the key of [pod] that it sets, what it takes ("" for a switch, ... to repeat), and help.
-_SETTINGS = (
-    ("--type", "type", "TYPE", "such as v4-32 or v5e-16"),
-    ("--zone", "zones", "ZONE...", "several are asked at once, and the first to deliver wins"),
-    ("--project", "project", "ID", "the Google Cloud project (default: gcloud's)"),
-    ("--runtime", "runtime", "VERSION", "the VM image (default: the right one for the type)"),
-    ("--spot", "spot", "", "cheaper capacity that may be preempted"),
-    ("--reserved", "reserved", "", "use the project's reservation"),
-    ("--reservation", "reservation", "NAME", "use this reservation"),
-    ("--slices", "slices", "N", "slices of that type, as one pod"),
-    ("--network", "network", "NAME", "the VPC network"),
-    ("--subnetwork", "subnetwork", "NAME", "the subnetwork"),
-    ("--internal-ips", "internal_ips", "", "no external addresses; connect through IAP"),
-    ("--service-account", "service_account", "EMAIL", "the hosts' identity"),
-    ("--label", "labels", "K=V...", "a label for the pod"),
-    ("--disk", "disks", "NAME[:ro]...", "attach an existing data disk"),
-    ("--provider", "provider", "NAME", "what supplies the hosts (default: tpu-api)"),
-    ("--timeout", "timeout", "TIME", "how long to wait for capacity (default: 30m)"),
-)
+from onepod.spec.sizes import count
 
 
 def add_init(parser: Parser) -> None:
@@ -73,7 +56,7 @@ def do_up(args: Args) -> int:
         api.check_setup(project, spec)
     common.announce(args)
     if args.dry_run:
-        return _print_plan(args, lifecycle.plan(args.realm, spec))
+        return print_plan(args, lifecycle.plan(args.realm, spec))
     for number in (signal.SIGTERM, signal.SIGHUP):  # so that the request is withdrawn
         signal.signal(number, signal.default_int_handler)
     info, _ = lifecycle.obtain(args.realm, spec, args.terminal)
@@ -107,8 +90,8 @@ def do_ls(args: Args) -> int:
     if args.json:
         common.print_json(args, [document(args, info) for info in pods])
     elif pods:
-        rows = ((i.place.name, i.state, i.type, i.place.zone, len(i.hosts), _age(i)) for i in pods)
-        common.print_table(args, ("NAME", "STATE", "TYPE", "ZONE", "HOSTS", "AGE"), rows)
+        header = ("NAME", "STATE", "TYPE", "ZONE", "HOSTS", "AGE", "CHIP-HOURS")
+        common.print_table(args, header, map(_row, pods))
     else:
         args.terminal.say("You have no pods.")
     return 0
@@ -127,7 +110,7 @@ def do_status(args: Args) -> int:
     if args.json:
         common.print_json(args, document(args, info))
         return 0
-    print(f"{name} is {info.state}: {_describe(info)}, {_age(info)} old")
+    print(f"{name} is {info.state}: {_describe(info)}, {age(info)} old")
     for line in (info.detail if info.state != "ready" else "", *info.symptoms):
         if line:
             print(f"  {line}")
@@ -149,6 +132,7 @@ def do_down(args: Args) -> int:
     common.announce(args)
     named = api.given_name(project, common.name_of(args))
     name = named or api.only_name(args.realm, project)
+    _warn_of_losses(args, project, name)
     if not args.yes and os.isatty(0):
         if not _agrees(args, name, cloud_project):
             args.terminal.say("Nothing was deleted.")
@@ -158,22 +142,11 @@ def do_down(args: Args) -> int:
     deleted = lifecycle.take_down(args.realm, name, args.terminal, cloud_project)
     if args.json:
         common.print_json(args, {"name": name, "deleted": bool(deleted)})
+    elif deleted and not get_provider(deleted[0].place.provider, args.realm).deletes_files:
+        args.terminal.say(f"onepod has left {name}. The machines themselves are still running.")
     else:
         args.terminal.say(f"{name} {'is deleted' if deleted else 'was gone'}. Nothing is billing.")
     return 0
-
-
-def add_settings(parser: Parser) -> None:
-    for flag, key, takes, text in _SETTINGS:
-        if not takes:
-            parser.add_argument(flag, dest=key, action="store_true", default=None, help=text)
-        else:
-            action = "append" if takes.endswith("...") else "store"
-            parser.add_argument(flag, dest=key, action=action, metavar=takes.rstrip("."), help=text)
-
-
-def settings_of(args: Args) -> dict[str, object]:
-    return {key: getattr(args, key) for _, key, _, _ in _SETTINGS}
 
 
 def document(args: Args, info: PodInfo) -> dict[str, object]:
@@ -187,6 +160,7 @@ def document(args: Args, info: PodInfo) -> dict[str, object]:
         "zone": info.place.zone,
         "spot": info.spot,
         "created": info.created,
+        "chip_hours": round(_chip_hours(info), 2),
         "hosts": [host._asdict() for host in info.hosts],
     }
 
@@ -201,15 +175,27 @@ def _project_for_down(args: Args) -> Project:
         raise
 
 
+def _warn_of_losses(args: Args, project: Project, name: str) -> None:
+    info = known.recall(args.realm, name)
+    if info is None or not get_provider(info.place.provider, args.realm).deletes_files:
+        return
+    session = api.new_session(args.realm, info, project, args.terminal)
+    if (found := outputs.find(session)).files:
+        args.terminal.say(f"Only on the pod: {found} which `onepod pull` can fetch.")
+
+
 def _agrees(args: Args, name: str, project: str) -> bool:
     try:
-        what = _describe(lifecycle.locate(args.realm, name, project))
+        info = lifecycle.locate(args.realm, name, project)
     except NotFoundError:
         return True  # there is nothing to lose
+    what = _describe(info)
+    if not get_provider(info.place.provider, args.realm).deletes_files:
+        return bool(args.terminal.confirm(f"Stop jobs on {name} ({what}) and remove onepod there?"))
     return bool(args.terminal.confirm(f"Delete {name} ({what}) and all files on it?"))
 
 
-def _print_plan(args: Args, plan: lifecycle.Plan) -> int:
+def print_plan(args: Args, plan: lifecycle.Plan) -> int:
     spec, kind = plan.spec, parse_accelerator(plan.spec.type)
     hosts, chips = kind.hosts * spec.slices, kind.chips * spec.slices
     requests = [{"method": r.method, "url": r.url, "body": r.body} for r in plan.requests]
@@ -232,5 +218,20 @@ def _describe(info: PodInfo) -> str:
     return ", ".join(filter(None, (where, count(len(info.hosts), "host") * bool(info.hosts))))
 
 
-def _age(info: PodInfo) -> str:
+def _row(info: PodInfo) -> tuple[object, ...]:
+    place, hours = info.place, f"{_chip_hours(info):,.1f}"
+    return place.name, info.state, info.type, place.zone, len(info.hosts), age(info), hours
+
+
+def _chip_hours(info: PodInfo) -> float:
+    if not (info.running_since and info.hosts and info.state == "ready"):
+        return 0.0
+    try:
+        chips = parse_accelerator(info.type).chips * (info.hosts[-1].slice + 1)
+    except UsageError:  # a type that is newer than this onepod
+        return 0.0
+    return chips * max(0.0, time.time() - info.running_since) / 3600
+
+
+def age(info: PodInfo) -> str:
     return format_duration(max(0.0, time.time() - info.created))

@@ -178,12 +178,12 @@ class Stream:
             self._stdin, self._input_ended = None, True
 
 
-def repeat(exchange: Callable[[Json], _T]) -> _T:
+def repeat(exchange: Callable[[Json], _T], request_id: str = "") -> _T:
     """Runs an exchange that is safe to repeat until it gets through.
 
     It is given the envelope for its call, by which a host ends an attempt that still lingers.
     """
-    request_id = os.urandom(12).hex()
+    request_id = request_id or os.urandom(12).hex()
     for attempt in range(_REPEATS):
         try:
             return exchange({"id": request_id, "attempt": attempt})

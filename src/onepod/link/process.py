@@ -15,7 +15,7 @@ import threading
 import time
 from collections.abc import Callable
 
-from onepod.agent import disk, ssh, wire
+from onepod.agent import disk, sockets, ssh, wire
 from onepod.agent.channel import Connection, spawn
 from onepod.agent.jobs.guard import Guard
 from onepod.agent.node import Node
@@ -84,8 +84,8 @@ def main() -> None:
 
 
 def _accept(listener: socket.socket, node: LinkNode) -> None:
-    while True:
-        spawn(_serve, listener.accept()[0].detach(), node)
+    for caller in sockets.accepted(listener):
+        spawn(_serve, caller.detach(), node)
 
 
 def _serve(descriptor: int, node: LinkNode) -> None:

@@ -4,17 +4,23 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 from onepod.link.client import Link
 from onepod.pod import known
 from onepod.pod.pod import Pod
-from onepod.pod.session import Session
+from onepod.pod.session import Command, Session
 from onepod.spec.config import load_project
 from onepod.spec.errors import NotFoundError, UsageError
 from onepod.spec.pods import PodInfo, PodSpec
 from onepod.spec.progress import Progress
 from onepod.spec.project import Project
 from onepod.spec.realm import Realm, current_realm
+
+if TYPE_CHECKING:
+    from onepod.agent.wire import Json
+    from onepod.pod.job import Job
+    from onepod.pod.joblist import JobList
 
 Folder = str | os.PathLike[str] | None
 
@@ -69,6 +75,37 @@ def up(
     return pod
 
 
+def run(
+    command: Command,
+    *,
+    pod: str | None = None,
+    name: str = "",
+    env: Mapping[str, str] | None = None,
+    timeout: str | float | None = None,
+    up: bool = False,
+    down: bool = False,
+    recover: bool = False,
+    retries: int = 0,
+    folder: Folder = None,
+    variables: Mapping[str, str] | None = None,
+    emulate: bool | None = None,
+    progress: Progress | None = None,
+    **settings: object,
+) -> Job:
+    """Hands a job to a supervisor that outlives this process, and returns at once.
+
+    It creates the pod if `up`, replaces it after a preemption if `recover`, and deletes it at the
+    end if `down`. `settings` are the keys of [pod].
+    """
+    from onepod.pod.supervisor.launch import Wishes, launch
+
+    project = load_project(os.fspath(folder) if folder else None, variables)
+    wishes = Wishes(
+        command, name, env or {}, variables or {}, timeout, True, up, down, recover, retries
+    )
+    return launch(current_realm(emulate), project, pod, settings, wishes, progress or Progress())
+
+
 def pods(*, project: str = "", emulate: bool | None = None) -> list[PodInfo]:
     """This user's pods, in any state, as the cloud sees them now."""
     from onepod.pod.lifecycle import survey
@@ -93,7 +130,21 @@ def open_session(realm: Realm, project: Project, name: str | None, progress: Pro
         info = lifecycle.connect(
             realm, lifecycle.locate(realm, name, project.pod.project), progress
         )
+    known.watch_idleness(realm, name)  # it does not survive a restart of this machine
     return new_session(realm, info, project, progress)
+
+
+def job_list(realm: Realm, project: Project, name: str | None, progress: Progress) -> JobList:
+    """Works also when the pod is gone, for the jobs that had a supervisor."""
+    from onepod.pod.joblist import JobList, last_supervised_pod
+
+    name = given_name(project, name) or ("" if known.names(realm) else last_supervised_pod(realm))
+    name = name or only_name(realm, project)
+
+    def fetch() -> tuple[Session, list[Json]]:
+        return Pod(open_session(realm, project, name, progress))._fetch_jobs()
+
+    return JobList(realm, name, fetch, progress)
 
 
 def new_session(realm: Realm, info: PodInfo, project: Project, progress: Progress) -> Session:
@@ -117,7 +168,10 @@ def only_name(realm: Realm, project: Project) -> str:
 
         names = sorted({info.place.name for info in survey(realm, project.pod.project)})
     if not names:
-        raise NotFoundError("there is no pod", "Create one with: onepod up --type v4-8 --zone ZONE")
+        notes = (known.deletion_note(realm, name) for name in known.deleted_names(realm))
+        raise NotFoundError(
+            "there is no pod", *notes, "Create one with: onepod up --type v4-8 --zone ZONE"
+        )
     if len(names) > 1:
         raise UsageError(
             f"there are several pods: {', '.join(names)}",

@@ -7,6 +7,7 @@ from onepod.pod import jobs
 from onepod.pod.execute import OnOutput
 from onepod.pod.jobs import JobStatus
 from onepod.pod.session import Session, Workers
+from onepod.spec.pods import Host
 
 
 class Job:
@@ -19,7 +20,11 @@ class Job:
         self._record = record
 
     def __repr__(self) -> str:
-        return f"<Job {self.id} ({self.name}) on {self._session.info.place.name}>"
+        return f"<Job {self.id} ({self.name})>"
+
+    @property
+    def hosts(self) -> tuple[Host, ...]:
+        return self._session.info.hosts
 
     def status(self) -> JobStatus:
         return jobs.statuses(self._session, [self._record])[0]

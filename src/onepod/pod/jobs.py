@@ -16,11 +16,13 @@ from onepod.link.client import Stream, repeat
 from onepod.link.failures import NOT_REACHED, check, name_workers
 from onepod.pod.execute import OnOutput
 from onepod.pod.session import Command, Session
-from onepod.spec.errors import NotFoundError, did_you_mean
+from onepod.pod.supervisor import journal
+from onepod.spec.errors import UsageError
 
 JobState = Literal["running", "recovering", "succeeded", "failed", "cancelled", "timed_out", "lost"]
 
 CANCEL_GRACE = 3.0
+LONGEST_NAME = 200
 _OUTAGE_SECONDS = 600.0  # for which a pod that the cloud calls ready is waited for
 _ASK_CLOUD_SECONDS = 15.0
 
@@ -37,12 +39,21 @@ class JobStatus(NamedTuple):
     ended: float | None = None
     stopped: int = 0  # hosts on which onepod ended it
     last_output: str = ""  # of the worker that failed; only `wait` fills this
+    supervisor: Literal["", "running", "stopped"] = ""  # of a supervised job that has not ended
+    error: str = ""  # why onepod could not see a supervised job through
 
 
 def start(
-    session: Session, args: Json, name: str = "", job_id: int | None = None, attempt: int = 1
+    session: Session, args: Json, name: str = "", fixed: Json | None = None, request_id: str = ""
 ) -> Json:
-    """Starts on all hosts once all have claimed their chips. Returns the job's record."""
+    """Starts on all hosts once all have claimed their chips. Returns the job's record.
+
+    A supervisor gives `fixed` fields of the record, and a `request_id` that survives its restart.
+    """
+    name, pod = checked_name(name, args["command"]), session.info.place.name
+    if not fixed:
+        journal.refuse_if_unfinished(session.realm, pod)
+    first_free = max(journal.ids(session.realm, pod), default=0) + 1
 
     def try_start(envelope: Json) -> Json:
         with session.link.call("job.start", args, session.workers, **envelope) as call:
@@ -54,12 +65,13 @@ def start(
             check(answers.values())
             heads = [answer.head for answer in answers.values()]
             job: Json = next((head["started"] for head in heads if "started" in head), {}) or {
-                "id": job_id or max(head["next"] for head in heads),
-                "attempt": attempt,
-                "name": name or default_name(args["command"]),
+                "id": max(first_free, *(head["next"] for head in heads)),
+                "attempt": 1,
+                "name": name,
                 "command": args["command"],
                 "started": time.time(),
                 "mesh": heads[0]["mesh"],
+                **(fixed or {}),
             }
             try:
                 call.send(job)
@@ -76,9 +88,18 @@ def start(
         check(ends)
         return job
 
-    job = repeat(try_start)
+    job = repeat(try_start, request_id)
     _guard_from_here(session, job)
     return job
+
+
+def checked_name(name: str, command: Command) -> str:
+    if len(name) > LONGEST_NAME or not name.isprintable() or name.strip().isdigit():
+        raise UsageError(
+            f"{name[:LONGEST_NAME]!r} cannot name a job",
+            f"A name is one line of up to {LONGEST_NAME} characters, and not a number.",
+        )
+    return name.strip() or default_name(command)
 
 
 def default_name(command: Command) -> str:
@@ -100,19 +121,6 @@ def records(session: Session) -> list[Json]:
             return list({job["id"]: job for job in replies[worker].head["jobs"]}.values())
     check(replies.values())
     raise AssertionError("unreachable")
-
-
-def find(session: Session, wanted: int | str | None) -> Json:
-    """By id, or the latest of that name, or the latest."""
-    jobs = records(session)
-    matches = [job for job in jobs if str(job["id"]) == str(wanted)]
-    matches = matches or [job for job in jobs if wanted in (None, job["name"])]
-    if matches:
-        return matches[-1]
-    if not jobs:
-        raise NotFoundError(f"{session.info.place.name} has run no job", "Start one: onepod run")
-    hint = did_you_mean(str(wanted), [job["name"] for job in jobs])
-    raise NotFoundError(f"there is no job {wanted}", hint or f"The latest is {jobs[-1]['id']}.")
 
 
 def statuses(session: Session, jobs: Sequence[Json]) -> list[JobStatus]:
@@ -138,9 +146,16 @@ def logs(session: Session, job: Json, workers: Sequence[int], on_output: OnOutpu
 
 
 def wait(
-    session: Session, job: Json, workers: Sequence[int] = (), on_output: OnOutput | None = None
+    session: Session,
+    job: Json,
+    workers: Sequence[int] = (),
+    on_output: OnOutput | None = None,
+    seen: dict[int, int] | None = None,
 ) -> JobStatus:
-    """Until the job has ended on every host. Meanwhile passes on the output of `workers`."""
+    """Until the job has ended on every host. Meanwhile passes on the output of `workers`.
+
+    `seen` holds each worker's place in its log: where to begin, and how far `on_output` has got.
+    """
     _guard_from_here(session, job)
     ends: dict[int, Reply] = {}
     asked_at = time.monotonic()
@@ -161,6 +176,7 @@ def wait(
 
     args = {"key": _key(job), "output": list(workers) if on_output else [], "wait": True}
     stream = Stream(session.link, "job.follow", args, session.workers, keep_trying)
+    stream.seen = {} if seen is None else seen
     return _judge(job, _relay(session, stream, on_output, ends))
 
 

@@ -43,5 +43,45 @@ def forget(realm: Realm, name: str) -> None:
     shutil.rmtree(realm.pod_folder(name), ignore_errors=True)
 
 
+def set_idle_timeout(realm: Realm, name: str, seconds: float) -> None:
+    disk.remove(_note_path(realm, name))
+    if seconds:
+        disk.write_json(idle_file(realm, name), seconds)
+    else:
+        disk.remove(idle_file(realm, name))
+    watch_idleness(realm, name)
+
+
+def watch_idleness(realm: Realm, name: str) -> None:
+    """Starts the process that enforces idle_timeout, if there is one and it is not running."""
+    if os.path.exists(idle_file(realm, name)):
+        from onepod.pod import detached
+
+        detached.start("onepod.pod.idle", realm, name, os.path.join(realm.pod_folder(name), "idle"))
+
+
+def idle_file(realm: Realm, name: str) -> str:
+    return os.path.join(realm.pod_folder(name), "idle.json")
+
+
+def note_deletion(realm: Realm, name: str, text: str) -> None:
+    """For the user who comes back and finds the pod gone."""
+    os.makedirs(os.path.dirname(_note_path(realm, name)), exist_ok=True)
+    disk.write_json(_note_path(realm, name), text)
+
+
+def deletion_note(realm: Realm, name: str) -> str:
+    return str(disk.read_json(_note_path(realm, name)) or "")
+
+
+def deleted_names(realm: Realm) -> list[str]:
+    folder = os.path.dirname(_note_path(realm, "any"))
+    return sorted(os.listdir(folder)) if os.path.isdir(folder) else []
+
+
+def _note_path(realm: Realm, name: str) -> str:
+    return os.path.join(realm.folder, "deleted", name)
+
+
 def _path(realm: Realm, name: str) -> str:
     return os.path.join(realm.pod_folder(name), "pod.json")

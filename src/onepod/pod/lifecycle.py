@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import getpass
+import contextlib
 import os
-import re
 import time
 from collections.abc import Iterable
 from typing import IO, NamedTuple
@@ -12,7 +11,9 @@ from typing import IO, NamedTuple
 from onepod.agent import disk
 from onepod.link.enrol import enrol, public_keys
 from onepod.link.failures import Unreached
-from onepod.pod import capacity, known
+from onepod.pod import capacity, detached, known
+from onepod.pod.owner import owner
+from onepod.pod.supervisor import journal
 from onepod.providers import get_provider
 from onepod.providers.base import Request
 from onepod.spec.errors import (
@@ -42,16 +43,10 @@ class Plan(NamedTuple):
     requests: list[Request]
 
 
-def owner() -> str:
-    """Who this is, as a label's value. Pods of other owners are never deleted or reused."""
-    name = os.environ.get("ONEPOD_OWNER") or getpass.getuser()
-    return re.sub(r"[^a-z0-9_-]", "-", name.lower())[:63]
-
-
 def plan(realm: Realm, spec: PodSpec) -> Plan:
     provider = get_provider(spec.provider, realm)
     spec = provider.complete(spec)
-    return Plan(spec, provider.plan(spec, owner()))
+    return Plan(spec, provider.plan(spec, owner(realm)))
 
 
 def obtain(realm: Realm, spec: PodSpec, progress: Progress) -> tuple[PodInfo, bool]:
@@ -64,11 +59,13 @@ def obtain(realm: Realm, spec: PodSpec, progress: Progress) -> tuple[PodInfo, bo
         provider = get_provider(spec.provider, realm)
         places = [*(record.places if record else ()), *(request.place for request in requests)]
         if record is None:
-            places += [i.place for i in provider.discover(spec.project) if _is_mine(i, spec.name)]
+            places += [
+                i.place for i in provider.discover(spec.project) if _is_mine(realm, i, spec.name)
+            ]
         places = list(dict.fromkeys(places))
         found = _describe(realm, places)
         for info in found:
-            _check_reusable(info, spec)
+            _check_reusable(realm, info, spec)
         alive = [info.place for info in found if info.state in _ALIVE]
         for info in found:
             if info.place not in alive:
@@ -100,6 +97,8 @@ def connect(realm: Realm, info: PodInfo, progress: Progress) -> PodInfo:
         access = get_provider(info.place.provider, realm).access(info, *public_keys(realm, name))
         enrol(realm, name, access, progress)
         known.remember(realm, info)
+        record = load_pod(realm, name)
+        known.set_idle_timeout(realm, name, record.spec.idle_timeout if record else 0)
     return info
 
 
@@ -124,7 +123,11 @@ def locate(realm: Realm, name: str, project: str = "") -> PodInfo:
     if load_pod(realm, name) or known.recall(realm, name):
         raise NotFoundError(f"{name} no longer exists", "Create it again with: onepod up")
     hint = did_you_mean(name, (record.spec.name for record in list_pods(realm)))
-    raise NotFoundError(f"there is no pod named {name}", hint or "Create it with: onepod up")
+    raise NotFoundError(
+        f"there is no pod named {name}",
+        known.deletion_note(realm, name),
+        hint or "Create it with: onepod up",
+    )
 
 
 def survey(realm: Realm, project: str = "", progress: Progress | None = None) -> list[PodInfo]:
@@ -139,21 +142,51 @@ def survey(realm: Realm, project: str = "", progress: Progress | None = None) ->
         labelled = []
         if progress and isinstance(error, AccessError):
             progress.note(f"Only pods made from here are listed: {error.message}")
-    found += [info for info in labelled if info.owner == owner()]
+    found += [info for info in labelled if info.owner == owner(realm)]
     return sorted({info.place: info for info in found}.values(), key=lambda i: i.place.name)
 
 
 def take_down(realm: Realm, name: str, progress: Progress, project: str = "") -> list[PodInfo]:
+    """Deletes a pod for good: its supervisor, if it has one, is stopped first."""
+    if journal.unfinished(realm, name) is None:
+        return delete(realm, name, progress, project)
+    found = _find(realm, name, project)
+    progress.waiting("stopping its job")
+    journal.dismiss(realm, name)
+    with contextlib.suppress(NotFoundError):  # the supervisor may have deleted it
+        found = delete(realm, name, progress, project) or found
+    return found
+
+
+def delete(realm: Realm, name: str, progress: Progress, project: str = "") -> list[PodInfo]:
     """Deletes everything of that name that is this user's. Returns what there was."""
     with _lock(realm, name, progress):
         found = _find(realm, name, project)
-        if not found and not load_pod(realm, name):
+        if not found and not load_pod(realm, name) and not known.recall(realm, name):
             locate(realm, name, project)  # raises
         for info in found:
-            progress.waiting(f"deleting {name} in {info.place.zone}")
-            get_provider(info.place.provider, realm).delete(info.place)
+            _delete(realm, info.place, progress)
         _forget(realm, name)
         return found
+
+
+def delete_place(realm: Realm, place: Place, progress: Progress) -> None:
+    """Deletes what is in one place. A pod of that name elsewhere stays."""
+    with _lock(realm, place.name, progress):
+        _delete(realm, place, progress)
+        record, info = load_pod(realm, place.name), known.recall(realm, place.name)
+        places = {*(record.places if record else ()), *([info.place] if info else ())}
+        if place in places and not _describe(realm, places - {place}):
+            _forget(realm, place.name)
+
+
+def describe(realm: Realm, place: Place) -> PodInfo | None:
+    return get_provider(place.provider, realm).describe(place)
+
+
+def is_changing(realm: Realm, name: str) -> bool:
+    """Whether a command on this machine is creating, connecting or deleting the pod."""
+    return detached.is_running(_lock_stem(realm, name))
 
 
 def forget_provided(realm: Realm, provider: str) -> None:
@@ -166,7 +199,7 @@ def forget_provided(realm: Realm, provider: str) -> None:
 def explain_outage(realm: Realm, info: PodInfo) -> None:
     """Raises if the cloud knows why a pod does not answer."""
     try:
-        now = get_provider(info.place.provider, realm).describe(info.place)
+        now = describe(realm, info.place)
     except OnepodError:
         return  # this machine may be the one that is off the network
     name = info.place.name
@@ -191,14 +224,14 @@ def _check_ready(info: PodInfo) -> None:
 def _find(realm: Realm, name: str, project: str) -> list[PodInfo]:
     if record := load_pod(realm, name):
         found = _describe(realm, record.places)
-        return [info for info in found if record.adopted or _is_mine(info, name)]
+        return [info for info in found if record.adopted or _is_mine(realm, info, name)]
     if info := known.recall(realm, name):
-        return [now for now in _describe(realm, [info.place]) if _is_mine(now, name)]
-    return _best_first(info for info in survey(realm, project) if _is_mine(info, name))
+        return [now for now in _describe(realm, [info.place]) if _is_mine(realm, now, name)]
+    return _best_first(info for info in survey(realm, project) if _is_mine(realm, info, name))
 
 
 def _describe(realm: Realm, places: Iterable[Place]) -> list[PodInfo]:
-    found = (get_provider(place.provider, realm).describe(place) for place in places)
+    found = (describe(realm, place) for place in places)
     return _best_first(info for info in found if info)
 
 
@@ -206,13 +239,13 @@ def _best_first(found: Iterable[PodInfo]) -> list[PodInfo]:
     return sorted(found, key=lambda info: _BEST_FIRST.index(info.state))
 
 
-def _is_mine(info: PodInfo, name: str) -> bool:
-    return info.place.name == name and info.owner == owner()
+def _is_mine(realm: Realm, info: PodInfo, name: str) -> bool:
+    return info.place.name == name and info.owner == owner(realm)
 
 
-def _check_reusable(info: PodInfo, spec: PodSpec) -> None:
+def _check_reusable(realm: Realm, info: PodInfo, spec: PodSpec) -> None:
     where = f"{spec.name} exists in {info.place.zone}"
-    if info.owner != owner():
+    if info.owner != owner(realm):
         whose = f"belongs to {info.owner}" if info.owner else "was not made by onepod"
         raise UsageError(f"{where} and {whose}", "Choose another name.")
     slices = len({host.slice for host in info.hosts}) or spec.slices
@@ -221,6 +254,15 @@ def _check_reusable(info: PodInfo, spec: PodSpec) -> None:
             f"{where} as {slices} x {info.type}, not {spec.slices} x {spec.type}",
             f"Choose another name, or delete it first with: onepod down {spec.name}",
         )
+
+
+def _delete(realm: Realm, place: Place, progress: Progress) -> None:
+    progress.waiting(f"deleting {place.name}" + (f" in {place.zone}" if place.zone else ""))
+    get_provider(place.provider, realm).delete(place)
+
+
+def _lock_stem(realm: Realm, name: str) -> str:
+    return os.path.join(realm.folder, "locks", name)
 
 
 def _forget(realm: Realm, name: str) -> None:
@@ -232,7 +274,7 @@ def _lock(realm: Realm, name: str, progress: Progress) -> IO[bytes]:
     """One command at a time creates or deletes a pod."""
     os.makedirs(realm.folder, 0o700, exist_ok=True)
     os.makedirs(os.path.join(realm.folder, "locks"), exist_ok=True)
-    path = os.path.join(realm.folder, "locks", name)
+    path = _lock_stem(realm, name) + ".lock"
     try:
         return disk.lock(path, wait=False)
     except BlockingIOError:

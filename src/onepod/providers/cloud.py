@@ -154,6 +154,11 @@ def _proxy_command(words: list[str]) -> str:
     return shlex.join(words).replace("%", "%%")
 
 
+def gcloud_account() -> str:
+    """The address of gcloud's configured account, or ""."""
+    return os.environ.get("CLOUDSDK_CORE_ACCOUNT") or _gcloud("core", "account")
+
+
 def _gcloud_folder() -> Path:
     return Path(os.environ.get("CLOUDSDK_CONFIG") or os.path.expanduser("~/.config/gcloud"))
 

@@ -60,6 +60,7 @@ class PodInfo(NamedTuple):
     hosts: tuple[Host, ...] = ()
     uid: str = ""  # differs between two pods that had one name
     created: float = 0.0  # Unix time
+    running_since: float = 0.0  # Unix time at which its hosts were made; 0 with no hosts
     owner: str = ""  # who made it with onepod; "" if onepod did not
     spot: bool = False
     detail: str = ""  # the provider's own words for the state

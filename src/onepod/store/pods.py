@@ -21,7 +21,6 @@ class PodRecord(NamedTuple):
 
 def save_pod(realm: Realm, record: PodRecord) -> None:
     """Adds the record, or replaces the one with its name."""
-    spec = record.spec._asdict() | {"disks": [disk._asdict() for disk in record.spec.disks]}
     places = [place._asdict() for place in record.places]
     with open_database(realm) as database:
         database.execute(
@@ -30,7 +29,7 @@ def save_pod(realm: Realm, record: PodRecord) -> None:
             " created = excluded.created, adopted = excluded.adopted",
             (
                 record.spec.name,
-                json.dumps(spec),
+                json.dumps(spec_to_json(record.spec)),
                 json.dumps(places),
                 record.created,
                 record.adopted,
@@ -57,13 +56,21 @@ def forget_pod(realm: Realm, name: str) -> None:
         database.execute("DELETE FROM pods WHERE name = ?", (name,))
 
 
+def spec_to_json(spec: PodSpec) -> dict[str, Any]:
+    return spec._asdict() | {"disks": [disk._asdict() for disk in spec.disks]}
+
+
+def spec_from_json(stored: dict[str, Any]) -> PodSpec:
+    fields = _known(stored, PodSpec._fields)
+    fields["disks"] = tuple(Disk(**_known(d, Disk._fields)) for d in fields.get("disks", ()))
+    return PodSpec(**fields)
+
+
 def _record(realm: Realm, row: tuple[Any, ...]) -> PodRecord:
     name, spec, places, created, adopted = row
     try:
-        fields = _known(json.loads(spec), PodSpec._fields)
-        fields["disks"] = tuple(Disk(**_known(d, Disk._fields)) for d in fields.get("disks", ()))
         found = tuple(Place(**_known(place, Place._fields)) for place in json.loads(places))
-        return PodRecord(PodSpec(**fields), found, created, bool(adopted))
+        return PodRecord(spec_from_json(json.loads(spec)), found, created, bool(adopted))
     except (ValueError, TypeError, AttributeError):
         raise damaged(database_path(realm), f"the record of {name} cannot be read") from None
 

@@ -20,6 +20,7 @@ from onepod.agent.request import Failure
 from onepod.agent.wire import Json
 
 FORMAT = 1
+OUTPUTS = "onepod-output"  # in the home folder: a folder for each job to write to
 
 
 def keys(host: Host) -> list[str]:

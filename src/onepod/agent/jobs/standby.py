@@ -1,7 +1,7 @@
-"""Makes sure that some host guards a running job, with or without the user's machine.
+"""Looks after a running job, with or without the user's machine.
 
-Worker 0 starts at once. Any other host steps in when nobody has been watching it for a while, the
-lower workers first.
+Some host has to guard it. Worker 0 starts at once, and any other steps in when nobody has been
+watching it for a while, the lower workers first. Every host listens for the cloud's notice.
 """
 
 from __future__ import annotations
@@ -10,11 +10,13 @@ import contextlib
 import time
 from typing import Iterator
 
+from onepod.agent import metadata
 from onepod.agent.channel import spawn
 from onepod.agent.host import Host
 from onepod.agent.jobs import records
 from onepod.agent.jobs.guard import Guard
 
+NOTICE_GRACE = 25.0  # of the 30 seconds that preemption gives
 _CHECK_SECONDS = 1.0
 _watched: list[str] = []  # a job's folder, once for each guard that watches it
 
@@ -22,12 +24,15 @@ _watched: list[str] = []  # a job's folder, once for each guard that watches it
 def adopt_jobs(host: Host) -> None:
     """Picks up after an earlier agent."""
     for key in records.keys(host)[-1:]:
-        stand_by(host, records.Record(host, key))
+        if job := records.Record(host, key).read("job"):
+            stand_by(host, records.Record(host, key), job.get("recover", False))
 
 
-def stand_by(host: Host, record: records.Record) -> None:
+def stand_by(host: Host, record: records.Record, recovers: bool) -> None:
     if host.route.get("mesh"):  # else only the user's machine reaches every host
         spawn(_wait_for_turn, host, record)
+    if address := metadata.server():
+        spawn(_wait_for_notice, host, record, address, recovers)
 
 
 @contextlib.contextmanager
@@ -48,3 +53,19 @@ def _wait_for_turn(host: Host, record: records.Record) -> None:
             return
         time.sleep(_CHECK_SECONDS)
         alone = 0 if record.folder in _watched else alone + _CHECK_SECONDS
+
+
+def _wait_for_notice(host: Host, record: records.Record, address: str, recovers: bool) -> None:
+    """Tells all hosts at once, since a checkpoint needs them all."""
+    while True:
+        time.sleep(_CHECK_SECONDS)
+        if record.read("exit"):
+            return
+        notice = metadata.notice(address)
+        # Maintenance may be an hour away. A job that nobody would restart is left to use it.
+        if notice == "preemption" or (notice and recovers):
+            break
+    order = {"stop": {"state": "lost", "worker": host.worker}, "grace": NOTICE_GRACE}
+    workers = range(host.peers.count) if host.route.get("mesh") else [host.worker]
+    with host.call("job.stop", {"key": record.key, **order}, workers) as call:
+        list(call)

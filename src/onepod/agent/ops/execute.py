@@ -8,7 +8,7 @@ import select
 import signal
 import subprocess
 import threading
-from typing import IO
+from typing import IO, Sequence
 
 from onepod.agent import disk, processes
 from onepod.agent.channel import spawn, write_all
@@ -28,15 +28,15 @@ def execute(host: Host, request: Request) -> Json:
     name, key = request.args["stamp"]
     path = _stamps_file(host, request)
     os.makedirs(os.path.dirname(path), exist_ok=True)
-    with disk.lock(path + ".lock"):
+    with disk.lock(path + ".lock") as lock:
         done = disk.read_json(path) or {}
         if done.pop(name, None) == key and host.worker not in request.args["redo"]:
             return {"code": 0}
         disk.write_json(path, done)  # a step that is cut short has undone its last success
-        result = _run(host, request)
-        if result == {"code": 0}:
-            disk.write_json(path, {**done, name: key})
-        return result
+        disk.write_json(path + ".next", {**done, name: key})
+        # A shell holds the lock and puts the stamp in place, so both outlive a killed agent.
+        script = f'"$@" {lock.fileno()}>&- && mv -- "$0.next" "$0"'
+        return _run(host, request, ["bash", "--norc", "-c", script, path], [lock.fileno()])
 
 
 def stamps(host: Host, request: Request) -> Json:
@@ -50,11 +50,13 @@ def _stamps_file(host: Host, request: Request) -> str:
     return os.path.join(host.folder, "stamps", request.args["work"] + ".json")
 
 
-def _run(host: Host, request: Request) -> Json:
+def _run(
+    host: Host, request: Request, wrapper: Sequence[str] = (), keep_open: Sequence[int] = ()
+) -> Json:
     if request.cancelled.is_set():
         raise Failure("cancelled", "the request was cancelled")
     args = request.args
-    argv = processes.argv_of(args["command"])
+    argv = [*wrapper, *processes.argv_of(args["command"])]
     mark = os.urandom(8).hex()
     folder = host.work_folder(args["work"])
     try:
@@ -67,6 +69,7 @@ def _run(host: Host, request: Request) -> Json:
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             start_new_session=True,
+            pass_fds=keep_open,
         )
     except OSError as error:
         code, message = processes.not_started(argv, error)

@@ -18,6 +18,7 @@ from onepod.agent.request import Failure, Request
 from onepod.agent.wire import Json
 
 _WAIT_SECONDS = 3.0
+_PULLS_KEPT = 100
 _MIRRORS_KEPT = 4  # each holds an inotify instance, of which a user has 128
 _mirrors: dict[str, Mirror] = {}  # the last used comes last
 
@@ -65,9 +66,15 @@ def pull(host: Host, request: Request) -> Json:
     source = host.path(request.args["work"], request.args["path"])
     if not os.path.exists(source):
         raise Failure("missing", f"there is no {source}")
+    began = time.time()
     packer = Packer(send)
     packer.add_tree(os.path.realpath(source), request.args["name"])
     packer.flush(end=True)
+    # So that `down` does not warn of files that are safe.
+    pulls = os.path.join(host.folder, "pulled.json")
+    with contextlib.suppress(OSError):
+        latest = list((disk.read_json(pulls) or {}).items())[-_PULLS_KEPT:]
+        disk.write_json(pulls, {**dict(latest), source: began})
     return {}
 
 

@@ -14,7 +14,6 @@ from onepod.agent.jobs.records import Record
 from onepod.agent.request import Failure, Request
 from onepod.agent.wire import Json
 
-OUTPUTS = "onepod-output"
 _LATE_START_SECONDS = 10
 
 
@@ -27,12 +26,15 @@ def free(host: Host, request: Request) -> Json:
 def start(host: Host, request: Request) -> Json:
     """Claims the chips, says that it is ready, and starts when the caller says that all are."""
     args = request.args
-    keys = records.keys(host)
-    last = Record(host, keys[-1]).read("job") if keys else None
-    if last and last["request"] == request.id:  # a retry, and the first attempt got here
-        request.send({"started": last})
-        return {}
-    with chips.claim(host.folder) as claim:
+    try:
+        claim = chips.claim(host.folder)
+    except Failure:
+        if _is_retry(host, request):
+            return {}
+        raise
+    with claim:
+        if _is_retry(host, request):
+            return {}
         launch.prepare()
         cwd = host.work_folder(args["work"])
         newest = records.keys(host)[-1:]
@@ -40,7 +42,7 @@ def start(host: Host, request: Request) -> Json:
         request.send({"next": next_id, "mesh": host.route["mesh"]})
         job = {**request.receive()[0], "format": records.FORMAT, "request": request.id}
         record = Record(host, f"{job['id']}-{job['attempt']}")
-        output = os.path.join(host.home, OUTPUTS, str(job["id"]))
+        output = os.path.join(host.home, records.OUTPUTS, str(job["id"]))
         os.makedirs(output, exist_ok=True)
         os.makedirs(record.folder)
         ours = {
@@ -58,12 +60,21 @@ def start(host: Host, request: Request) -> Json:
             "secrets": args.get("secrets", []),
             "timeout": args.get("timeout"),
         }
-        chips.sign(claim, job)
         with sockets.listen(record.socket) as listener:
             record.write("job", job)
+            chips.sign(claim, job)
             launch.launch(listener, claim, order)
-    standby.stand_by(host, record)
+    standby.stand_by(host, record, job.get("recover", False))
     return {}
+
+
+def _is_retry(host: Host, request: Request) -> bool:
+    """If an earlier attempt has started the job here, tells the caller which job that is."""
+    for key in records.keys(host)[-1:]:
+        if (job := Record(host, key).read("job")) and job["request"] == request.id:
+            request.send({"started": job})
+            return True
+    return False
 
 
 def follow(host: Host, request: Request) -> Json:

@@ -6,13 +6,16 @@ import marshal
 import os
 import stat
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from onepod.agent import disk
 from onepod.agent.files import items
 from onepod.pod.sync import delta
 from onepod.pod.sync.scan import Stat
+from onepod.spec.errors import UsageError
+from onepod.spec.sizes import format_size
 
+LARGEST_FILE = 20 * 10**9
 _FORMAT = 1
 
 
@@ -38,7 +41,9 @@ class Index:
         changed = []
         known = self._stats.get
         now = time.time_ns()
-        for path in [path for path, status in found.items() if known(path) != status]:
+        suspects = [path for path, status in found.items() if known(path) != status]
+        check_sizes((path, found[path]) for path in suspects)
+        for path in suspects:
             try:
                 version = self._read(os.path.join(root, path), path, found[path])
             except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
@@ -82,6 +87,16 @@ class Index:
         else:
             digest = items.file_digest(source)
         return items.version_of(["f", path, stat.S_IMODE(mode), [], digest])
+
+
+def check_sizes(files: Iterable[tuple[str, Stat]]) -> None:
+    for path, status in files:
+        if status[1] > LARGEST_FILE:
+            raise UsageError(
+                f"{path} is {format_size(status[1])}, and sync takes files of up to "
+                f"{format_size(LARGEST_FILE)}",
+                "List it in [sync] exclude. Put data in a bucket or on a disk, or use onepod push.",
+            )
 
 
 def _has_settled(status: Stat, now: int) -> bool:

@@ -48,7 +48,7 @@ _NOTHING = Base({}, {})
 
 def sync(session: Session, force: bool = False) -> SyncResult:
     root = session.project.root
-    _check_root(root, session.work)
+    check_root(root)
     state = os.path.join(session.link.folder, f"sync-{zlib.crc32(os.fsencode(root)):08x}")
     try:
         with disk.lock(state + ".lock"):
@@ -89,7 +89,7 @@ class _Sync:
         )
         if not base.versions:  # the hosts may well have it all
             changes = Changes()
-        workers: Sequence[int] = self._session.workers
+        workers: Sequence[int] = self._session.mirrors()
         for _ in range(_ROUNDS):
             results = repeat(partial(self._exchange, workers, changes, base))
             self._report(results)
@@ -177,8 +177,8 @@ class _Sync:
             )
 
 
-def _check_root(root: str, work: str) -> None:
-    if work in ("", ".ssh", ".onepod") or root == os.path.expanduser("~"):
+def check_root(root: str) -> None:
+    if os.path.basename(root) in ("", ".ssh", ".onepod") or root == os.path.expanduser("~"):
         raise UsageError(
             f"{root} is not a project folder, so it is not synced",
             "Change to the project's folder, or use --no-sync.",

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 
 class TpuApi:
+    deletes_files = True
+
     def __init__(self, realm: Realm) -> None:
         self._cloud = get_cloud(realm)
 

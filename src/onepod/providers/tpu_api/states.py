@@ -90,6 +90,7 @@ def summarize(place: Place, parts: Parts) -> PodInfo:
     queued, nodes, sample = parts.queued, parts.nodes, template(parts)
     born: Any = (sample if queued is None else queued).create_time
     created = born.timestamp() if born else 0.0
+    times: list[Any] = [node.create_time for node in nodes]
     info = PodInfo(
         place=place,
         state="ready",
@@ -97,6 +98,7 @@ def summarize(place: Place, parts: Parts) -> PodInfo:
         hosts=hosts(nodes) if len(nodes) == len(parts.names) else (),
         uid=str(sample.id) if queued is None else f"{place.zone}-{round(created * 1e6)}",
         created=created,
+        running_since=min((made.timestamp() for made in times if made), default=0.0),
         owner=labels.owner_of(sample.labels),
         spot=(queued is not None and "spot" in queued)
         or sample.scheduling_config.spot

@@ -1,0 +1,40 @@
+"""When a host was last used."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from typing import Iterator
+
+# Looking at a pod is not using it.
+_LOOKING = {
+    "hello",
+    "authorize",
+    "idle",
+    "notice",
+    "outputs",
+    "chips",
+    "examine",
+    "job.list",
+    "job.exits",
+}
+
+
+class Activity:
+    def __init__(self) -> None:
+        self.running: list[str] = []
+        self.works: set[str] = set()  # the work folders that were used
+        self.last = time.time()  # a new agent cannot know better
+
+    @contextlib.contextmanager
+    def during(self, op: str, work: str) -> Iterator[None]:
+        if op in _LOOKING:
+            yield
+            return
+        self.running.append(op)
+        self.works.add(work)
+        try:
+            yield
+        finally:
+            self.last = time.time()
+            self.running.remove(op)

@@ -1,0 +1,103 @@
+"""What has to be known before a host is deleted: whether it is in use, and what only it holds."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import stat
+import time
+from typing import Iterator
+
+from onepod.agent import devices, disk, metadata
+from onepod.agent.files.items import Packer
+from onepod.agent.files.manifest import Manifest, mark_of
+from onepod.agent.host import Host
+from onepod.agent.jobs import records
+from onepod.agent.jobs.records import OUTPUTS
+from onepod.agent.request import Request
+from onepod.agent.wire import Json
+
+_NAMED = 100
+_REBUILDABLE = ("__pycache__", ".egg-info", ".pytest_cache")
+
+
+def notice(host: Host, request: Request) -> Json:
+    address = metadata.server()
+    return {"notice": metadata.notice(address) if address else ""}
+
+
+def idle(host: Host, request: Request) -> Json:
+    """What is using the host, if anything, and else for how many seconds nothing has."""
+    if use := _use(host):
+        host.activity.last = time.time()
+    ends = [records.Record(host, key).read("exit") for key in records.keys(host)[-1:]]
+    last = max([host.activity.last, *(end["time"] for end in ends if end)])
+    return {"use": use, "seconds": time.time() - last}
+
+
+def outputs(host: Host, request: Request) -> Json:
+    """Files that commands wrote: totals, and the first as [path, size, was pulled].
+
+    Paths start at the home folder. With "send", the files themselves follow.
+    """
+    pulls = disk.read_json(os.path.join(host.folder, "pulled.json")) or {}
+    packer = Packer(request.send)
+    named: list[tuple[str, int, bool]] = []
+    count = size = 0
+    for path, status in _written(host, request.args["work"]):
+        source = os.path.join(host.home, path)
+        pulled = any(
+            f"{source}/".startswith(f"{top}/") and status.st_mtime <= when
+            for top, when in pulls.items()
+        )
+        if len(named) < _NAMED:
+            named.append((path, status.st_size, pulled))
+        if not pulled:
+            count, size = count + 1, size + status.st_size
+            if request.args.get("send"):
+                with contextlib.suppress(FileNotFoundError, PermissionError):
+                    packer.add_tree(source, path)
+    if request.args.get("send"):
+        packer.flush(end=True)
+    return {"named": named, "count": count, "bytes": size}
+
+
+def _use(host: Host) -> str:
+    for key in records.keys(host)[-1:]:
+        if keeper := records.Record(host, key).keeper():
+            keeper.close()
+            return f"job {key.partition('-')[0]}"
+    if commands := [op for op in host.activity.running if not op.startswith("job.")]:
+        return f"onepod {commands[0]}"
+    if holders := devices.holders():
+        return f"process {min(holders.values())}, which holds the chips"
+    home = b"\0HOME=%s\0" % os.fsencode(host.home)
+    for pid in devices.process_ids():
+        with contextlib.suppress(OSError), open(f"/proc/{pid}/environ", "rb") as file:
+            variables = b"\0" + file.read()
+            if b"\0SSH_TTY=" in variables and home in variables:
+                return "a login shell"
+    return ""
+
+
+def _written(host: Host, work: str) -> Iterator[tuple[str, os.stat_result]]:
+    synced, stamps = (os.path.join(host.folder, name) for name in ("sync", "stamps"))
+    works = {state.replace("%25", "%"): state for state in _names(synced)}
+    set_up = (name[:-5] for name in _names(stamps) if name.endswith(".json"))
+    for top in sorted({OUTPUTS, work, *works, *set_up, *host.activity.works} - {""}):
+        entries = Manifest(os.path.join(synced, works.get(top, ""), "manifest")).entries
+        root = os.path.join(host.home, top)
+        for folder, folders, names in os.walk(root):
+            folders[:] = [] if "pyvenv.cfg" in names else folders
+            folders[:] = sorted(name for name in folders if not name.endswith(_REBUILDABLE))
+            for source in (os.path.join(folder, name) for name in sorted(names)):
+                path = source[len(root) + 1 :]
+                with contextlib.suppress(OSError):
+                    status = os.lstat(source)
+                    is_synced = path in entries and entries[path].mark == mark_of(status)
+                    if stat.S_ISREG(status.st_mode) and not is_synced:
+                        yield f"{top}/{path}", status
+
+
+def _names(folder: str) -> list[str]:
+    return os.listdir(folder) if os.path.isdir(folder) else []

@@ -1,0 +1,46 @@
+"""The flags that describe a pod. Each is a key of [pod]."""
+
+from __future__ import annotations
+
+from onepod.cli.common import Args, Parser
+
+# Flag, the key of [pod] that it sets, what it takes ("" for a switch, ... to repeat), and help.
+_SETTINGS = (
+    ("--type", "type", "TYPE", "such as v4-32 or v5e-16"),
+    ("--zone", "zones", "ZONE...", "several are asked at once, and the first to deliver wins"),
+    ("--project", "project", "ID", "the Google Cloud project (default: gcloud's)"),
+    ("--runtime", "runtime", "VERSION", "the VM image (default: the right one for the type)"),
+    ("--spot", "spot", "", "cheaper capacity that may be preempted"),
+    ("--reserved", "reserved", "", "use the project's reservation"),
+    ("--reservation", "reservation", "NAME", "use this reservation"),
+    ("--slices", "slices", "N", "slices of that type, as one pod"),
+    ("--network", "network", "NAME", "the VPC network"),
+    ("--subnetwork", "subnetwork", "NAME", "the subnetwork"),
+    ("--internal-ips", "internal_ips", "", "no external addresses; connect through IAP"),
+    ("--service-account", "service_account", "EMAIL", "the hosts' identity"),
+    ("--label", "labels", "K=V...", "a label for the pod"),
+    ("--disk", "disks", "NAME[:ro]...", "attach an existing data disk"),
+    ("--provider", "provider", "NAME", "what supplies the hosts (default: tpu-api)"),
+    ("--idle-timeout", "idle_timeout", "TIME", "delete the pod when unused for this long"),
+    ("--timeout", "timeout", "TIME", "how long to wait for capacity (default: 30m)"),
+)
+
+
+def add_settings(parser: Parser, but: str = "") -> None:
+    for flag, key, takes, text in _SETTINGS:
+        dest = f"pod_{key}"
+        if flag == but:
+            continue
+        if not takes:
+            parser.add_argument(flag, dest=dest, action="store_true", default=None, help=text)
+        else:
+            action = "append" if takes.endswith("...") else "store"
+            parser.add_argument(
+                flag, dest=dest, action=action, metavar=takes.rstrip("."), help=text
+            )
+
+
+def settings_of(args: Args) -> dict[str, object]:
+    """Those that were given."""
+    values = {key: getattr(args, f"pod_{key}", None) for _, key, _, _ in _SETTINGS}
+    return {key: value for key, value in values.items() if value is not None}

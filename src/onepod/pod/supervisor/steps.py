@@ -1,0 +1,278 @@
+"""The supervisor's state machine. Every step is safe to take again, so it can die at any point.
+
+prepare ─> start ─> follow ─> finish ─> done
+   ^                  │ lost, or failed with retries left
+   ├────── assess <───┘
+   └── replace <─┘ if the pod is dead or has had notice
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import time
+from typing import Literal
+
+from onepod.link.failures import Contended
+from onepod.pod import jobs, known, lifecycle, outputs
+from onepod.pod.api import new_session
+from onepod.pod.jobs import JobStatus
+from onepod.pod.pod import Pod
+from onepod.pod.session import Session
+from onepod.pod.supervisor import archive, journal
+from onepod.pod.supervisor.journal import Journal
+from onepod.spec.config import load_project
+from onepod.spec.errors import (
+    AccessError,
+    BusyError,
+    CapacityError,
+    CloudError,
+    LinkError,
+    NotFoundError,
+    OnepodError,
+    QuotaError,
+    UsageError,
+)
+from onepod.spec.pods import Place
+from onepod.spec.progress import Progress
+from onepod.spec.project import Project
+from onepod.spec.realm import Realm
+from onepod.store.pods import load_pod, spec_from_json
+
+MOST_ATTEMPTS = 1000
+_FIRST_PATIENCE = 600.0  # for faults that may pass, before anything has run
+_LATER_PATIENCE = 24 * 3600.0
+Fate = Literal["fine", "dead", "gone", "unknown"]
+
+
+class Supervisor(Progress):
+    def __init__(self, realm: Realm, log: Journal) -> None:
+        self._realm = realm
+        self._journal = log
+        self._order = log.order
+        self._spec = spec_from_json(log.order["spec"])
+        self._archive = archive.Writer(log.folder)
+        self._said = ""
+        self._failing_since: float | None = None
+
+    def step(self) -> None:
+        phase = self._journal.phase
+        try:
+            if self._journal.should_cancel() and phase in ("prepare", "assess", "replace"):
+                self._conclude("cancelled", 130)
+            else:
+                getattr(self, f"_{phase}")()
+        except OnepodError as error:
+            self._handle(error)
+
+    def give_up(self, error: object) -> None:
+        self._conclude("failed" if self._attempt == 1 else "lost", 125, error=str(error))
+
+    def close(self) -> None:
+        self._archive.close()
+
+    def waiting(self, text: str) -> None:
+        self.note(text)
+
+    def note(self, text: str) -> None:
+        if text and text != self._said:
+            self._said = text
+            data = text.encode(errors="replace")
+            with contextlib.suppress(OSError):  # a full disk must not keep a pod billing
+                self._archive.write(archive.Record(self._attempt, 0, archive.NOTE, 0, data))
+
+    @property
+    def _attempt(self) -> int:
+        return int(self._journal.state["attempt"])
+
+    def _prepare(self) -> None:
+        if not self._journal.state["uid"]:
+            if self._order["up"] or self._journal.state.get("replaced"):
+                info, _ = lifecycle.obtain(self._realm, self._spec, self)
+            else:
+                info = lifecycle.locate(self._realm, self._spec.name)
+            self._journal.advance("prepare", uid=info.uid, place=info.place)
+        if self._order["up"] or self._journal.state.get("replaced"):
+            lifecycle.connect(self._realm, lifecycle.locate(self._realm, self._spec.name), self)
+            Pod(self._session()).setup()
+        if self._order["sync"]:
+            Pod(self._session()).sync()
+        self._journal.advance("start")
+
+    def _start(self) -> None:
+        order, session = self._order, self._session()
+        # An earlier supervisor may have got as far as starting it, and then it has to be stopped.
+        if self._journal.should_cancel() and all(
+            job["id"] != order["id"] for job in jobs.records(session)
+        ):
+            self._conclude("cancelled", 130)
+            return
+        args = {**session.command_args(order["command"], order["env"]), "timeout": order["timeout"]}
+        fixed = {"id": order["id"], "attempt": self._attempt, "recover": order["recover"]}
+        job = jobs.start(session, args, order["name"], fixed, f"{order['token']}-{self._attempt}")
+        self._journal.advance("follow", job=job)
+        self.note(f"job {order['id']}: attempt {self._attempt} started")
+        self._failing_since = None
+
+    def _follow(self) -> None:
+        session, job = self._session(), self._journal.state["job"]
+        if self._journal.should_cancel():
+            jobs.stop(session, job)
+        seen = self._archive.offsets(self._attempt)
+
+        def keep(worker: int, stream: int, data: bytes) -> None:
+            self._archive.write(archive.Record(self._attempt, worker, stream, seen[worker], data))
+
+        status = jobs.wait(session, job, session.workers, keep, seen)
+        # A program that fails as its pod dies has not failed.
+        if status.state == "failed" and self._fate() == "dead":
+            status = status._replace(state="lost", exit_code=125)
+        self._ended(status)
+
+    def _ended(self, status: JobStatus) -> None:
+        failures = self._journal.state["failures"] + (status.state == "failed")
+        again = {"lost": self._order["recover"], "failed": failures <= self._order["retries"]}
+        if again.get(status.state) and self._attempt < MOST_ATTEMPTS:
+            self.note(f"job {status.id}: attempt {self._attempt} {_ENDINGS[status.state]}")
+            self._journal.advance("assess", attempt=self._attempt + 1, failures=failures)
+        else:
+            self._journal.advance("finish", result=status._asdict())
+
+    def _assess(self) -> None:
+        fate = self._fate()
+        if fate == "unknown":
+            raise LinkError("the cloud does not answer")
+        if fate == "gone":
+            raise NotFoundError(f"{self._spec.name} was deleted, so it is not brought back")
+        if fate == "fine":
+            session = self._session()
+            replies = session.link.gather("notice", {}, session.workers).values()
+            if all(reply.error for reply in replies):  # that may be this machine's network
+                raise LinkError(f"{self._spec.name} does not answer")
+            if not any(reply.error or reply.head["notice"] for reply in replies):
+                self._journal.advance("prepare")
+                return
+        self._plan_replacement()
+
+    def _plan_replacement(self) -> None:
+        if self._is_adopted():
+            self.give_up(f"{self._spec.name} is broken, and onepod replaces only pods that it made")
+        elif not self._order["recover"]:
+            self.give_up(f"{self._spec.name} was lost. With --recover, onepod would replace it")
+        else:
+            self._journal.advance("replace")
+
+    def _replace(self) -> None:
+        self._delete_pod()
+        self._journal.advance("prepare", uid="", replaced=True, deleting=False)
+
+    def _finish(self) -> None:
+        name, fate = self._spec.name, self._fate()
+        if not self._journal.state["uid"]:
+            self._withdraw()
+        elif self._journal.state.get("deleting") or self._should_delete(fate):
+            if fate == "fine" and not self._journal.state.get("deleting"):
+                self._rescue_outputs()
+            self._delete_pod()
+            self.note(f"{name} is deleted. Nothing is billing.")
+        elif fate != "gone" and (self._order["up"] or self._order["down"]):
+            self.note(f"{name} is still there. Delete it with: onepod down {name}")
+        journal.close(self._journal, self._journal.state["result"])
+
+    def _should_delete(self, fate: Fate) -> bool:
+        if fate == "dead":
+            return bool(self._order["down"] or (self._order["recover"] and not self._is_adopted()))
+        return self._order["down"] and fate != "gone" and not self._has_other_job()
+
+    def _is_adopted(self) -> bool:
+        record = load_pod(self._realm, self._spec.name)
+        return bool(record and record.adopted)
+
+    def _rescue_outputs(self) -> None:
+        try:
+            self.note(
+                outputs.rescue(self._session(), os.path.join(self._journal.folder, "outputs"))
+            )
+        except (OnepodError, OSError) as error:
+            self.note(f"The job's files could not be saved: {error}")
+
+    def _withdraw(self) -> None:
+        """Removes what this job asked for and never used."""
+        record = load_pod(self._realm, self._spec.name)
+        if record and not record.adopted and record.created >= self._order["started"]:
+            with contextlib.suppress(NotFoundError):
+                lifecycle.delete(self._realm, self._spec.name, self)
+
+    def _delete_pod(self) -> None:
+        self._journal.advance(self._journal.phase, deleting=True)
+        place = Place(*self._journal.state["place"])
+        info = lifecycle.describe(self._realm, place)
+        if info is None or info.uid == self._journal.state["uid"]:
+            lifecycle.delete_place(self._realm, place, self)
+
+    def _has_other_job(self) -> bool:
+        with contextlib.suppress(OnepodError):
+            session = self._session()
+            others = [job for job in jobs.records(session) if job["id"] != self._order["id"]]
+            return any(job.state == "running" for job in jobs.statuses(session, others[-1:]))
+        return False
+
+    def _conclude(self, state: str, exit_code: int, **more: object) -> None:
+        result = {"state": state, "exit_code": exit_code, "ended": time.time(), **more}
+        self._journal.advance("finish", result=result)
+
+    def _handle(self, error: OnepodError) -> None:
+        phase = self._journal.phase
+        fate = self._fate() if phase in ("prepare", "start", "follow") else "unknown"
+        if fate == "dead" and phase == "prepare":
+            self._plan_replacement()
+        elif fate == "dead":
+            order = self._order
+            started = (order["command"], order["started"], time.time())
+            self._ended(JobStatus(order["id"], order["name"], "lost", 125, 0, None, *started))
+        elif fate == "gone":
+            self._conclude("lost", 125, error=f"{self._spec.name} was deleted by someone else")
+        elif phase in ("follow", "finish") or self._may_pass(error):
+            self._failing_since = self._failing_since or time.time()
+            self.note(f"{error.message}; trying again")
+            time.sleep(min(1 + (time.time() - self._failing_since) / 5, 60))
+        else:
+            self.give_up(error)
+
+    def _may_pass(self, error: OnepodError) -> bool:
+        has_run = self._attempt > 1
+        if isinstance(error, (CapacityError, QuotaError, AccessError)):
+            passing = has_run
+        elif isinstance(error, (BusyError, UsageError)):
+            passing = isinstance(error, Contended)
+        else:
+            passing = isinstance(error, (LinkError, CloudError))
+        waited = time.time() - (self._failing_since or time.time())
+        return passing and waited < (_LATER_PATIENCE if has_run else _FIRST_PATIENCE)
+
+    def _fate(self) -> Fate:
+        """Of the pod in use. One that is merely out of reach is never taken for dead."""
+        if not self._journal.state["uid"]:
+            return "unknown"
+        try:
+            info = lifecycle.describe(self._realm, Place(*self._journal.state["place"]))
+        except OnepodError:
+            return "unknown"
+        if info is None or info.uid != self._journal.state["uid"] or info.state == "deleting":
+            return "gone"
+        return "fine" if info.state == "ready" else "dead"
+
+    def _session(self) -> Session:
+        info = known.recall(self._realm, self._spec.name)
+        if info is None or info.uid != self._journal.state["uid"]:
+            info = lifecycle.locate(self._realm, self._spec.name)
+            lifecycle.connect(self._realm, info, self)
+        code = self._journal.code
+        project = Project(code)
+        if self._order["has_config"]:
+            project = load_project(code, self._order["variables"])
+        # The copy holds exactly what was to be synced, so nothing in it is ignored.
+        return new_session(self._realm, info, project._replace(exclude=("!*",)), self)
+
+
+_ENDINGS = {"lost": "lost its pod or a host", "failed": "failed"}

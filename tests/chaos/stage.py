@@ -1,0 +1,101 @@
+"""The means of the fault campaign: commands that can be killed, and the faults themselves."""
+
+import json
+import os
+import signal
+import sys
+import time
+import traceback
+from contextlib import suppress
+from importlib import import_module
+from pathlib import Path
+
+from onepod.cli import main
+from onepod.emulator import control
+from onepod.spec.errors import OnepodError
+from tests.support.sshd import processes_with
+
+# Each command is a process of its own, but forked with Google's libraries loaded. Otherwise most
+# faults would strike during imports, where there is nothing to break.
+import_module("onepod.providers.tpu_api.access")
+
+POD = "pod"
+
+
+class Command:
+    def __init__(self, stage, words):
+        self._streams = [stage.scratch / f"{os.urandom(4).hex()}.{n}" for n in (1, 2)]
+        self.words = words
+        self.pid = os.fork()
+        if self.pid == 0:
+            code = 99
+            try:
+                os.chdir(stage.root)
+                os.environ.update(stage.emulator.env)
+                os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+                for number, path in enumerate(self._streams, 1):
+                    os.dup2(os.open(path, os.O_WRONLY | os.O_CREAT), number)
+                with open(1, "w") as sys.stdout, open(2, "w") as sys.stderr:
+                    try:
+                        code = main(words)
+                    except BaseException:
+                        traceback.print_exc()
+            finally:
+                os._exit(code)
+
+    def wait(self):
+        self.code = os.waitstatus_to_exitcode(os.waitpid(self.pid, 0)[1])
+        self.stdout, self.stderr = (p.read_text() if p.exists() else "" for p in self._streams)
+        print(f"$ onepod {' '.join(self.words)}\n{self.stderr}exit {self.code}")
+        assert "Traceback" not in self.stderr
+        return self
+
+
+class Stage:
+    def __init__(self, emulator, folder, dice, victim):
+        self.emulator, self.scratch, self.dice, self.victim = emulator, folder, dice, victim
+        self.root = folder / "project"
+        self.root.mkdir()
+        self.struck = False
+
+    def do(self, *words):
+        done = Command(self, words).wait()
+        assert done.code == 0
+        return done
+
+    def json(self, *words):
+        return json.loads(self.do(*words, "--json").stdout)
+
+    def under_fire(self, seconds, *words):
+        """Runs a command that takes about that long, and strikes at some point of it."""
+        command = Command(self, words)
+        time.sleep(self.dice.uniform(0, seconds))
+        running = os.waitid(os.P_PID, command.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT) is None
+        deadline = time.monotonic() + seconds  # the victim may not exist yet
+        while running and not self.struck and time.monotonic() < deadline:
+            with suppress(OnepodError, OSError, ValueError):
+                self._strike(command)
+            time.sleep(0.01)
+        return command.wait()
+
+    def home(self, worker):
+        return self.emulator.host_home(POD, worker)
+
+    def _strike(self, command):
+        realm = self.emulator.realm
+        if self.victim in ("cut-link", "preempt"):
+            control.inject(realm, self.victim, POD, 0.3 if self.victim == "cut-link" else 0)
+            self.struck = True
+            return
+        if self.victim == "client":
+            pids = [command.pid]
+        elif self.victim == "link":
+            pids = processes_with("cmdline", realm.pod_folder(POD))
+        elif self.victim == "agent":
+            saved = self.home(0) / f".onepod/pods/{POD}-0/agent.json"
+            pids = [json.loads(saved.read_text())["pid"]]
+        else:
+            pids = processes_with("cmdline", Path(realm.folder, "runs", POD, "1"))
+        for pid in pids:
+            os.kill(pid, signal.SIGKILL)
+            self.struck = True

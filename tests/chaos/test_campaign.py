@@ -1,0 +1,157 @@
+"""Kills a part of onepod at a random point of a command, then checks every promise.
+
+`make chaos` runs 500 schedules. A seed fixes the command, the victim and the delay.
+"""
+
+import os
+import random
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.chaos.stage import POD, Command, Stage
+from tests.support.cli import emulated_user
+
+WORKERS = range(2)
+POD_FLAGS = ("--type", "v4-16", "--zone", "us-central2-b", "--zone", "europe-west4-a")
+UP = ("up", POD, "--no-setup", *POD_FLAGS)
+LINES = [str(number) for number in range(20)]
+
+
+def counting(stage):
+    """A command that leaves a mark outside the pod each time that it starts, and then counts."""
+    mark = f"echo $ONEPOD_JOB-$ONEPOD_ATTEMPT-$ONEPOD_WORKER >> {stage.scratch}/marks"
+    return f"{mark}; for n in $(seq 0 19); do echo $ONEPOD_ATTEMPT:$n; sleep 0.02; done"
+
+
+def marks(stage):
+    path = stage.scratch / "marks"
+    found = path.read_text().split() if path.exists() else []
+    assert len(found) == len(set(found)), "a command ran twice"
+    return found
+
+
+def check_lines(output, last_attempt):
+    """Only an attempt whose pod vanished may end early."""
+    for worker in WORKERS:
+        attempts = {}
+        for line in output.splitlines():
+            if line.startswith(f"[{worker}] "):
+                attempt, number = line[4:].split(":")
+                attempts.setdefault(attempt, []).append(number)
+        assert attempts[last_attempt] == LINES
+        assert all(numbers == LINES[: len(numbers)] for numbers in attempts.values())
+
+
+def up(stage):
+    stage.under_fire(0.9, *UP)
+    if stage.dice.random() < 0.7:  # else the user walks away, and gc has to find it
+        stage.do(*UP)
+        stage.do("exec", "--", "true")
+        assert len(stage.emulator.resources()) == 2  # one request and its node
+
+
+def setup(stage):
+    step = "sleep 0.1; echo {0}-$ONEPOD_WORKER >> {1}/marks"
+    steps = (f"[[setup.step]]\nname='{n}'\nrun='{step.format(n, stage.scratch)}'\n" for n in "abc")
+    (stage.root / "onepod.toml").write_text("".join(steps))
+    stage.do(*UP)
+    stage.under_fire(0.7, "setup")
+    stage.do("setup")
+    assert len(marks(stage)) == 3 * len(WORKERS)
+
+
+def sync(stage):
+    def write():
+        files = {f"f{n}": stage.dice.randbytes(30_000 if n else 4_000_000) for n in range(150)}
+        for name, data in files.items():
+            (stage.root / name).write_bytes(data)
+        return files
+
+    def held(worker):
+        return {path.name: path.read_bytes() for path in (stage.home(worker) / "project").iterdir()}
+
+    old = write()
+    stage.do(*UP)
+    stage.do("sync")
+    new = write()
+    (stage.root / "f1").unlink()
+    stage.under_fire(0.4, "sync")
+    for worker in WORKERS:
+        assert all(data in (old[name], new[name]) for name, data in held(worker).items())
+    stage.do("sync")
+    del new["f1"]
+    assert all(held(worker) == new for worker in WORKERS)
+
+
+def execute(stage):
+    stage.do(*UP)
+    done = stage.under_fire(0.5, "exec", "--", counting(stage))
+    marks(stage)
+    if stage.victim in ("link", "cut-link") or done.code == 0:
+        check_lines(done.stdout, "")
+    stage.do("exec", "--", "true")
+
+
+def run(stage):
+    stage.do(*UP)
+    words = ("run", "--", counting(stage))
+    done = stage.under_fire(0.7, *words)
+    if done.code == 0:
+        check_lines(done.stdout, "1")
+    elif Command(stage, ("wait",)).wait().code != 0:  # it never started, or not on every host
+        stage.do(*words)
+    check_lines(stage.do("logs").stdout, "1")
+    assert marks(stage)
+
+
+def supervised(stage):
+    words = ("run", "-p", POD, "--up", "--down", "--recover", *POD_FLAGS, "--", counting(stage))
+    done = stage.under_fire(3.5, *words)
+    if not Path(stage.emulator.realm.folder, "runs", POD, "1").exists():
+        done = stage.do(*words)
+    job = stage.json("wait")
+    check_lines(stage.do("logs").stdout, str(job["attempts"]))
+    if done.code == 0:
+        check_lines(done.stdout, str(job["attempts"]))
+    assert marks(stage)
+    assert stage.emulator.resources() == []
+
+
+def down(stage):
+    stage.do(*UP)
+    stage.under_fire(0.25, "down", POD)
+    again = Command(stage, ("down", POD)).wait()
+    assert again.code == 0 or "there is no pod" in again.stderr
+    assert stage.emulator.resources() == []
+
+
+VICTIMS = ("client", "agent", "link", "cut-link")
+PAIRS = [(play, victim) for victim in VICTIMS for play in (up, setup, sync, execute, run, down)]
+PAIRS += [(supervised, victim) for victim in (*VICTIMS, "preempt", "supervisor", "supervisor")]
+SCHEDULES = int(os.environ.get("ONEPOD_TEST_SCHEDULES", len(PAIRS)))
+
+
+@pytest.fixture(scope="module")
+def emulator(tmp_path_factory):
+    with emulated_user(tmp_path_factory.mktemp("chaos")) as user:
+        yield user.emulator
+
+
+@pytest.mark.parametrize("seed", range(SCHEDULES))
+def test_every_promise_holds_after_a_fault(seed, emulator, tmp_path, record_property):
+    play, victim = PAIRS[seed % len(PAIRS)]
+    stage = Stage(emulator, tmp_path, random.Random(seed), victim)
+    print(f"{play.__name__}, with a fault in the {victim}")
+    try:
+        play(stage)
+        record_property("struck", stage.struck)
+        if victim == "client":  # what it started is on its way out, and counts as use until then
+            Command(stage, ("exec", "-p", POD, "--", "sleep 0.1")).wait()
+        stage.do("gc", "--idle", "--yes")
+        assert emulator.resources() == []
+    finally:
+        Command(stage, ("down", POD)).wait()
+        shutil.rmtree(Path(emulator.realm.folder, "runs"), ignore_errors=True)
+        shutil.rmtree(stage.root)
