@@ -99,6 +99,7 @@ def test_a_failed_adoption_says_why_and_leaves_nothing(owner, machines):
     machines.hosts[1].stop()
     stderr = owner("adopt", "lab", "--hosts", "host0,host1", code=1).stderr
     assert "could not reach worker 1" in stderr
+    assert "Worker 1 is host1." in stderr
     assert files(machines.hosts[0].home) == before
     assert "one machine" in owner("adopt", "lab", "--hosts", "host0,host0", code=2).stderr
     assert "not a host of a TPU pod" in owner("adopt", "lab", "--here", code=1).stderr

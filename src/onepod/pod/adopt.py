@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shlex
 import time
 from collections.abc import Sequence
@@ -53,11 +54,14 @@ def adopt_hosts(
     except LinkError as error:
         if not load_pod(realm, name):
             known.forget(realm, name)
+        first = re.search(r"workers? (\d+)", error.message)
+        if not first:
+            raise
         raise LinkError(
             error.message.replace("not the one expected", "unknown, or has changed"),
-            "Workers count from 0 in the order of --hosts. onepod logs in as your own ssh does, "
-            "but can answer no question.",
-            "Make `ssh HOST true` work without one: accept the host's key, and ssh-add yours.",
+            f"Worker {first[1]} is {machines[int(first[1])]}.",
+            "onepod logs in as your own ssh does, but can answer no prompt. Check that ssh gets "
+            "in without one: accept the host's key, and ssh-add yours.",
         ) from None
 
 
