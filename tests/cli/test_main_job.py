@@ -1,24 +1,15 @@
 import os
 import re
-import shutil
 import subprocess
-import sysconfig
 
 import numpy as np
 from sklearn.datasets import load_digits
 
-from tests.support.programs import REPO
+from tests.support.digits import copy_digits
 
 
 def test_the_demo_trains_over_sixteen_devices_and_leaves_nothing(user):
-    shutil.copytree(REPO / "examples/digits", user.folder, dirs_exist_ok=True)
-    (user.folder / "weights.npz").unlink(missing_ok=True)
-    # The tests have no package index, so the hosts borrow the tests' JAX.
-    config = (user.folder / "onepod.toml").read_text().partition("[setup]")[0]
-    borrow = (
-        f"echo {sysconfig.get_path('purelib')} > $(echo $VIRTUAL_ENV/lib/*/site-packages)/a.pth"
-    )
-    user.write("onepod.toml", f"{config}[[setup.step]]\nrun = '{borrow}'\n")
+    copy_digits(user)
     env = {name: value for name, value in user.env.items() if name != "ONEPOD_EMULATE"}
 
     done = subprocess.run(

@@ -44,6 +44,8 @@ COMMANDS = {
     "top": Command("top", "watch every chip of the pod"),
     "doctor": Command("doctor", "find what is wrong, and how to mend it"),
     "env": Command("env", "on a host: print its place in the cluster as shell exports"),
+    "test": Command("test", "run a suite of tests, each on a pod"),
+    "results": Command("results", "show the history of tests, and compare runs"),
     "down": Command("pods", "delete a pod, so that nothing is left billing"),
     "gc": Command("gc", "find what onepod left in the cloud, and delete it"),
     "emulator": Command("emulator", "control the stand-in cloud"),

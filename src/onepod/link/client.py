@@ -13,6 +13,7 @@ from onepod.agent.call import Call, Reply
 from onepod.agent.wire import Json
 from onepod.link import bundle
 from onepod.link.failures import NOT_REACHED, Contended, Interrupted, check
+from onepod.spec.errors import NotFoundError
 
 _T = TypeVar("_T")
 _RETRY_SECONDS = 0.5
@@ -30,7 +31,12 @@ class Link:
         try:
             sock = sockets.connect(self._path)
         except OSError:
-            sock = self._start()
+            try:
+                sock = self._start()
+            except FileNotFoundError:
+                if os.path.exists(os.path.join(self.folder, "route.json")):
+                    raise
+                raise NotFoundError(f"{os.path.basename(self.folder)} has been deleted") from None
         return Call(sock, op, args, workers, **envelope)
 
     def gather(self, op: str, args: Json, workers: Sequence[int]) -> dict[int, Reply]:
@@ -59,6 +65,7 @@ class Link:
         import contextlib
         import subprocess
 
+        os.stat(os.path.join(self.folder, "route.json"))
         with disk.lock(os.path.join(self.folder, "link.lock")):
             with contextlib.suppress(OSError):
                 return sockets.connect(self._path)

@@ -39,6 +39,8 @@ def forget(realm: Realm, name: str) -> None:
     """Closes the link, and drops the pod's key, its hosts' keys and what was synced."""
     import shutil
 
+    for path in (_path(realm, name), os.path.join(realm.pod_folder(name), "route.json")):
+        disk.remove(path)  # first, so that no other command starts the link again
     Link(realm.pod_folder(name)).stop()
     shutil.rmtree(realm.pod_folder(name), ignore_errors=True)
 
