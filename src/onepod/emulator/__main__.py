@@ -22,6 +22,8 @@ def main(arguments: list[str]) -> int | str:
             if os.fork() == 0:  # so that whoever started it has no child to wait for
                 lock, ready = map(int, descriptors.split(","))
                 os.write(lock, str(os.getpid()).encode())
+                # Or gRPC stops and starts its threads around each command that a host forks.
+                os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
                 from onepod.emulator import daemon
 
                 daemon.run(Realm(home, emulated=True), ready)

@@ -16,6 +16,7 @@ from onepod.emulator import programs, web
 from onepod.emulator.api.gateway import Gateway
 from onepod.emulator.cloud.queue import Queue
 from onepod.emulator.cloud.state import Cloud
+from onepod.emulator.host import runtime
 from onepod.emulator.layout import Layout, replace_file
 from onepod.emulator.settings import PROJECT
 from onepod.spec.realm import Realm
@@ -40,6 +41,7 @@ async def _serve(layout: Layout, ready: int) -> None:
     replace_file(layout.token, token)
     programs.install(layout)
     cloud = Cloud(layout)
+    cloud.operations.spawn(runtime.watch(cloud.runtimes))
     server = await web.serve(Gateway(cloud, Queue(cloud), token).answer)
     descriptor = {
         "address": server.address,

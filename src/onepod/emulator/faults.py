@@ -26,6 +26,14 @@ FAULTS = {
     "kill-host": Fault("POD WORKER", "switch one host off"),
     "cut-link": Fault("POD [SECONDS]", "drop connections from outside for a while"),
     "disk-full": Fault("POD WORKER", "make writes fail on one host"),
+    "old-libtpu": Fault("POD", "install a libtpu that serves no metrics"),
+    "no-libtpu": Fault("POD", "remove libtpu, so that jobs do not take the chips"),
+    "no-metrics": Fault("POD", "keep libtpu's metrics service from listening"),
+    "straggler": Fault("POD WORKER", "lower one host's duty cycle"),
+    "stale-lock": Fault("POD WORKER", "leave a libtpu lock file that cannot be opened"),
+    "lose-chip": Fault("POD WORKER", "take one device file away"),
+    "hugepages-off": Fault("POD", "switch transparent hugepages off"),
+    "block-coordinator": Fault("POD", "drop connections to JAX's coordinator port"),
     "clear": Fault("", "end every fault that can be undone"),
 }
 

@@ -3,24 +3,30 @@
 from __future__ import annotations
 
 import asyncio
+import os
+import socket
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
 
 from onepod.emulator.cloud.errors import ApiError
 from onepod.emulator.cloud.messages import Node
 from onepod.emulator.cloud.queue import Entry, Queue
 from onepod.emulator.cloud.state import Cloud, LiveNode
-from onepod.emulator.host import remains
+from onepod.emulator.host import files, remains
 from onepod.emulator.host.machine import Machine
 from onepod.spec.errors import did_you_mean
 
 _SECONDS = 5.0
 _FULL_DISK_BYTES = 4096  # a full disk still takes a change inside a block that a file has
+_SYSLOG_BYTES = 61_000_000_000  # all of it a hole, so it takes no room
 
 
 class Faults:
     def __init__(self, cloud: Cloud, queue: Queue) -> None:
         self._cloud, self._queue = cloud, queue
-        self._undo: list[Callable[[], None]] = []
+        self._undo: list[Callable[[], object]] = []
 
     def preempt(self, pod: str, notice: float = _SECONDS) -> None:
         nodes = self._nodes(pod)
@@ -72,10 +78,63 @@ class Faults:
 
         limit(_FULL_DISK_BYTES)
         self._undo.append(lambda: limit(None))
+        self._leave(syslog := machine.me.root / "var/log/syslog")
+        with suppress(OSError):
+            os.truncate(syslog, _SYSLOG_BYTES)
+
+    def old_libtpu(self, pod: str) -> None:
+        self._change(_machines(self._nodes(pod)), "libtpu", files.OLD_LIBTPU)
+
+    def no_libtpu(self, pod: str) -> None:
+        self._change(_machines(self._nodes(pod)), "libtpu", "")
+
+    def no_metrics(self, pod: str) -> None:
+        self._change(_machines(self._nodes(pod)), "serves", False)
+
+    def straggler(self, pod: str, worker: int) -> None:
+        self._change([self._machine(pod, worker)], "slow", True)
+
+    def stale_lock(self, pod: str, worker: int) -> None:
+        """Another user's file cannot be made without root. One with no permissions does as well."""
+        self._leave(path := self._machine(pod, worker).me.root / "tmp/libtpu_lockfile")
+        path.chmod(0)
+
+    def lose_chip(self, pod: str, worker: int) -> None:
+        me = self._machine(pod, worker).me
+        path = me.root / files.device_files(me)[0]
+        path.unlink(missing_ok=True)
+        self._undo.append(path.touch)
+
+    def hugepages_off(self, pod: str) -> None:
+        for machine in _machines(self._nodes(pod)):
+            path = machine.me.root / files.HUGEPAGES
+            self._undo.append(partial(path.write_text, path.read_text()))
+            path.write_text("always madvise [never]\n")
+
+    def block_coordinator(self, pod: str) -> None:
+        """A listener whose queue is full drops new connections, as a firewall does."""
+        address = self._machine(pod, 0).me.slice.coordinator
+        try:
+            listener = socket.create_server(address, backlog=0)
+        except OSError:
+            hint = "A job or this fault has it. End that first."
+            raise ApiError("FAILED_PRECONDITION", f"the port is in use\n  {hint}") from None
+        self._undo += [listener.close, socket.create_connection(address).close]
 
     def clear(self) -> None:
         while self._undo:
-            self._undo.pop()()
+            with suppress(FileNotFoundError):  # the pod has been deleted
+                self._undo.pop()()
+
+    def _change(self, machines: Sequence[Machine], name: str, value: object) -> None:
+        for runtime in filter(None, (machine.runtime for machine in machines)):
+            self._undo.append(partial(runtime.change, name, getattr(runtime, name)))
+            runtime.change(name, value)
+
+    def _leave(self, path: Path) -> None:
+        path.unlink(missing_ok=True)
+        path.touch()
+        self._undo.append(path.unlink)
 
     def _set(self, **changes: object) -> None:
         cloud = self._cloud

@@ -13,6 +13,7 @@ from onepod.emulator.cloud.operations import Operations
 from onepod.emulator.host import guest
 from onepod.emulator.host.identity import Identity, Slice
 from onepod.emulator.host.machine import Machine, destroy
+from onepod.emulator.host.runtime import Runtime
 from onepod.emulator.layout import Layout
 from onepod.emulator.network import Network, Route, reserve_port
 from onepod.emulator.settings import Settings
@@ -53,6 +54,9 @@ class Cloud:
         if name not in self.nodes:
             raise not_found(name)
         return self.nodes[name]
+
+    def runtimes(self) -> list[Runtime]:
+        return [m.runtime for node in self.nodes.values() for m in node.machines if m.runtime]
 
     def configure(self, settings: Settings) -> None:
         self.settings = settings

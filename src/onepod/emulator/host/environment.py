@@ -23,7 +23,7 @@ _KEPT_BACK = re.compile(
 )
 
 
-def build(me: Identity, layout: Layout, metadata_address: str) -> dict[str, str]:
+def build(me: Identity, layout: Layout, metadata_address: str, metrics_port: int) -> dict[str, str]:
     return {
         **_from_this_machine(layout),
         "HOME": str(me.home),
@@ -34,6 +34,7 @@ def build(me: Identity, layout: Layout, metadata_address: str) -> dict[str, str]
         "PIP_REQUIRE_VIRTUALENV": "true",  # the interpreter is the user's own
         "ONEPOD_HOST_ROOT": str(me.root),
         MARKER: me.root.name,
+        "TPU_RUNTIME_METRICS_PORTS": str(metrics_port),
         "GCE_METADATA_HOST": metadata_address,
         "GCE_METADATA_IP": metadata_address,
         "GCE_METADATA_ROOT": metadata_address,

@@ -1,12 +1,18 @@
-"""A host's root folder: its HOME, and the parts of /sys and /dev that show its chips."""
+"""A host's root folder: its HOME, and the parts of /sys, /dev and /proc that show its chips."""
 
 from __future__ import annotations
 
 import shlex
+import shutil
 
 from onepod.emulator.host.identity import Identity
 from onepod.emulator.layout import Layout
 from onepod.emulator.network import ssh_path
+
+LIBTPU, OLD_LIBTPU = "libtpu-0.0.17+emulated", "libtpu_nightly-0.1.dev20230615+emulated"
+HUGEPAGES = "sys/kernel/mm/transparent_hugepage/enabled"
+_PACKAGES = "usr/local/lib/python3/dist-packages"
+LIBRARY = f"{_PACKAGES}/libtpu/libtpu.so"
 
 _GOOGLE = "0x1ae0"
 # family: PCI device, PCI subsystem device, device file
@@ -25,7 +31,8 @@ def create(me: Identity, layout: Layout) -> None:
         "etc/hostname": me.instance,
         "etc/address": me.addresses.internal,
         "sys/class/dmi/id/product_name": "Google Compute Engine",
-        "sys/kernel/mm/transparent_hugepage/enabled": "[always] madvise never",
+        HUGEPAGES: "[always] madvise never",
+        "proc/vmstat": "oom_kill 0",
         # /etc/profile resets PATH, which would bring the real sudo back in a login shell.
         "home/.profile": f'PATH={shlex.quote(str(layout.host_bin))}:"$PATH"',
         "home/.bashrc": f"PS1='$USER@{me.instance}:\\w\\$ '",
@@ -47,12 +54,30 @@ def create(me: Identity, layout: Layout) -> None:
         files[f"{slot}/subsystem_device"] = subsystem
         files[device_file.format(chip)] = ""
 
-    folders = {name.rpartition("/")[0] for name in files} | {"tmp", "var/log", "var/lib/packages"}
+    folders = {name.rpartition("/")[0] for name in files}
+    folders |= {"tmp", "usr/lib", "var/log", "var/lib/packages"}
     for folder in sorted(folders):
         (me.root / folder).mkdir(parents=True, exist_ok=True)
     for name, text in files.items():
         (me.root / name).write_text(text + "\n")
+    (me.root / "proc/meminfo").symlink_to("/proc/meminfo")
+    (me.root / "usr/lib/libtpu.so").symlink_to(me.root / LIBRARY)
+    install_libtpu(me, LIBTPU)
     if "vfio" in device_file:
         for chip, slot in enumerate(slots):
             (me.root / f"sys/kernel/iommu_groups/{chip}").mkdir(parents=True)
             (me.root / slot / "iommu_group").symlink_to(f"../../../../kernel/iommu_groups/{chip}")
+
+
+def device_files(me: Identity) -> list[str]:
+    pattern = _CHIPS[me.slice.accelerator.family.name][2]
+    return [pattern.format(chip) for chip in range(me.slice.accelerator.chips_per_host)]
+
+
+def install_libtpu(me: Identity, package: str) -> None:
+    """An empty file under a package's name, where no Python looks. "" is none at all."""
+    shutil.rmtree(me.root / _PACKAGES, ignore_errors=True)
+    if package:
+        (me.root / LIBRARY).parent.mkdir(parents=True)
+        (me.root / LIBRARY).touch()
+        (me.root / _PACKAGES / f"{package}.dist-info").mkdir()

@@ -10,6 +10,7 @@ from onepod.emulator import web
 from onepod.emulator.host import environment, files, metadata
 from onepod.emulator.host.identity import Identity
 from onepod.emulator.host.remains import remove_hosts
+from onepod.emulator.host.runtime import Runtime
 from onepod.emulator.host.sshd import Sshd
 from onepod.emulator.layout import Layout
 
@@ -20,6 +21,7 @@ class Machine:
     ) -> None:
         self.me = me
         self.sshd: Sshd | None = None
+        self.runtime: Runtime | None = None
         self.notices: dict[str, str] = {}  # metadata values that announce its end
         self.is_on = True
         self._node_metadata = node_metadata
@@ -32,7 +34,8 @@ class Machine:
         self._metadata_server = await web.serve(
             lambda request: metadata.answer(self.me, self._node_metadata, self.notices, request)
         )
-        variables = environment.build(self.me, layout, self._metadata_server.address)
+        self.runtime = runtime = Runtime(self.me)
+        variables = environment.build(self.me, layout, self._metadata_server.address, runtime.port)
         self.sshd = Sshd(variables, self._authorized_keys)
         return await self.sshd.listen()
 
@@ -42,6 +45,8 @@ class Machine:
             self._metadata_server.close()
         if self.sshd:
             self.sshd.close()
+        if self.runtime:
+            self.runtime.close()
 
     def _authorized_keys(self, user: str) -> list[str]:
         own = ""

@@ -20,19 +20,22 @@ from pathlib import Path
 from typing import NamedTuple
 
 MARKER = "ONEPOD_EMULATED_HOST"
-_MARKED = re.compile(rb"(?:^|[\0 ])" + MARKER.encode() + rb"=(\w+)")
+_MARKED = re.compile(MARKER.encode() + rb"=(\w+)")
+_IN_JOB = re.compile(rb"ONEPOD_JOB=\d")
 
 
 class _Process(NamedTuple):
     pid: int
     parent: int
     marker: str
+    in_job: bool
 
 
 def remove_hosts(roots: Collection[Path], sessions: Iterable[int] = ()) -> None:
     """`sessions` are processes known to be the hosts', whatever their environment now holds."""
     if roots:
         end_processes({root.name for root in roots}, set(sessions))
+        _unmount(roots)
     for root in roots:
         shutil.rmtree(root, ignore_errors=True)
         if root.exists():  # a job left a folder that its owner may not write to
@@ -42,6 +45,13 @@ def remove_hosts(roots: Collection[Path], sessions: Iterable[int] = ()) -> None:
 
 def processes_of(root: Path) -> set[int]:
     return _members({root.name}, set())
+
+
+def job_leaders() -> dict[str, int]:
+    """The first process of the job on each host that has one, by the host's marker."""
+    members = {p.pid: p for p in _processes() if p.in_job and p.marker}
+    leaders = sorted((p for p in members.values() if p.parent not in members), reverse=True)
+    return {process.marker: process.pid for process in leaders}
 
 
 def limit_files(pids: Iterable[int], size: int | None) -> None:
@@ -87,7 +97,8 @@ def _processes() -> Iterator[_Process]:
     for pid, parent, state, environment in _from_proc() if sys.platform == "linux" else _from_ps():
         if not state.startswith(b"Z"):
             match = _MARKED.search(environment)
-            yield _Process(int(pid), int(parent), match[1].decode() if match else "")
+            marker = match[1].decode() if match else ""
+            yield _Process(int(pid), int(parent), marker, bool(_IN_JOB.search(environment)))
 
 
 def _from_proc() -> Iterator[list[bytes]]:
@@ -107,3 +118,15 @@ def _from_ps() -> Iterator[list[bytes]]:
     for line in listing.stdout.splitlines():
         if len(fields := line.split(None, 3)) == 4 and fields[0].isdigit() and fields[1].isdigit():
             yield fields
+
+
+def _unmount(roots: Collection[Path]) -> None:
+    """What sshfs had mounted stays in this machine's mount table after sshfs is killed."""
+    program = shutil.which("fusermount3") or shutil.which("fusermount")
+    if not (program and os.path.exists("/proc/self/mounts")):
+        return
+    inside = tuple(f"{os.path.realpath(root)}/" for root in roots)
+    for line in Path("/proc/self/mounts").read_bytes().splitlines():
+        folder = os.fsdecode(line.split()[1].decode("unicode_escape").encode("latin-1"))
+        if folder.startswith(inside):
+            subprocess.run([program, "-uz", folder], capture_output=True)

@@ -1,0 +1,83 @@
+"""Reads this host for top and doctor, and makes doctor's repairs."""
+
+from __future__ import annotations
+
+import os
+import time
+
+from onepod.agent.host import Host
+from onepod.agent.probes.sample import Sampler
+from onepod.agent.request import Request
+from onepod.agent.wire import Json
+
+_sampler = Sampler()
+_STARTING_SECONDS = 2.0
+
+
+def chips(host: Host, request: Request) -> Json:
+    """One sample; with "every", one each so many seconds until the caller hangs up."""
+    if "every" not in request.args:
+        return _settled_sample(host)
+    sampler = Sampler()
+    while not request.cancelled.is_set():
+        request.send(sampler.sample())
+        request.cancelled.wait(request.args["every"])
+    return {}
+
+
+def examine(host: Host, request: Request) -> Json:
+    from onepod.agent.probes import health
+
+    args = request.args
+    environment = host.environment(args)
+    facts = health.examine(_settled_sample(host), _sampler, environment.get("VIRTUAL_ENV", ""))
+    coordinator = environment.get("JAX_COORDINATOR_ADDRESS") or environment["ONEPOD_COORDINATOR"]
+    if ":" not in coordinator:
+        coordinator += ":" + environment["ONEPOD_COORDINATOR"].rpartition(":")[2]
+    job = _latest_job(host)
+    unheld = job.get("running") and not facts["holders"] and facts["sample"]["trouble"]
+    return {
+        **facts,
+        "job": job,
+        "on_cpu": bool(unheld) and health.job_runs_on_cpu(job["id"]),
+        "code": health.checksums(os.path.join(host.home, args["work"]), args["files"]),
+        "blocked": coordinator if host.worker and health.is_blocked(coordinator) else "",
+    }
+
+
+def repair(host: Host, request: Request) -> Json:
+    from onepod.agent.probes.repairs import REPAIRS
+
+    REPAIRS[request.args["code"]](request.args)
+    return {}
+
+
+def _settled_sample(host: Host) -> Json:
+    """A job that started a moment ago gets that moment to take the chips."""
+    while True:
+        sample = _sampler.sample()
+        try:
+            claim = os.stat(os.path.join(host.folder, "chips.lock"))
+        except OSError:
+            return sample
+        starting = claim.st_size and 0 <= time.time() - claim.st_mtime < _STARTING_SECONDS
+        if not starting or (sample["names"] and not sample["trouble"]):
+            return sample
+        time.sleep(0.1)
+
+
+def _latest_job(host: Host) -> Json:
+    """With its exit code and last words, if it failed here by itself."""
+    from onepod.agent.jobs import log, records
+
+    for key in records.keys(host)[-1:]:
+        record = records.Record(host, key)
+        keeper = record.keeper()
+        job: Json = {"id": key.partition("-")[0], "running": keeper is not None}
+        if keeper:
+            keeper.close()
+        elif (end := record.read("exit")) and end.get("code") and "stop" not in end:
+            words = b"\n".join(log.tail(record.folder, stream) for stream in (1, 2))
+            job.update(code=end["code"], tail=words.decode(errors="replace"))
+        return job
+    return {}

@@ -1,0 +1,93 @@
+"""One look at a host's chips, processor, memory and disk."""
+
+from __future__ import annotations
+
+import os
+import time
+
+from onepod.agent import devices
+from onepod.agent.probes import metrics
+from onepod.agent.probes.owner import Process, metrics_port
+from onepod.agent.wire import Json
+
+_CPU_SECONDS = (0.09, 60)  # the time between two looks over which ticks say something
+
+
+class Sampler:
+    """It remembers the last look: that gives the processor's load, and spares a search."""
+
+    def __init__(self) -> None:
+        self._held: dict[str, str] = {}
+        self._ticks = (0.0, 0, 0)  # when, busy, all
+
+    def sample(self) -> Json:
+        found = devices.find_devices()
+        held = self.holders({device.file for device in found})
+        owners = {folder: Process(folder) for folder in held.values()}
+        first = next(iter(owners.values()), None)
+        port = metrics_port(first)
+        # With no owner in sight, the chips may still be another user's.
+        reading = metrics.fetch(port) if found else metrics.Reading("closed")
+        places = [n for n, device in enumerate(found) if device.file in held]
+        columns = [
+            metrics.spread(figures, found, places)
+            for figures in (reading.used, reading.total, reading.duty)
+        ]
+        rows = []
+        for device, *figures in zip(found, *columns):
+            owner = owners.get(held.get(device.file, ""))
+            rows.append([*device, owner.pid if owner else None, *figures])
+        return {
+            "devices": rows,
+            "names": {str(owner.pid): owner.name() for owner in owners.values()},
+            "port": port,
+            "trouble": reading.trouble,
+            "owner": first.details() if first and reading.trouble else None,
+            "cpu": self._cpu(),
+            "memory": _memory(),
+            "disk": disk_space(os.path.expanduser("~")),
+        }
+
+    def holders(self, files: set[str]) -> dict[str, str]:
+        if not files:
+            return {}
+        held, root = self._held, os.path.realpath(devices.host_root()).rstrip("/")
+        alive = (folder for folder in set(held.values()) if os.path.exists(f"{folder}/stat"))
+        still = {(target, folder) for folder in alive for target in devices.open_files(folder)}
+        if not all((root + file, held.get(file)) in still for file in files):
+            found = devices.holder_folders(enough=len(files))
+            held = self._held = {file: found[file] for file in sorted(files) if file in found}
+        return held
+
+    def _cpu(self) -> float | None:
+        """Percent busy since the last look; at the first, the load average as a share."""
+        ticks = [int(n) for n in devices.read("/proc/stat").partition("\n")[0].split()[1:9]]
+        if len(ticks) < 8:
+            return None
+        now, whole = time.monotonic(), sum(ticks)
+        busy = whole - ticks[3] - ticks[4]
+        (then, was_busy, was_whole), self._ticks = self._ticks, (now, busy, whole)
+        if was_whole and _CPU_SECONDS[0] < now - then < _CPU_SECONDS[1] and whole > was_whole:
+            share = (busy - was_busy) / (whole - was_whole)
+        else:
+            share = os.getloadavg()[0] / (os.cpu_count() or 1)
+        return round(100 * min(max(share, 0), 1), 1)
+
+
+def _memory() -> list[int | None]:
+    """Bytes used, and in all."""
+    rows = map(str.split, devices.read(devices.rooted("/proc/meminfo")).splitlines()[:5])
+    sizes = {row[0]: int(row[1]) * 1024 for row in rows}
+    if "MemAvailable:" not in sizes:
+        return [None, None]
+    return [sizes["MemTotal:"] - sizes["MemAvailable:"], sizes["MemTotal:"]]
+
+
+def disk_space(folder: str) -> list[int | None]:
+    """Bytes used, and in all without what is kept back for root, as df counts them."""
+    try:
+        disk = os.statvfs(folder)
+    except OSError:
+        return [None, None]
+    used = (disk.f_blocks - disk.f_bfree) * disk.f_frsize
+    return [used, used + disk.f_bavail * disk.f_frsize]

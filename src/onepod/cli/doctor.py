@@ -1,0 +1,77 @@
+"""onepod doctor"""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Sequence
+
+from onepod.cli import common
+from onepod.cli.common import Args, Parser
+from onepod.monitor.findings import Finding, render_findings
+from onepod.spec.errors import UsageError
+from onepod.spec.sizes import count
+
+
+def add_doctor(parser: Parser) -> None:
+    common.add_pod(parser, positional=True)
+    parser.add_argument("--log", metavar="FILE", help="read a log, or - for stdin; needs no pod")
+    parser.add_argument("--local", action="store_true", help="examine this TPU VM; needs no pod")
+    text = "make the safe repairs; asks before it ends a process"
+    parser.add_argument("--fix", action="store_true", help=text)
+    common.add_json(parser)
+
+
+def do_doctor(args: Args) -> int:
+    if args.log is not None:
+        return _read_log(args)
+    from onepod.monitor.doctor.mend import mend
+    from onepod.monitor.doctor.visit import Report, Visit, visit_this_machine
+
+    def examine() -> Report:
+        if args.local:
+            return visit_this_machine()
+        return Visit(args.realm, common.project_of(args), common.name_of(args), args.terminal).run()
+
+    def agrees(question: str) -> bool:
+        if not os.isatty(0):
+            args.terminal.say("No process was ended: that needs a terminal, to ask you first.")
+        return os.isatty(0) and bool(args.terminal.confirm(question))
+
+    if not args.local:
+        common.announce(args)
+    elif common.name_of(args):
+        raise UsageError("--local examines this machine, not a pod", "Drop it, or the pod's name.")
+    report = examine()
+    if args.fix and mend(report, agrees, args.terminal.say):
+        report = examine()
+    counts = [sum(f.severity == kind for f in report.findings) for kind in ("error", "warning")]
+    verdict = f"{count(counts[0], 'error')}, {count(counts[1], 'warning')}"
+    return _show(args, report.findings, f"Examined {', '.join(report.examined)}: {verdict}.")
+
+
+def _read_log(args: Args) -> int:
+    from onepod.monitor.doctor.logs import diagnose_log, read_log
+
+    if args.fix or args.local:
+        raise UsageError("--log only reads a log", "Drop --fix and --local.")
+    if args.log == "-" and os.isatty(0):
+        args.terminal.say("Paste the log, then press Ctrl-D.")
+    try:
+        with open(0 if args.log == "-" else args.log, "rb") as file:
+            text = read_log(file, "the input" if args.log == "-" else args.log)
+    except OSError as error:
+        hint = "Give a log file, or - to read one from stdin."
+        raise UsageError(f"cannot read {args.log!r}: {error.strerror}", hint) from None
+    findings = diagnose_log(text)
+    nothing = "The log shows no failure that doctor knows." if text.strip() else "The log is empty."
+    return _show(args, findings, "" if findings else nothing)
+
+
+def _show(args: Args, findings: Sequence[Finding], summary: str) -> int:
+    args.terminal.clear()
+    if args.json:
+        common.print_json(args, {"findings": [finding._asdict() for finding in findings]})
+    else:
+        sys.stdout.writelines(f"{line}\n" for line in [*render_findings(findings), summary] if line)
+    return int(any(finding.severity == "error" for finding in findings))

@@ -1,0 +1,130 @@
+"""libtpu's part on a host: while a job runs, the job holds the chips and metrics are served.
+
+Nothing is added to the job. Its first process gets an entry in the host's own /proc, which shows
+the device files open and libtpu loaded, and links to the real entry for the rest.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import shutil
+import socket
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from onepod.emulator.host import files, remains, service
+from onepod.emulator.host.identity import Identity
+
+if TYPE_CHECKING:
+    import grpc
+
+_TICK_SECONDS = 0.03
+_HOSTS_PER_TICK = 32  # a larger emulator looks less often, and so costs no more
+
+
+class Runtime:
+    def __init__(self, me: Identity) -> None:
+        self.me = me
+        self.libtpu = files.LIBTPU
+        self.serves = True
+        self.slow = False
+        # Bound and not listening: the port stays this host's, and refuses while no job runs.
+        self._reserved = socket.socket()
+        self._reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        self._reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
+        self._reserved.bind(("127.0.0.1", 0))
+        self.port: int = self._reserved.getsockname()[1]
+        self._pods = str(me.home / ".onepod/pods")
+        self._pid = 0
+        self._server: grpc.Server | None = None
+        self._closed = False
+        self._lock = threading.RLock()
+
+    def is_stale(self) -> bool:
+        """Whether a job has started or ended since `follow`."""
+        return not _is_alive(self._pid) if self._pid else not self._closed and self._is_claimed()
+
+    def follow(self, pid: int) -> None:
+        """`pid` is the running job's first process, or 0."""
+        with self._lock:
+            if self._pid:
+                shutil.rmtree(self.me.root / f"proc/{self._pid}", ignore_errors=True)
+            if self._server:
+                self._server.stop(None).wait()
+            self._pid, self._server = 0 if self._closed else pid, None
+            if self._pid and self.libtpu:
+                with suppress(OSError, RuntimeError):  # the host is being deleted
+                    if self.serves and self.libtpu == files.LIBTPU:
+                        self._server = service.serve(self.port, self._figures)
+                    self._show_owner()
+
+    def change(self, name: str, value: object) -> None:
+        """Sets `libtpu`, `serves` or `slow`, also under a running job."""
+        with self._lock:
+            setattr(self, name, value)
+            if not self._closed:
+                files.install_libtpu(self.me, self.libtpu)
+                self.follow(self._pid)
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            self.follow(0)
+            self._reserved.close()
+
+    def _figures(self) -> dict[str, list[float]]:
+        return service.figures(self.me, self.slow) if _is_alive(self._pid) else {}
+
+    def _is_claimed(self) -> bool:
+        with suppress(OSError):
+            for name in os.listdir(self._pods):
+                with suppress(OSError):
+                    if os.stat(f"{self._pods}/{name}/chips.lock").st_size:
+                        return True
+        return False
+
+    def _show_owner(self) -> None:
+        root, real = self.me.root.resolve(), Path(f"/proc/{self._pid}")
+        entry = root / "proc/new"
+        (entry / "fd").mkdir(parents=True)
+        for number, device in enumerate(files.device_files(self.me), 3):
+            (entry / f"fd/{number}").symlink_to(root / device)
+        (entry / "maps").write_text(f"0-0 r-xp 0 00:00 0 {self.me.root / files.LIBRARY}\n")
+        if Path("/proc/self").exists():
+            for name in ("stat", "cmdline", "environ", "exe"):
+                (entry / name).symlink_to(real / name)
+        else:
+            (entry / "stat").touch()
+        entry.rename(root / f"proc/{self._pid}")
+
+
+async def watch(runtimes: Callable[[], Sequence[Runtime]]) -> None:
+    """Follows jobs on all hosts, with one search of the process table for all that changed."""
+    misses = 0
+    while True:
+        everyone = runtimes()
+        if stale := [runtime for runtime in everyone if runtime.is_stale()]:
+            found = await asyncio.to_thread(_follow, stale)
+        # A killed keeper leaves a claim with no job behind it, which is not worth many searches.
+        misses = misses + 1 if stale and not found else 0
+        ticks = max(1, len(everyone) / _HOSTS_PER_TICK, min(misses - 10, 30))
+        await asyncio.sleep(_TICK_SECONDS * ticks)
+
+
+def _follow(stale: Sequence[Runtime]) -> bool:
+    leaders = remains.job_leaders()
+    for runtime in stale:
+        runtime.follow(leaders.get(runtime.me.root.name, 0))
+    return any(runtime.me.root.name in leaders for runtime in stale)
+
+
+def _is_alive(pid: int) -> bool:
+    try:
+        os.kill(pid, 0)
+    except OSError:
+        return False
+    return pid > 0

@@ -1,0 +1,1 @@
+"""Watching and diagnosing a pod: what top and doctor are made of."""

@@ -1,0 +1,83 @@
+"""Asks every host once, and does not wait long for one that is silent."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from onepod.agent.call import Reply
+from onepod.agent.wire import Json
+from onepod.link.client import Link
+from onepod.link.failures import NOT_REACHED, Unreached, check
+from onepod.monitor.reasons import for_this_machine
+from onepod.monitor.snapshot import Snapshot, compare, read_host
+from onepod.pod.session import Session
+
+SILENT: Json = {"error": "silent", "message": "no reply came in time"}
+_CONNECT_SECONDS = 4.0  # more for the first reply, which may wait for a login
+_QUIET_SECONDS = 3.0
+
+
+def ask_all(session: Session, op: str, args: Json, quiet: float) -> list[Json]:
+    """Each worker's result or error. It gives up `quiet` seconds after the last one came.
+
+    Raises if no host can be reached.
+    """
+    try:
+        return _ask_all(session, op, args, quiet)
+    except Unreached as error:
+        from onepod.pod.lifecycle import reconnect
+
+        info = reconnect(session.realm, session.info, error, session.progress)
+        return _ask_all(session._replace(info=info), op, args, quiet)
+
+
+def _ask_all(session: Session, op: str, args: Json, quiet: float) -> list[Json]:
+    link, workers = session.link, session.workers
+    replies = _round(link, op, args, workers, quiet)
+    if broken := [worker for worker, reply in replies.items() if reply.error == "broken"]:
+        replies.update(_round(link, op, args, broken, quiet))
+    silent = [worker for worker in workers if worker not in replies]
+    if silent and (behind := behind_a_silent_relay(silent, len(workers))):
+        replies.update(_round(link, op, args, behind, quiet, direct=True))
+    if len(replies) == len(workers) and all(r.error in NOT_REACHED for r in replies.values()):
+        check(replies.values())
+    return [replies[worker].head if worker in replies else SILENT for worker in workers]
+
+
+def behind_a_silent_relay(silent: Sequence[int], count: int) -> list[int]:
+    """Those of a block that is silent as a whole: the host that relays for it may be hung."""
+    from onepod.agent.peers import BLOCK
+
+    heard = {worker // BLOCK for worker in set(range(count)) - set(silent)}
+    return [worker for worker in silent if worker // BLOCK not in heard and count > 1]
+
+
+def _round(
+    link: Link, op: str, args: Json, workers: Sequence[int], quiet: float, **envelope: object
+) -> dict[int, Reply]:
+    replies: dict[int, Reply] = {}
+    with link.call(op, args, workers, **envelope) as call:
+        while call.pending and (reply := call.receive(quiet + _CONNECT_SECONDS * (not replies))):
+            replies[reply.worker] = reply
+    return replies
+
+
+def pod_snapshot(session: Session, quiet: float = _QUIET_SECONDS) -> Snapshot:
+    hosts = [read_host(*item) for item in enumerate(ask_all(session, "chips", {}, quiet))]
+    return Snapshot(session.info.place.name, session.realm.emulated, compare(hosts))
+
+
+class ThisMachine:
+    """A lone TPU VM, read in this process."""
+
+    def __init__(self, emulated: bool) -> None:
+        from onepod.agent.probes.sample import Sampler
+
+        self._sampler = Sampler()
+        self._emulated = emulated
+
+    def snapshot(self) -> Snapshot:
+        host = read_host(0, self._sampler.sample())
+        if host.missing:
+            host = host._replace(missing=for_this_machine(host.missing))
+        return Snapshot("this machine", self._emulated, compare([host]))

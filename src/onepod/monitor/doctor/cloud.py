@@ -1,0 +1,84 @@
+"""Judges this machine's access to the cloud, and what the cloud says of pods."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+
+from onepod.monitor.findings import Finding, Severity
+from onepod.spec.errors import AccessError, CapacityError, OnepodError, QuotaError
+from onepod.spec.pods import PodInfo
+
+# The first row with a word of the error's message gives the code.
+_ACCESS_CODES = (("credentials", "credentials"), ("not enabled", "api-disabled"))
+_ERROR_CODES: dict[type, str] = {QuotaError: "quota-exhausted", CapacityError: "no-capacity"}
+_QUEUE = "gcloud compute tpus queued-resources list --zone -"
+_CAUSES: dict[str, tuple[str, Severity, str, str]] = {
+    "quota": (
+        "quota-exhausted",
+        "error",
+        "was refused for want of quota, which suspended and failed requests hold too",
+        f"Delete those that are left over: {_QUEUE}",
+    ),
+    "capacity": (
+        "no-capacity",
+        "error",
+        "has no hosts because the zone has none free, which is about stock and not about quota",
+        "Ask in more zones: onepod up {name} --zone A --zone B",
+    ),
+    "expired": (
+        "no-capacity",
+        "error",
+        "waited for hosts until its request expired",
+        "Ask in more zones, for longer: onepod up {name} --zone A --zone B --timeout 6h",
+    ),
+    "maintenance": (
+        "maintenance",
+        "error",
+        "has hosts that are under repair, or about to be",
+        "Wait until it is ready again: onepod up {name}",
+    ),
+}
+_STATES: dict[str, tuple[str, Severity, str, str]] = {
+    "queued": ("pod-not-ready", "warning", "is still queued", "onepod up {name}"),
+    "creating": ("pod-not-ready", "warning", "is still being created", "onepod up {name}"),
+    "preempted": ("pod-preempted", "error", "was preempted", "onepod up {name}"),
+    "failed": ("pod-failed", "error", "has failed ({detail})", "onepod up {name}"),
+    "deleting": ("pod-gone", "error", "is being deleted", "onepod up {name}"),
+}
+
+
+def from_error(error: OnepodError, otherwise: str) -> Finding:
+    """onepod's errors already say what happened and what to do."""
+    code = _ERROR_CODES.get(type(error), otherwise)
+    if isinstance(error, AccessError):
+        code = next((c for word, c in _ACCESS_CODES if word in error.message), "permission-denied")
+    message = re.sub("^(the|no|could|there) ", lambda word: word[0].capitalize(), error.message)
+    fix = "; ".join(hint.rstrip(".") for hint in error.hints)
+    return Finding(code, "error", (), f"{message}.", fix or "onepod status")
+
+
+def judge_state(info: PodInfo) -> Iterator[Finding]:
+    name = info.place.name
+    if row := _CAUSES.get(info.cause) or _STATES.get(info.state):
+        code, severity, what, fix = row
+        message = f"{name} {what.format(detail=info.detail)}."
+        yield Finding(code, severity, (), message, fix.format(name=name))
+    for symptom in info.symptoms:
+        worker = re.match(r"\w+ on worker (\d+)", symptom)
+        kinds = {"HBM_OUT_OF_MEMORY": "hbm-oom", "OUT_OF_MEMORY": "host-oom", "LOW_MEM": "host-oom"}
+        code = next((c for word, c in kinds.items() if symptom.startswith(word)), "pod-symptom")
+        workers = (int(worker[1]),) if worker else ()
+        message = f"The cloud reports {symptom.rstrip('.')}."
+        yield Finding(code, "warning", workers, message, "See what ran then: onepod logs")
+
+
+def judge_leftovers(pods: Sequence[PodInfo], name: str, owner: str) -> Iterator[Finding]:
+    for info in pods:
+        place = info.place
+        if info.state in ("preempted", "failed") and place.name != name:
+            message = f"{place.name} ({info.type}, {place.zone}) is {info.state} and holds quota."
+            fix = f"onepod down {place.name}"
+            if info.owner != owner:
+                fix = f"Ask {info.owner or 'its owner'} to run: {fix}"
+            yield Finding("quota-exhausted", "warning", (), message, fix)

@@ -1,0 +1,88 @@
+"""Failures to get or keep the chips."""
+
+from onepod.monitor.doctor.signatures.row import Signature
+
+ROWS = (
+    Signature(
+        "chip-busy",
+        (
+            "already in use by process with pid",
+            "open(/dev/vfio/ ... device or resource busy",
+            "open(/dev/accel ... device or resource busy",
+            "couldn't open device: /dev/accel ... operation not permitted",
+            "open(/dev/accel ... operation not permitted",
+        ),
+        "Another process held the chips, and only one can at a time.",
+        "Name it, and end it if you agree: onepod doctor --fix",
+    ),
+    Signature(
+        "stale-lock",
+        (
+            "libtpu.so already in use by another process",
+            "libtpu.so is already in use by another process",
+            "tpu is already in use by another process",
+            "error when accessing libtpu multi-process lockfile",
+            "permission denied: '/tmp/libtpu_lockfile",
+        ),
+        "libtpu could not take /tmp/libtpu_lockfile, which another user left or still holds.",
+        "onepod doctor --fix",
+    ),
+    Signature(
+        "device-permission",
+        ("open(/dev/accel ... permission denied", "open(/dev/vfio/ ... permission denied"),
+        "This user, or this container, may not open the chips' device files.",
+        "Give a container --privileged. For a user, see: onepod doctor",
+    ),
+    Signature(
+        "chips-missing",
+        (
+            "no tpu platform available",
+            "no jellyfish device found",
+            "no tpu devices found",
+            "cannot access '/dev/accel ... no such file",
+            "open(/dev/accel ... no such file",
+        ),
+        "The runtime found no chips: the host is faulty, or its image is for another TPU type.",
+        "Check --runtime, and get new hosts: onepod down && onepod up",
+    ),
+    Signature(
+        "cpu-fallback",
+        (
+            "a google tpu may be present on this machine ... falling back to cpu",
+            "no gpu/tpu found, falling back to cpu",
+            "defaulting to pjrt_device=cpu",
+            "runtimeerror: unable to initialize backend 'tpu': internal: failed to open libtpu",
+            "backend 'tpu' is not in the list of known backends",
+        ),
+        "The program did not get the TPU: its environment has no libtpu, or the chips were busy.",
+        'Add "jax[tpu]" or "torch_xla[tpu]" to pip under [setup], then: onepod setup',
+    ),
+    Signature(
+        "hugepages-off",
+        ("transparent hugepages are not enabled",),
+        "Transparent hugepages are off, which slows the runtime's start and stop.",
+        "onepod doctor --fix",
+        "warning",
+    ),
+    Signature(
+        "tpu-logs-permission",
+        ("/tmp/tpu_logs/ ... permission denied",),
+        "/tmp/tpu_logs belongs to another user, so libtpu cannot write its log.",
+        "onepod exec -- sudo chmod -R a+rwX /tmp/tpu_logs",
+        "warning",
+    ),
+    Signature(
+        "no-workload",
+        ("libtpu metrics unavailable",),
+        "There were no metrics: most often no program held the chips, else libtpu is old.",
+        "While the program runs, learn which it is: onepod doctor",
+        "warning",
+    ),
+    Signature(
+        "core-halted",
+        ("core halted unexpectedly", "program or fatal error occurred; computation may be invalid"),
+        "A TPU core stopped in mid-program: a kernel went out of bounds, or the chip is faulty.",
+        "If it is always the same worker, get new hosts: onepod down && onepod up",
+        unless=("different launch id",),
+    ),
+)

@@ -1,0 +1,110 @@
+"""Refusals by Google Cloud, and by ssh."""
+
+from onepod.monitor.doctor.signatures.row import Signature
+
+ROWS = (
+    Signature(
+        "quota-exhausted",
+        (
+            "quota limit ... has been exceeded",
+            "quota 'tpu ... exhausted",
+            "quota ' ... ' exceeded. limit",
+            "you have reached ... limit. please request an increase",
+            "has too little quota to",
+        ),
+        "The project's quota is used up; suspended and failed queued resources count too.",
+        "Delete those that are left over: gcloud compute tpus queued-resources list --zone -",
+        unless=("per minute", "perminute"),
+    ),
+    Signature(
+        "no-capacity",
+        (
+            "no more capacity in the zone",
+            "insufficient capacity. try again",
+            "zone_resource_pool_exhausted",
+            "does not have enough resources available to fulfill",
+        ),
+        "The zone has no such TPUs free, which is about stock and not about quota.",
+        "Queue in several zones at once: onepod up --zone A --zone B --timeout 6h",
+    ),
+    Signature(
+        "reservation",
+        ("insufficient reserved capacity", "reservation not found"),
+        "The request was counted against a reservation that is used up or does not exist.",
+        "Name one that has room, or do without: onepod up --spot",
+    ),
+    Signature(
+        "rate-limited",
+        ("quota exceeded for quota metric ... per minute", "rate_limit_exceeded"),
+        "The project made too many API calls in a minute.",
+        "Wait a minute, and poll less often",
+        "warning",
+    ),
+    Signature(
+        "api-disabled",
+        ("api has not been used in project", "reason: service_disabled"),
+        "An API that the call needs is not enabled in the project.",
+        "gcloud services enable tpu.googleapis.com compute.googleapis.com",
+    ),
+    Signature(
+        "billing-disabled",
+        ("billing_disabled", "requires billing to be enabled"),
+        "The project has no billing account.",
+        "gcloud billing projects link PROJECT --billing-account ACCOUNT",
+    ),
+    Signature(
+        "credentials",
+        (
+            "your default credentials were not found",
+            "could not automatically determine credentials",
+            "reauthentication failed",
+            "reauthentication is needed",
+            "you do not currently have an active account selected",
+            "invalid_grant: ",
+        ),
+        "Google Cloud credentials are missing or have expired.",
+        "gcloud auth login --update-adc",
+    ),
+    Signature(
+        "permission-denied",
+        ("permission 'tpu. ... denied", "permission 'iam.serviceaccounts.actas' denied"),
+        "The account may not do this to TPUs in the project.",
+        "Ask the project's owner for roles/tpu.admin and roles/iam.serviceAccountUser",
+    ),
+    Signature(
+        "bucket-access",
+        ("does not have storage.objects. ... access", "does not have storage.buckets. ... access"),
+        "The hosts' service account may not use the bucket.",
+        "gcloud storage buckets add-iam-policy-binding gs://BUCKET "
+        "--member serviceAccount:ACCOUNT --role roles/storage.objectUser",
+    ),
+    Signature(
+        "pod-preempted",
+        ('terminal state "preempted"', 'is in state "preempted"', "has state preempted"),
+        "Google took the spot capacity back.",
+        "onepod up",
+    ),
+    Signature(
+        "ssh-denied",
+        ("permission denied (publickey",),
+        "A server did not accept the SSH key; a new key takes a while to reach a host.",
+        "If it was a host of the pod, renew this machine's access: onepod up",
+        unless=("git@",),
+    ),
+    Signature(
+        "ssh-blocked",
+        (
+            "port 22: connection timed out",
+            "port 22: operation timed out",
+            "4003: 'failed to connect",
+        ),
+        "Nothing answers on port 22, which usually means that no firewall rule allows SSH.",
+        "gcloud compute firewall-rules create allow-ssh --allow tcp:22 --source-ranges YOUR_RANGE",
+    ),
+    Signature(
+        "host-key-changed",
+        ("remote host identification has changed",),
+        "A new host has an address that ssh remembers with an old host's key.",
+        "If the pod was created anew: ssh-keygen -R ADDRESS",
+    ),
+)

@@ -1,0 +1,20 @@
+"""One kind of failure, and the words by which a log shows it.
+
+A phrase is plain text. Letter case and white space do not count, and " ... " is a short gap.
+No finding quotes the log, which may hold secrets.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from onepod.monitor.findings import Severity
+
+
+class Signature(NamedTuple):
+    code: str
+    phrases: tuple[str, ...]  # any one of them
+    message: str
+    fix: str
+    severity: Severity = "error"
+    unless: tuple[str, ...] = ()  # near the phrase, these make it harmless or another failure

@@ -1,0 +1,182 @@
+"""One examination: this machine, the cloud, then every host. It goes as far as it can."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from onepod.agent.wire import Json
+from onepod.monitor.collect import ask_all
+from onepod.monitor.doctor import cloud, hosts
+from onepod.monitor.doctor.pod import code_files, judge_pod
+from onepod.monitor.findings import Finding, merge
+from onepod.monitor.reasons import for_this_machine
+from onepod.pod import api, known, lifecycle
+from onepod.pod.owner import owner
+from onepod.pod.session import Session
+from onepod.providers import get_provider
+from onepod.spec.errors import CloudError, NotFoundError, OnepodError, UsageError
+from onepod.spec.pods import PodInfo, PodSpec
+from onepod.spec.progress import Progress
+from onepod.spec.project import Project
+from onepod.spec.realm import Realm
+from onepod.store.pods import list_pods
+
+_QUIET_SECONDS = 8.0  # more than a host's slowest probes take together
+_NO_POD = Finding(
+    "no-pod",
+    "warning",
+    (),
+    "There is no pod, so no host was examined.",
+    "onepod up --type v4-8 --zone ZONE",
+)
+
+
+class Report(NamedTuple):
+    findings: list[Finding]
+    examined: list[str]  # in words
+    facts: Sequence[Json] = ()  # by worker
+    repair: Callable[[Json, int], str] | None = None  # on one worker; returns why it failed, or ""
+
+
+class Visit:
+    def __init__(self, realm: Realm, project: Project, name: str | None, progress: Progress):
+        self._realm, self._project, self._progress = realm, project, progress
+        self._name = api.given_name(project, name)
+        self._found: list[Finding] = []
+        self._examined = ["this machine"]
+
+    def run(self) -> Report:
+        records = {record.spec.name: record.spec for record in list_pods(self._realm)}
+        self._choose([*records, *known.names(self._realm)])
+        has_ssh = self._check_programs()
+        self._progress.waiting("asking the cloud")
+        remembered = known.recall(self._realm, self._name) if self._name else None
+        spec = records.get(self._name) or self._project.pod
+        if remembered:
+            spec = spec._replace(
+                provider=remembered.place.provider, project=remembered.place.project
+            )
+        # The link needs no credentials, so hosts can be examined without the cloud.
+        info = self._check_state(spec, remembered) if self._check_access(spec) else remembered
+        if info and has_ssh:
+            try:
+                return self._check_hosts(info)
+            except OnepodError as error:
+                self._found.append(cloud.from_error(error, "host-unreachable"))
+        return Report(merge(self._found), self._examined)
+
+    def _choose(self, names: Sequence[str]) -> None:
+        if not self._name and len(set(names)) > 1:
+            raise UsageError(
+                f"there are several pods: {', '.join(sorted(set(names)))}",
+                "Name one with -p NAME, ONEPOD_POD, or name in [pod] of onepod.toml.",
+            )
+        self._name = self._name or next(iter(names), "")
+
+    def _check_programs(self) -> bool:
+        if missing := [name for name in ("ssh", "ssh-keygen") if not shutil.which(name)]:
+            message = (
+                f"{missing[0]} is not on this machine's PATH, and onepod reaches hosts with it."
+            )
+            fix = "sudo apt-get install openssh-client"
+            self._found.append(Finding("ssh-missing", "error", (), message, fix))
+        return not missing
+
+    def _check_access(self, spec: PodSpec) -> bool:
+        """Listing pods tries the project, the credentials, the API and the account's role."""
+        try:
+            pods = get_provider(spec.provider, self._realm).discover(spec.project)
+        except UsageError as error:
+            self._found.append(cloud.from_error(error, "project"))
+            self._check_credentials()
+            return False
+        except OnepodError as error:
+            self._found.append(cloud.from_error(error, "cloud-unreachable"))
+            return False
+        if spec.provider == PodSpec().provider:
+            self._examined.append("the cloud")
+        me = owner(self._realm)
+        self._choose([info.place.name for info in pods if info.owner == me])
+        self._found += cloud.judge_leftovers(pods, self._name, me)
+        return True
+
+    def _check_credentials(self) -> None:
+        from onepod.providers.cloud import get_cloud
+
+        try:
+            get_cloud(self._realm).connect()
+        except CloudError as error:
+            self._found.append(cloud.from_error(error, "cloud-unreachable"))
+
+    def _check_state(self, spec: PodSpec, remembered: PodInfo | None) -> PodInfo | None:
+        """The pod, if it has hosts to examine."""
+        if not self._name:
+            self._found.append(_NO_POD)
+            return None
+        try:
+            info = lifecycle.locate(self._realm, self._name, spec.project)
+        except NotFoundError as error:
+            planned = self._name == self._project.pod.name and not remembered
+            self._found.append(
+                _NO_POD._replace(fix="onepod up")
+                if planned
+                else cloud.from_error(error, "pod-gone")
+            )
+            return None
+        except OnepodError as error:
+            self._found.append(cloud.from_error(error, "cloud-unreachable"))
+            return remembered
+        self._found += cloud.judge_state(info)
+        return info if info.state == "ready" else None
+
+    def _check_hosts(self, info: PodInfo) -> Report:
+        realm, project, progress = self._realm, self._project, self._progress
+        remembered = known.recall(realm, self._name)
+        if not remembered or remembered.uid != info.uid:
+            info = lifecycle.connect(realm, info, progress)
+        session = api.new_session(realm, info, project, progress)
+        progress.waiting("examining the hosts")
+        files = code_files(project.root)
+        # Only what chooses the coordinator: doctor needs none of the project's secrets.
+        env = {name: value for name, value in project.env if value and "JAX_COORDINATOR" in name}
+        args = {"work": session.work, "env": env, "files": files}
+        facts = ask_all(session, "examine", args, _QUIET_SECONDS)
+        count = sum("error" not in own for own in facts)
+        examined = [*self._examined, f"{count} of {len(facts)} hosts of {self._name}"]
+        findings = merge([*self._found, *judge_pod(info.hosts, facts, files)])
+        return Report(findings, examined, facts, lambda args, n: _repair_on(session, args, n))
+
+
+def _repair_on(session: Session, args: Json, worker: int) -> str:
+    reply = session.link.gather("repair", args, [worker])[worker]
+    return str(reply.head["message"]) if reply.error else ""
+
+
+def visit_this_machine() -> Report:
+    """A lone TPU VM. It has no jobs of onepod's, so whatever holds its chips may do so."""
+    from onepod.agent.probes import health
+    from onepod.agent.probes.sample import Sampler
+
+    sampler = Sampler()
+    facts = health.examine(sampler.sample(), sampler, os.environ.get("VIRTUAL_ENV", ""))
+    facts.update(job={}, on_cpu=False)
+    found = [
+        for_this_machine(finding._replace(fix=finding.fix.replace("--fix", "--local --fix")))
+        for finding in hosts.judge_host(facts)
+        if finding.code != "chip-busy"
+    ]
+    return Report(merge(found), ["this machine's chips"], [facts], _repair_here)
+
+
+def _repair_here(args: Json, worker: int) -> str:
+    from onepod.agent.probes.repairs import REPAIRS
+    from onepod.agent.request import Failure
+
+    try:
+        REPAIRS[args["code"]](args)
+    except (Failure, OSError) as error:
+        return str(error)
+    return ""
