@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import socket
+import sys
 
 from onepod.agent import disk, sockets
 from onepod.agent.channel import Connection, spawn
@@ -14,6 +15,8 @@ _CHORES_SECONDS = 30
 
 def run(listener: socket.socket, folder: str, version: str, worker: int) -> None:
     """Serves until stopped, or until another version has taken over and nobody uses this one."""
+    # On a full disk Python leaves half a .pyc file, and that module never loads again.
+    sys.dont_write_bytecode = True
     host = Host(worker, folder, version)
     current = os.path.join(folder, "agent.json")
     disk.write_json(current, {"version": version, "pid": os.getpid()})

@@ -1,4 +1,4 @@
-"""The agent's side of starting a keeper."""
+"""The agent's side of handing a job to the keeper."""
 
 from __future__ import annotations
 
@@ -13,19 +13,20 @@ from onepod.agent.channel import write_all
 from onepod.agent.wire import Json
 
 _lock = threading.Lock()
-_nursery: tuple[subprocess.Popen[bytes], socket.socket] | None = None
+_keeper: tuple[subprocess.Popen[bytes], socket.socket] | None = None
 
 
 def prepare() -> socket.socket:
-    """The socket to the nursery, which is started if it is not running."""
-    global _nursery
+    """The socket to the keeper, which is started if it is not running."""
+    global _keeper
     with _lock:
-        if _nursery is None or _nursery[0].poll() is not None:
+        if _keeper is None or _keeper[0].poll() is not None:
             ours, theirs = socket.socketpair()
             with theirs:
-                argv = python_command("onepod.agent.jobs.nursery")
-                _nursery = (subprocess.Popen(argv, stdin=theirs.fileno()), ours)
-        return _nursery[1]
+                argv = python_command("onepod.agent.jobs.keeper")
+                argv.insert(1, "-B")  # the disk may be full, as in daemon.run
+                _keeper = (subprocess.Popen(argv, stdin=theirs.fileno(), start_new_session=True), ours)
+        return _keeper[1]
 
 
 def launch(listener: socket.socket, chips: IO[bytes], order: Json) -> None:
