@@ -17,6 +17,7 @@ def add_doctor(parser: Parser) -> None:
     common.add_pod(parser, positional=True)
     parser.add_argument("--log", metavar="FILE", help="read a log, or - for stdin; needs no pod")
     parser.add_argument("--local", action="store_true", help="examine this TPU VM; needs no pod")
+    parser.add_argument("--project", metavar="ID", help="the Google Cloud project to check")
     text = "make the safe repairs; asks before it ends a process"
     parser.add_argument("--fix", action="store_true", help=text)
     common.add_json(parser)
@@ -31,7 +32,10 @@ def do_doctor(args: Args) -> int:
     def examine() -> Report:
         if args.local:
             return visit_this_machine()
-        return Visit(args.realm, common.project_of(args), common.name_of(args), args.terminal).run()
+        project = common.project_of(args)
+        if args.project:
+            project = project._replace(pod=project.pod._replace(project=args.project))
+        return Visit(args.realm, project, common.name_of(args), args.terminal).run()
 
     def agrees(question: str) -> bool:
         if not os.isatty(0):

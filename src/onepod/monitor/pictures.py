@@ -8,12 +8,13 @@ from collections.abc import Iterable
 from rich.text import Text
 
 from onepod.monitor import tables
+from onepod.monitor.findings import plain
 from onepod.monitor.snapshot import HostSample, Snapshot, percent
 
 HISTORY = 60
-_BARS = "▁▂▃▄▅▆▇█"
+_BARS = "▁▂▃▄▅▆▇"  # no full block, or rows would run together
 # Height and colour say the same, so the map also reads without colour.
-_SHADES = ("#d7573f", "#e07b39", "#e0a030", "#d4bf3a", "#a9c54a", "#7fc25c", "#52b870", "#2fa88a")
+_SHADES = ("#d7573f", "#e07b39", "#e0a030", "#d4bf3a", "#93c453", "#52b870", "#2fa88a")
 _SIGNS = {"down": ("x", "bold #ff5f5f"), "none": ("·", "#808080"), "idle": ("_", "bold #ff87d7")}
 
 
@@ -105,9 +106,14 @@ def _power_of_two(most: int) -> int:
 def host_detail(snapshot: Snapshot, worker: int, history: History, width: int) -> Text:
     host = snapshot.hosts[worker]
     text = Text()
-    text.append(f"worker {worker}\n\n", "bold")
+    cells = [tables.CHIP_COLUMNS, *map(tables.chip_cells, host.chips)]
+    # Type and owner go in the title, which leaves room for history on 80 columns.
+    about = dict.fromkeys(row[1] for row in cells[1:])
+    about |= {f"{plain(chip.process)} ({chip.pid})": None for chip in host.chips if chip.pid}
+    text.append(", ".join([f"worker {worker}", *about]) + "\n\n", "bold")
     if host.chips:
-        header, *rows = tables.aligned(tables.CHIP_COLUMNS, map(tables.chip_cells, host.chips))
+        short = [[row[0], *row[2:4], *row[5:]] for row in cells]
+        header, *rows = tables.aligned(short[0], short[1:])
         left = max(map(len, [header, *rows])) + 2
         spare = min(width - left, HISTORY)
         text.append(f"{header:{left}}HISTORY\n" if spare > 6 else f"{header}\n", "bold")

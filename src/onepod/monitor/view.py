@@ -120,6 +120,7 @@ class Top(App[None]):
             history = self._history.line(host.worker, "duty", _WIDTHS["HISTORY"])
             style = "#ff5f5f" if not host.up else "#ffaf00" if host.note else ""
             cells = [Text(cell, style) for cell in (*tables.host_cells(host), history, process)]
+            cells[-2].style = style or "#2fa88a"
             for name, cell, old in zip(_COLUMNS, cells, self._cells[row], strict=True):
                 if (cell.plain, cell.style) != (old.plain, old.style):
                     table.update_cell(str(row), name, cell)

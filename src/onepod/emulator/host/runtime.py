@@ -11,6 +11,7 @@ import os
 import shutil
 import socket
 import threading
+import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -22,7 +23,8 @@ from onepod.emulator.host.identity import Identity
 if TYPE_CHECKING:
     import grpc
 
-_TICK_SECONDS = 0.03
+_TICK_SECONDS = 0.05
+_START_SECONDS = 0.3  # libtpu too takes a while; this keeps out of the way of a job's start
 _HOSTS_PER_TICK = 32  # a larger emulator looks less often, and so costs no more
 
 
@@ -83,7 +85,8 @@ class Runtime:
         with suppress(OSError):
             for name in os.listdir(self._pods):
                 with suppress(OSError):
-                    if os.stat(f"{self._pods}/{name}/chips.lock").st_size:
+                    claim = os.stat(f"{self._pods}/{name}/chips.lock")
+                    if claim.st_size and abs(time.time() - claim.st_mtime) > _START_SECONDS:
                         return True
         return False
 

@@ -54,7 +54,10 @@ def from_error(error: OnepodError, otherwise: str) -> Finding:
     if isinstance(error, AccessError):
         code = next((c for word, c in _ACCESS_CODES if word in error.message), "permission-denied")
     message = re.sub("^(the|no|could|there) ", lambda word: word[0].capitalize(), error.message)
-    fix = "; ".join(hint.rstrip(".") for hint in error.hints)
+    hints = [hint.rstrip(".") for hint in error.hints]
+    if len(hints) > 1 and (code == "cloud-unreachable" or hints[0].startswith("Google says")):
+        message += f" ({hints.pop(0)})"
+    fix = "; ".join(hints).replace("; Or ", "; or ")
     return Finding(code, "error", (), f"{message}.", fix or "onepod status")
 
 
@@ -62,7 +65,7 @@ def judge_state(info: PodInfo) -> Iterator[Finding]:
     name = info.place.name
     if row := _CAUSES.get(info.cause) or _STATES.get(info.state):
         code, severity, what, fix = row
-        message = f"{name} {what.format(detail=info.detail)}."
+        message = f"The pod {name} {what.format(detail=info.detail)}."
         yield Finding(code, severity, (), message, fix.format(name=name))
     for symptom in info.symptoms:
         worker = re.match(r"\w+ on worker (\d+)", symptom)

@@ -56,9 +56,7 @@ def _holders(facts: Json) -> Iterator[Finding]:
             message = f"{who} holds the chips, so no job can have them."
             yield _finding("chip-busy", "error", message, on_hosts(f"kill {holder['pid']}"))
     lock = facts["lock"]
-    if facts["holders"] or job.get("running"):
-        return
-    if lock["pid"] > 0:
+    if lock["pid"] > 0 and not facts["holders"] and not job.get("running"):
         message = f"Process {lock['pid']}, perhaps another user's, holds libtpu's lock."
         yield _finding("chip-busy", "error", message, on_hosts(f"sudo kill {lock['pid']}"))
 

@@ -39,6 +39,7 @@ ROWS = (
             "no tpu platform available",
             "no jellyfish device found",
             "no tpu devices found",
+            "no matching devices found for '/device:tpu_system",
             "cannot access '/dev/accel ... no such file",
             "open(/dev/accel ... no such file",
         ),

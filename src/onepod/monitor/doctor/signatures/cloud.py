@@ -48,8 +48,8 @@ ROWS = (
     ),
     Signature(
         "billing-disabled",
-        ("billing_disabled", "requires billing to be enabled"),
-        "The project has no billing account.",
+        ("billing_disabled", "requires billing to be enabled", "linked to a free-trial billing"),
+        "The project has no billing account that may pay for TPUs.",
         "gcloud billing projects link PROJECT --billing-account ACCOUNT",
     ),
     Signature(
@@ -67,8 +67,12 @@ ROWS = (
     ),
     Signature(
         "permission-denied",
-        ("permission 'tpu. ... denied", "permission 'iam.serviceaccounts.actas' denied"),
-        "The account may not do this to TPUs in the project.",
+        (
+            "permission 'tpu. ... denied",
+            "read access to project ... was denied",
+            "permission 'iam.serviceaccounts.actas' denied",
+        ),
+        "The account may not do this to TPUs in the project, or in that zone.",
         "Ask the project's owner for roles/tpu.admin and roles/iam.serviceAccountUser",
     ),
     Signature(
@@ -106,5 +110,11 @@ ROWS = (
         ("remote host identification has changed",),
         "A new host has an address that ssh remembers with an old host's key.",
         "If the pod was created anew: ssh-keygen -R ADDRESS",
+    ),
+    Signature(
+        "project",
+        ("project ' ... ' not found or permission denied", "permission denied on resource project"),
+        "The project does not exist, or this account cannot see it; its id is not its name.",
+        "Find its id with `gcloud projects list`, then: gcloud config set project ID",
     ),
 )

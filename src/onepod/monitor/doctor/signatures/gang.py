@@ -13,7 +13,7 @@ ROWS = (
         "coordinator-unreachable",
         (
             "deadline_exceeded: ... registertask",
-            "registertask ... deadline_exceeded:",
+            "/registertask: ... deadline exceeded",
             "failed to connect to coordination service",
             "failed to connect to distributed jax controller",
         ),
@@ -30,7 +30,11 @@ ROWS = (
     ),
     Signature(
         "peer-lost",
-        ("stopped sending heartbeats", "task ... heartbeat timeout. this indicates"),
+        (
+            "stopped sending heartbeats",
+            "leader task was preempted/died/restarted",
+            "task ... heartbeat timeout. this indicates",
+        ),
         "Another host's process died, and this one only followed; the cause is in that one's log.",
         "onepod logs",
     ),

@@ -60,4 +60,10 @@ ROWS = (
         "The program opened more files than its limit allows.",
         "onepod run -- 'ulimit -n $(ulimit -Hn); CMD'",
     ),
+    Signature(
+        "smem-oom",
+        ("ran out of memory in memory space smem",),
+        "The program needs more scalar memory than a core has, which is not HBM.",
+        "Give a kernel fewer scalar operands, or compile the model in smaller parts",
+    ),
 )

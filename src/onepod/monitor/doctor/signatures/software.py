@@ -5,7 +5,11 @@ from onepod.monitor.doctor.signatures.row import Signature
 ROWS = (
     Signature(
         "libtpu-mismatch",
-        ("mismatched pjrt plugin", "unexpected pjrt_ ... the plugin is likely built with"),
+        (
+            "mismatched pjrt plugin",
+            "tpu_library_init_fns ... not available in this library",
+            "unexpected pjrt_ ... the plugin is likely built with",
+        ),
         "libtpu and the framework come from releases that do not fit each other.",
         'Do not pin libtpu; let "jax[tpu]" or "torch_xla[tpu]" choose it: onepod setup --force',
     ),
@@ -103,5 +107,23 @@ ROWS = (
         ("e: could not get lock /var/lib/", "unable to acquire the dpkg frontend lock"),
         "Unattended upgrades hold apt's lock for some minutes after boot.",
         "List the packages in apt under [setup], which waits for the lock: onepod setup",
+    ),
+    Signature(
+        "devices-mixed",
+        ("received incompatible devices for jitted computation",),
+        "One computation was given arrays that are on different sets of devices.",
+        "Put them on one mesh first, with jax.device_put(array, sharding)",
+    ),
+    Signature(
+        "python-dataset-on-tpu",
+        ("failed to connect to all addresses ... multideviceiteratorgetnextfromshard",),
+        "TensorFlow's remote TPU workers cannot run a dataset that calls Python on this machine.",
+        "Replace from_generator and py_function with TFRecord files on gs://",
+    ),
+    Signature(
+        "tensorflow-master-unreachable",
+        ("failed to connect to the tensorflow master",),
+        "TensorFlow found no TPU worker at the address that it was given.",
+        "Check that the pod is ready, and run the program on it: onepod status",
     ),
 )

@@ -1,0 +1,97 @@
+import json
+import textwrap
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from onepod.monitor.doctor.logs import MOST_BYTES, diagnose_log
+from onepod.monitor.doctor.signatures import SIGNATURES
+from tests.monitor.samples import FAILURES, HARMLESS
+
+OOM = "Ran out of memory in memory space hbm"
+
+
+def cut(text, width):
+    return [line[n : n + width] for line in text.splitlines() for n in range(0, len(line), width)]
+
+
+def prefixed(prefix):
+    return lambda text: "".join(f"{prefix}{line}\n" for line in cut(text, 31))
+
+
+# How a log gets mangled on its way, and the workers that it then names.
+FORMS = {
+    "as it is": (str, ()),
+    "coloured": (lambda text: text.replace(" ", "\x1b[0m \x1b[1;31m"), ()),
+    "CRLF": (lambda text: "\r\n".join(textwrap.wrap(text, 40, subsequent_indent="  ")), ()),
+    "cut in words": (lambda text: "\n".join(cut(text, 23)), ()),
+    "JSON": (lambda text: json.dumps({"message": text}), ()),
+    "quoted": (prefixed("> "), ()),
+    "CI": (prefixed("2026-01-02T03:04:05.1234567Z "), ()),
+    "Ray": (prefixed("(train pid=12, ip=192.0.2.4) "), ()),
+    "onepod": (prefixed("[12] "), (12,)),
+    "named": (prefixed("\x1b[36m[worker 3]\x1b[0m "), (3,)),
+    "pdsh": (prefixed("t1v-n-0a1b2c3d-w-7: "), (7,)),
+}
+
+
+@pytest.mark.parametrize(("code", "text"), FAILURES, ids=[code for code, _ in FAILURES])
+def test_a_failure_is_found_in_every_form(code, text):
+    for name, (mangle, workers) in FORMS.items():
+        found = diagnose_log(mangle(f"step 1 loss 2.3\n{text}\nexiting"))
+        assert [(f.code, f.workers) for f in found] == [(code, workers)], name
+
+
+@pytest.mark.parametrize("text", HARMLESS)
+def test_a_look_alike_gives_no_finding(text):
+    for name, (mangle, _) in FORMS.items():
+        assert diagnose_log(mangle(text)) == [], name
+
+
+def test_every_signature_has_a_sample():
+    assert {code for code, _ in FAILURES} == {row.code for row in SIGNATURES}
+
+
+def test_look_alikes_do_not_hide_a_failure_nor_add_up_to_one():
+    noise = "\n".join(HARMLESS)
+    assert diagnose_log(noise) == []
+    steps = "step 1 loss 2.3\n" * 40
+    for code, text in FAILURES:
+        assert [f.code for f in diagnose_log(f"{noise}\n{text}\n{steps}{noise}")] == [code]
+
+
+def test_a_shells_last_word_is_a_kill():
+    assert [(f.code, f.workers) for f in diagnose_log("[1] step 9\n[1] Killed\n")] == [
+        ("host-oom", (1,))
+    ]
+
+
+def test_interleaved_workers_are_read_apart():
+    log = f"[0] {OOM[:12]}\n[1] fine\n[0] {OOM[12:]}\n[2] {OOM[:12]}\n[3] {OOM[12:]}\n[4] {OOM}"
+    assert [finding.workers for finding in diagnose_log(log)] == [(0, 4)]
+
+
+@pytest.mark.parametrize("unit", ["\n", "resource_exhausted:", "\x1b[", "\na-w-", "quota '"])
+def test_the_largest_log_is_read_whatever_it_repeats(unit):
+    log = unit * (MOST_BYTES // len(unit)) + "\n" + OOM
+    assert [finding.code for finding in diagnose_log(log)] == ["hbm-oom"]
+
+
+@given(st.text())
+def test_any_text_can_be_read(text):
+    assert diagnose_log(text) == []
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "latin-1"])
+def test_the_command_reads_a_file_or_stdin_and_quotes_nothing(offline, encoding):
+    log = f"[5] café token=hunter2 {OOM}\n".encode(encoding)
+    text = offline("doctor", "--log", offline.write("run.log", log), code=1).stdout
+    assert text.startswith("error: hbm-oom on worker 5\n")
+    assert "hunter2" not in text
+    [finding] = offline.json("doctor", "--log", "-", input=log, code=1)["findings"]
+    assert list(finding) == ["code", "severity", "workers", "message", "fix"]
+
+
+def test_a_clean_log_is_a_success(offline):
+    assert "no failure" in offline("doctor", "--log", "-", input=b"loss 0.1\xff\0").stdout
