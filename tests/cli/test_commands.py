@@ -41,6 +41,12 @@ def test_a_failed_job_ends_with_its_cause(onepod):
     assert "[1] FileNotFoundError" in summary
 
 
+def test_a_failure_of_a_known_kind_is_diagnosed(onepod):
+    said = "RuntimeError: The TPU is already in use by process with pid 4242."
+    line = f"[ $ONEPOD_WORKER = 2 ] || sleep 600; echo '{said}' >&2; exit 1"
+    assert "chip-busy" in onepod("run", "--", line, code=1).stderr
+
+
 @pytest.mark.parametrize("command", ["run", "exec"])
 def test_ctrl_c_leaves_no_process_on_any_host(onepod, command):
     with onepod.start(command, "--", ESCAPE) as client:

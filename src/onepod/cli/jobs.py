@@ -114,9 +114,20 @@ def conclude(args: Args, job: JobStatus) -> int:
     if args.terminal.labeller:
         args.terminal.labeller.finish()
     args.terminal.say("\n  ".join(_summary(job)))
+    if job.state == "failed":
+        _diagnose(args, job)
     if args.json:
         common.print_json(args, document(job))
     return job.exit_code or 0
+
+
+def _diagnose(args: Args, job: JobStatus) -> None:
+    from onepod.monitor.doctor.logs import diagnose_log
+    from onepod.monitor.findings import render_findings
+
+    lines = (f"[{job.failed_worker}] {line}" for line in job.last_output.splitlines())
+    if findings := diagnose_log("\n".join(lines)):
+        args.terminal.say("\n".join(render_findings(findings)))
 
 
 def _summary(job: JobStatus) -> list[str]:

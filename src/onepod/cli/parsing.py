@@ -46,6 +46,7 @@ COMMANDS = {
     "env": Command("env", "on a host: print its place in the cluster as shell exports"),
     "test": Command("test", "run a suite of tests, each on a pod"),
     "results": Command("results", "show the history of tests, and compare runs"),
+    "ray": Command("ray", "run a Ray cluster on the pod"),
     "down": Command("pods", "delete a pod, so that nothing is left billing"),
     "gc": Command("gc", "find what onepod left in the cloud, and delete it"),
     "emulator": Command("emulator", "control the stand-in cloud"),

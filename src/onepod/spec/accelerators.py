@@ -1,7 +1,5 @@
 """Accelerator types: what a name such as v4-32 means in hosts, chips and runtime."""
 
-from __future__ import annotations
-
 import re
 from typing import NamedTuple
 

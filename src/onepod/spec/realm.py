@@ -1,7 +1,5 @@
 """Which cloud is in use, and where its local state lives. Realms share no state."""
 
-from __future__ import annotations
-
 import os
 import sys
 from typing import NamedTuple

@@ -1,12 +1,14 @@
-"""The process that owns one job on one host. It does not need the agent, and outlives it.
+"""The process that owns a host's job. It does not need the agent, and outlives it.
 
 It adopts the job's orphans, so even a process that called setsid stays its descendant. It writes
-the output to disk, and ends only when nothing of the job is left.
+the output to disk, and reports the end only when nothing of the job is left. Then it waits for the
+next job: starting a Python, or even forking one, would be the largest cost of a start.
 """
 
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import json
 import os
 import select
@@ -14,7 +16,7 @@ import signal
 import socket
 import time
 
-from onepod.agent import disk, processes
+from onepod.agent import disk, processes, sockets
 from onepod.agent.jobs.log import LogWriter
 from onepod.agent.secrets import Redactor
 from onepod.agent.wire import Json
@@ -23,10 +25,32 @@ _LEFTOVER_GRACE = 0.3
 _TIMEOUT_GRACE = 3.0
 _UNKILLABLE_SECONDS = 10.0
 _PIPE_BYTES = 1 << 16
+_PR_SET_CHILD_SUBREAPER = 36
+
+
+def main() -> None:
+    """Reads descriptors from stdin: a job's listener, its claim on the chips, and its order."""
+    agent = socket.socket(fileno=os.dup(0))
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    if prctl := getattr(ctypes.CDLL(None), "prctl", None):
+        prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    signals, wake = os.pipe()
+    os.set_blocking(wake, False)
+    signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
+    signal.signal(signal.SIGCHLD, lambda *_: None)
+    while descriptors := sockets.receive_descriptors(agent):
+        listener, chips, orders = descriptors
+        with open(orders, "rb") as file:
+            order = json.loads(file.read())
+        signal.signal(signal.SIGTERM, lambda *_: None)
+        if not Keeper(socket.socket(fileno=listener), chips, order, signals).run():
+            return
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        os.chdir("/")
 
 
 class Keeper:
-    def __init__(self, listener: socket.socket, chips: int, order: Json) -> None:
+    def __init__(self, listener: socket.socket, chips: int, order: Json, signals: int) -> None:
         self._listener = listener
         self._chips = chips
         self._order = order
@@ -38,21 +62,20 @@ class Keeper:
         self._exit: Json = {}
         self._kill_at: float | None = None
         self._timeout_at = time.monotonic() + order["timeout"] if order["timeout"] else None
-        self._signals, wake = os.pipe()
-        os.set_blocking(wake, False)
-        signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
-        for number in (signal.SIGCHLD, signal.SIGTERM):
-            signal.signal(number, lambda *_: None)
+        self._signals = signals
+        self._may_go_on = True
         for descriptor in (self._signals, listener.fileno()):
             self._poller.register(descriptor, select.POLLIN)
 
-    def run(self) -> None:
+    def run(self) -> bool:
+        """Returns whether this process is fit to keep another job."""
         self._start()
         while self._reap():
             for descriptor, _ in self._poller.poll(self._check_clock()):
                 self._handle(descriptor)
             if self._kill_at and time.monotonic() > self._kill_at + _UNKILLABLE_SECONDS:
                 self._exit.setdefault("code", 128 + signal.SIGKILL)
+                self._may_go_on = False
                 break
         for descriptor in list(self._pipes):
             os.set_blocking(descriptor, False)
@@ -66,6 +89,8 @@ class Keeper:
         self._listener.close()
         for follower in self._followers.values():
             follower.close()
+        self._log.close()
+        return self._may_go_on
 
     def _start(self) -> None:
         order = self._order
@@ -144,6 +169,7 @@ class Keeper:
             self._copy(descriptor)
         elif descriptor == self._signals:
             if signal.SIGTERM in os.read(descriptor, 4096):  # the host is shutting down
+                self._may_go_on = False
                 self._stop({"state": "lost", "worker": self._order["worker"]}, 25)
         elif descriptor == self._listener.fileno():
             follower = self._listener.accept()[0]
@@ -182,6 +208,7 @@ class Keeper:
         if not data:
             self._poller.unregister(descriptor)
             del self._pipes[descriptor]
+            os.close(descriptor)
 
     def _write_exit(self) -> None:
         part = os.path.join(self._order["folder"], "exit.part")

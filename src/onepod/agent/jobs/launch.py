@@ -25,7 +25,10 @@ def prepare() -> socket.socket:
             with theirs:
                 argv = python_command("onepod.agent.jobs.keeper")
                 argv.insert(1, "-B")  # the disk may be full, as in daemon.run
-                _keeper = (subprocess.Popen(argv, stdin=theirs.fileno(), start_new_session=True), ours)
+                _keeper = (
+                    subprocess.Popen(argv, stdin=theirs.fileno(), start_new_session=True),
+                    ours,
+                )
         return _keeper[1]
 
 

@@ -81,7 +81,7 @@ def read(folder: str, offset: int) -> tuple[int, list[Chunk]]:
     return 0, []
 
 
-def tail(folder: str, stream: int, size: int = 4096) -> bytes:
+def tail(folder: str, stream: int, size: int = 1 << 16) -> bytes:
     """The last bytes of one stream in the newest file."""
     last = b""
     for offset in _starts(folder)[-1:]:

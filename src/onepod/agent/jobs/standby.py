@@ -1,6 +1,6 @@
 """Looks after a running job, with or without the user's machine.
 
-Some host has to guard it. Worker 0 starts at once, and any other steps in when nobody has been
+Some host has to guard it. Worker 0 starts right away, and any other steps in when nobody has been
 watching it for a while, the lower workers first. Every host listens for the cloud's notice.
 """
 
@@ -18,6 +18,7 @@ from onepod.agent.jobs.guard import Guard
 
 NOTICE_GRACE = 25.0  # of the 30 seconds that preemption gives
 _CHECK_SECONDS = 1.0
+_FIRST_CHECK_SECONDS = 0.2  # so that guarding does not compete with the start itself
 _watched: list[str] = []  # a job's folder, once for each guard that watches it
 
 
@@ -47,6 +48,7 @@ def watched(record: records.Record) -> Iterator[None]:
 def _wait_for_turn(host: Host, record: records.Record) -> None:
     patience = 2 + host.worker if host.worker else 0
     alone = 0.0
+    time.sleep(_FIRST_CHECK_SECONDS)
     while record.read("verdict") is None:
         if alone >= patience:
             Guard(host, record.key).run()
