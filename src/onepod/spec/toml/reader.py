@@ -21,7 +21,10 @@ _BOOLEANS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(
 def read_document(path: str, variables: Mapping[str, str] | None = None, name: str = "") -> Value:
     """A file's top table. Its [vars] and `variables` fill each string as it is read."""
     name = name or path
-    top = parse(read_text(path, name=name), name)
+    return document_of(parse(read_text(path, name=name), name), variables, name)
+
+
+def document_of(top: Node, variables: Mapping[str, str] | None, name: str) -> Value:
     defaults: dict[str, Node] = {}
     document = Value(top, "", Variables(name, defaults, variables or {}))
     if table := document.entries(fold).get("vars"):

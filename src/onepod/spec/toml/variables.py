@@ -25,7 +25,7 @@ class Variables:
 
     def refuse_unused(self, document: Node) -> None:
         """A --var that changes nothing is a typing mistake."""
-        used = set(_names(document)) if self._given else set()
+        used = set(names_in(document)) if self._given else set()
         for name in self._given:
             if name not in used:
                 raise UsageError(
@@ -93,7 +93,8 @@ def _split(text: str) -> Iterator[tuple[str, str | None]]:
             yield text[at : start + 1], ""
             at = start + 1
         elif end >= 0 and is_name(text[start + 2 : end]):
-            yield text[at:start], fold(text[start + 2 : end])
+            # Airflow's {{params.name}} means the same, so that commands can be pasted from there.
+            yield text[at:start], fold(text[start + 2 : end]).removeprefix("params.")
             at = end + 2
         else:
             yield text[at:start], None
@@ -101,9 +102,9 @@ def _split(text: str) -> Iterator[tuple[str, str | None]]:
     yield text[at:], ""
 
 
-def _names(node: Node) -> Iterator[str]:
+def names_in(node: Node) -> Iterator[str]:
     if isinstance(node.value, (dict, list)):
         for child in node.value.values() if isinstance(node.value, dict) else node.value:
-            yield from _names(child)
+            yield from names_in(child)
     else:
         yield from (name for _, name in _split(node.text) if name)
