@@ -2,6 +2,6 @@
 
 import sys
 
-from onepod.cli import main
+from onepod.cli import run
 
-sys.exit(main())
+sys.exit(run())

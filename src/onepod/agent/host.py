@@ -15,6 +15,8 @@ from onepod.agent.request import Failure, Request
 from onepod.agent.wire import Json
 
 _JAX_PORT = "8482"
+# Between hosts. The default key exchange of OpenSSH 9 takes several times the CPU of this one.
+_QUICK = ("-oKexAlgorithms=^curve25519-sha256", "-oCiphers=^aes128-gcm@openssh.com")
 
 
 class Host(Node):
@@ -54,6 +56,7 @@ class Host(Node):
         # ssh would look the home folder up in the password database, which may differ from HOME.
         config = os.path.join(self.home, ".ssh", "config")
         arguments = ["-F", config if os.path.exists(config) else os.devnull]
+        arguments += _QUICK
         arguments += ssh.pinned(worker, peer, "pod_key") + ssh.destination(peer, peer["address"])
         return ssh.dial(arguments, self.folder, (self.version, self.route["pod"], worker), _bundle)
 

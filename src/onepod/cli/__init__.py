@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -13,12 +14,22 @@ from onepod.spec.errors import OnepodError, UsageError
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
 
 
+def run() -> int:
+    """The installed program."""
+    gc.disable()  # collecting while modules load finds nothing, and so does collecting at the end
+    code = main()
+    gc.freeze()
+    return code
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     terminal = Terminal()
     failure = 1
     try:
         with terminal:
             args = parse(sys.argv[1:] if argv is None else argv, terminal)
+            gc.freeze()
+            gc.enable()
             failure = COMMANDS[args.name_of_command].failure
             code: int = args.handler(args)
             sys.stdout.flush()

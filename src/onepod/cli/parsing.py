@@ -4,8 +4,6 @@ Only that command's module is imported and only its parser is built: start-up ti
 For a command `x`, its module has `add_x(parser)` and `do_x(args) -> exit code`.
 """
 
-from __future__ import annotations
-
 import argparse
 import sys
 from collections.abc import Sequence
@@ -54,6 +52,10 @@ COMMANDS = {
 }
 _GLOBAL_FLAGS = ("--emulate", "-v", "--verbose")
 _FLAGS_WITH_VALUE = ("-p", "--pod", "--var")
+
+
+# onepod speaks English, and looking for translations costs every command 2 ms.
+argparse._ = str  # type: ignore[attr-defined]
 
 
 class Parser(argparse.ArgumentParser):

@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 import socket
 import time
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from onepod.agent import disk, python_command, sockets, wire
 from onepod.agent.call import Call, Reply
@@ -21,9 +22,18 @@ _PATIENCE_SECONDS = 20.0
 _REPEATS = 4
 
 
+class Parked(NamedTuple):
+    """A call that is under way, and the replies that were read from it but not used."""
+
+    call: Call
+    unread: deque[Reply]
+
+
 class Link:
     def __init__(self, folder: str) -> None:
         self.folder = folder
+        # The call that started the latest job, by the job's key. Its output comes on it.
+        self.parked: dict[str, Parked] = {}
         self._path = os.path.join(folder, f"link-{bundle.stamp()}.sock")
 
     def call(self, op: str, args: Json, workers: Sequence[int], **envelope: object) -> Call:
@@ -106,6 +116,11 @@ class Stream:
         self._resumable = True
         self._cancelled = False
         self._retry_at: float | None = None
+        self._unread: deque[Reply] = deque()
+
+    def adopt(self, parked: Parked) -> None:
+        """Takes a call that gives the same replies as its own first attempt would."""
+        self._call, self._unread = parked
 
     @property
     def retried(self) -> bool:
@@ -114,6 +129,9 @@ class Stream:
 
     def __iter__(self) -> Iterator[Reply]:
         """May be interrupted and iterated again."""
+        while self._unread:
+            if self._accept(early := self._unread.popleft()):
+                yield early
         while self.pending:
             call = self._current_call()
             left = None if self._retry_at is None else max(0.0, self._retry_at - time.monotonic())

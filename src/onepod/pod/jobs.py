@@ -12,9 +12,10 @@ from onepod.agent import wire
 from onepod.agent.call import Reply
 from onepod.agent.jobs import verdict
 from onepod.agent.wire import Json
-from onepod.link.client import Stream, repeat
+from onepod.link.client import Stream
 from onepod.link.failures import NOT_REACHED, check, name_workers
 from onepod.pod.execute import OnOutput
+from onepod.pod.gang import Gang, key_of
 from onepod.pod.session import Command, Session
 from onepod.pod.supervisor import journal
 from onepod.spec.errors import UsageError
@@ -44,7 +45,12 @@ class JobStatus(NamedTuple):
 
 
 def start(
-    session: Session, args: Json, name: str = "", fixed: Json | None = None, request_id: str = ""
+    session: Session,
+    args: Json,
+    name: str = "",
+    fixed: Json | None = None,
+    request_id: str = "",
+    sync: bool = False,
 ) -> Json:
     """Starts on all hosts once all have claimed their chips. Returns the job's record.
 
@@ -54,41 +60,8 @@ def start(
     if not fixed:
         journal.refuse_if_unfinished(session.realm, pod)
     first_free = max(journal.ids(session.realm, pod), default=0) + 1
-
-    def try_start(envelope: Json) -> Json:
-        with session.link.call("job.start", args, session.workers, **envelope) as call:
-            answers: dict[int, Reply] = {}
-            for reply in call:
-                answers.setdefault(reply.worker, reply)
-                if len(answers) == len(session.workers):
-                    break
-            check(answers.values())
-            heads = [answer.head for answer in answers.values()]
-            job: Json = next((head["started"] for head in heads if "started" in head), {}) or {
-                "id": max(first_free, *(head["next"] for head in heads)),
-                "attempt": 1,
-                "name": name,
-                "command": args["command"],
-                "started": time.time(),
-                "mesh": heads[0]["mesh"],
-                **(fixed or {}),
-            }
-            try:
-                call.send(job)
-                ends = list(call)
-            except KeyboardInterrupt:
-                call.close()
-                stop(session, job)
-                raise
-        if failed := [end.worker for end in ends if end.error not in ("", "broken")]:
-            order = {"stop": {"state": "lost", "worker": min(failed)}, "grace": 0}
-            others = [worker for worker in session.workers if worker not in failed]
-            session.link.gather("job.stop", {"key": _key(job), **order}, others)
-            ends = [end for end in ends if end.worker in failed]
-        check(ends)
-        return job
-
-    job = repeat(try_start, request_id)
+    draft = {"id": first_free, "attempt": 1, "name": name, "command": args["command"]}
+    job = Gang(session, args, draft, fixed or {}).start(request_id, sync)
     _guard_from_here(session, job)
     return job
 
@@ -125,7 +98,7 @@ def records(session: Session) -> list[Json]:
 
 def statuses(session: Session, jobs: Sequence[Json]) -> list[JobStatus]:
     """Asks every host only about the jobs that have no verdict yet."""
-    verdicts = {_key(job): job.get("verdict") for job in jobs}
+    verdicts = {key_of(job): job.get("verdict") for job in jobs}
     if keys := [key for key, judged in verdicts.items() if not judged]:
         replies = session.link.gather("job.exits", {"keys": keys}, session.workers)
         answers = {w: reply.head["exits"] for w, reply in replies.items() if not reply.error}
@@ -136,12 +109,12 @@ def statuses(session: Session, jobs: Sequence[Json]) -> list[JobStatus]:
             if exits and all(exits.values()):
                 missing = {w: verdict.lost(w) for w in session.workers if w not in exits}
                 verdicts[key] = verdict.judge(exits | missing)
-    return [_status(job, verdicts[_key(job)]) for job in jobs]
+    return [_status(job, verdicts[key_of(job)]) for job in jobs]
 
 
 def logs(session: Session, job: Json, workers: Sequence[int], on_output: OnOutput) -> None:
     """What the workers have printed so far."""
-    args = {"key": _key(job), "output": list(workers), "wait": False}
+    args = {"key": key_of(job), "output": list(workers), "wait": False}
     check(_relay(session, Stream(session.link, "job.follow", args, workers), on_output).values())
 
 
@@ -174,9 +147,14 @@ def wait(
             session.progress.waiting(f"reconnecting to {name_workers(stream.out_of_reach)}")
         return seconds < _OUTAGE_SECONDS
 
-    args = {"key": _key(job), "output": list(workers) if on_output else [], "wait": True}
+    args: Json = {"key": key_of(job), "output": list(workers) if on_output else [], "wait": True}
     stream = Stream(session.link, "job.follow", args, session.workers, keep_trying)
     stream.seen = {} if seen is None else seen
+    if parked := session.link.parked.pop(key_of(job), None):
+        if len(args["output"]) == len(session.workers) and not stream.seen:
+            stream.adopt(parked)
+        else:
+            parked.call.close()
     return _judge(job, _relay(session, stream, on_output, ends))
 
 
@@ -184,7 +162,7 @@ def stop(
     session: Session, job: Json, state: JobState = "cancelled", grace: float = CANCEL_GRACE
 ) -> JobStatus:
     """Returns when no process of the job is left on any host that answers."""
-    args = {"key": _key(job), "stop": {"state": state}, "grace": grace}
+    args = {"key": key_of(job), "stop": {"state": state}, "grace": grace}
     return _judge(job, session.link.gather("job.stop", args, session.workers))
 
 
@@ -242,8 +220,4 @@ def _status(job: Json, judged: Json | None) -> JobStatus:
 
 def _guard_from_here(session: Session, job: Json) -> None:
     if not job["mesh"] and not job.get("verdict"):
-        session.link.ask("link.guard", {"key": _key(job)}, [wire.LINK])
-
-
-def _key(job: Json) -> str:
-    return f"{job['id']}-{job['attempt']}"
+        session.link.ask("link.guard", {"key": key_of(job)}, [wire.LINK])

@@ -105,9 +105,7 @@ class Pod:
         from onepod.pod.job import Job
 
         args = {**self._session.command_args(command, env), "timeout": _seconds(timeout)}
-        if sync:
-            self.sync()
-        return self._reach(lambda session: Job(session, jobs.start(session, args, name)))
+        return self._reach(lambda session: Job(session, jobs.start(session, args, name, sync=sync)))
 
     def job(self, wanted: int | str | None = None) -> Job:
         """By id or name; by default the latest."""

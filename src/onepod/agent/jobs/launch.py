@@ -6,6 +6,7 @@ import os
 import socket
 import subprocess
 import threading
+from importlib import import_module
 from typing import IO
 
 from onepod.agent import python_command, sockets, wire
@@ -23,12 +24,12 @@ def prepare() -> socket.socket:
         if _keeper is None or _keeper[0].poll() is not None:
             ours, theirs = socket.socketpair()
             with theirs:
-                argv = python_command("onepod.agent.jobs.keeper")
-                argv.insert(1, "-B")  # the disk may be full, as in daemon.run
-                _keeper = (
-                    subprocess.Popen(argv, stdin=theirs.fileno(), start_new_session=True),
-                    ours,
-                )
+                # Importing it here caches its bytecode, which it cannot do safely itself.
+                module = import_module("onepod.agent.jobs.keeper")
+                python, *arguments = python_command(module.__name__)
+                argv = [python, "-B", *arguments]
+                process = subprocess.Popen(argv, stdin=theirs.fileno(), start_new_session=True)
+                _keeper = (process, ours)
         return _keeper[1]
 
 

@@ -25,11 +25,12 @@ _mirrors: dict[str, Mirror] = {}  # the last used comes last
 
 def sync(host: Host, request: Request) -> Json:
     """Applies changes, and gives the fingerprint of what the work folder then holds."""
-    with contextlib.ExitStack() as held:
-        if not request.args["force"]:
-            held.enter_context(chips.claim(host.folder))
-        mirror = held.enter_context(_mirror(host, request))
-        stage = held.enter_context(mirror.stage())
+    with contextlib.nullcontext() if request.args["force"] else chips.claim(host.folder):
+        return receive_changes(host, request)
+
+
+def receive_changes(host: Host, request: Request) -> Json:
+    with _mirror(host, request) as mirror, mirror.stage() as stage:
         while not stage.take(*request.receive()):
             pass
         result: Json = {"deleted": mirror.commit(stage)}

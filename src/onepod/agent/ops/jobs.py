@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import socket
-from typing import Callable
+from typing import IO, Callable
 
 from onepod.agent import processes, sockets, wire
 from onepod.agent.host import Host
@@ -24,67 +24,84 @@ def free(host: Host, request: Request) -> Json:
 
 
 def start(host: Host, request: Request) -> Json:
-    """Claims the chips, says that it is ready, and starts when the caller says that all are."""
-    args = request.args
+    """Claims the chips, says that it is ready, and starts when the caller says that all are.
+
+    With "sync" it first takes changes, and with "follow" it goes on as that operation does. Each
+    saves a round trip to every host.
+    """
+    record = _start_once(host, request)
+    request.send({})
+    return _follow(record, request, output=True, wait=True) if request.args["follow"] else {}
+
+
+def _start_once(host: Host, request: Request) -> Record:
+    claim: IO[bytes] | Failure
     try:
         claim = chips.claim(host.folder)
-    except Failure:
-        if _is_retry(host, request):
-            return {}
-        raise
-    with claim:
-        if _is_retry(host, request):
-            return {}
+    except Failure as failure:
+        claim = failure
+    with contextlib.nullcontext() if isinstance(claim, Failure) else claim:
+        keys = records.keys(host)
+        last = Record(host, keys[-1]).read("job") if keys else None
+        if last and last["request"] == request.id:  # an earlier attempt got this far
+            request.send({"started": last})
+            request.receive()
+            return Record(host, keys[-1])
+        if isinstance(claim, Failure):
+            raise claim
         launch.prepare()
-        cwd = host.work_folder(args["work"])
-        newest = records.keys(host)[-1:]
-        next_id = int(newest[0].split("-")[0]) + 1 if newest else 1
-        request.send({"next": next_id, "mesh": host.route["mesh"]})
+        ready = {"next": int(keys[-1].split("-")[0]) + 1 if keys else 1, "mesh": host.route["mesh"]}
+        if request.args["sync"]:
+            from onepod.agent.ops.files import receive_changes
+
+            ready.update(receive_changes(host, request))
+        cwd = host.work_folder(request.args["work"])
+        request.send(ready)
         job = {**request.receive()[0], "format": records.FORMAT, "request": request.id}
-        record = Record(host, f"{job['id']}-{job['attempt']}")
-        output = os.path.join(host.home, records.OUTPUTS, str(job["id"]))
-        os.makedirs(output, exist_ok=True)
-        os.makedirs(record.folder)
-        ours = {
-            "ONEPOD_JOB": str(job["id"]),
-            "ONEPOD_ATTEMPT": str(job["attempt"]),
-            "ONEPOD_OUTPUT": output,
-            processes.MARK: request.id,
-        }
-        order = {
-            "folder": record.folder,
-            "worker": host.worker,
-            "cwd": cwd,
-            "command": args["command"],
-            "environment": host.environment(args, **ours),
-            "secrets": args.get("secrets", []),
-            "timeout": args.get("timeout"),
-        }
-        with sockets.listen(record.socket) as listener:
-            record.write("job", job)
-            chips.sign(claim, job)
-            launch.launch(listener, claim, order)
+        record = _launch(host, request.args, job, cwd, claim)
     standby.stand_by(host, record, job.get("recover", False))
-    return {}
+    return record
 
 
-def _is_retry(host: Host, request: Request) -> bool:
-    """If an earlier attempt has started the job here, tells the caller which job that is."""
-    for key in records.keys(host)[-1:]:
-        if (job := Record(host, key).read("job")) and job["request"] == request.id:
-            request.send({"started": job})
-            return True
-    return False
+def _launch(host: Host, args: Json, job: Json, cwd: str, claim: IO[bytes]) -> Record:
+    record = Record(host, f"{job['id']}-{job['attempt']}")
+    output = os.path.join(host.home, records.OUTPUTS, str(job["id"]))
+    os.makedirs(output, exist_ok=True)
+    os.makedirs(record.folder)
+    ours = {
+        "ONEPOD_JOB": str(job["id"]),
+        "ONEPOD_ATTEMPT": str(job["attempt"]),
+        "ONEPOD_OUTPUT": output,
+        processes.MARK: job["request"],
+    }
+    order = {
+        "folder": record.folder,
+        "worker": host.worker,
+        "cwd": cwd,
+        "command": args["command"],
+        "environment": host.environment(args, **ours),
+        "secrets": args.get("secrets", []),
+        "timeout": args.get("timeout"),
+    }
+    with sockets.listen(record.socket) as listener:
+        record.write("job", job)
+        chips.sign(claim, job)
+        launch.launch(listener, claim, order)
+    return record
 
 
 def follow(host: Host, request: Request) -> Json:
     """Sends the log from where the caller left off; with "wait", until the job ends here."""
-    record = _record(host, request)
+    output = host.worker in request.args["output"]
+    return _follow(_record(host, request), request, output, request.args["wait"])
+
+
+def _follow(record: Record, request: Request, output: bool, wait: bool) -> Json:
     offset = request.seen
 
     def send_new_output() -> None:
         nonlocal offset
-        while host.worker in request.args["output"] and not request.cancelled.is_set():
+        while output and not request.cancelled.is_set():
             skipped, chunks = log.read(record.folder, offset)
             if not chunks:
                 return
@@ -92,7 +109,7 @@ def follow(host: Host, request: Request) -> Json:
                 request.send({"stream": chunk.stream, "n": chunk.end, "gap": skipped}, chunk.data)
                 offset, skipped = chunk.end, 0
 
-    if not request.args["wait"]:
+    if not wait:
         send_new_output()
         return {}
     end = _wait(record, request, send_new_output)

@@ -5,13 +5,15 @@ Changes state what a path holds, not how it came to, so a host can take them wha
 
 from __future__ import annotations
 
+import contextlib
 import os
 import zlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
 from onepod.agent import disk, wire
+from onepod.agent.call import Call
 from onepod.agent.files import items
 from onepod.agent.wire import Json
 from onepod.link.client import repeat
@@ -47,15 +49,21 @@ _NOTHING = Base({}, {})
 
 
 def sync(session: Session, force: bool = False) -> SyncResult:
+    with syncing(session, force) as under_way:
+        return under_way.finish()
+
+
+@contextlib.contextmanager
+def syncing(session: Session, force: bool = False) -> Iterator[Sync]:
     root = session.project.root
     check_root(root)
     state = os.path.join(session.link.folder, f"sync-{zlib.crc32(os.fsencode(root)):08x}")
     try:
         with disk.lock(state + ".lock"):
             index = Index(state + ".index")
-            result = _Sync(session, index, force).run(state + ".scan")
+            under_way = Sync(session, index, state + ".scan", force)
+            yield under_way
             index.save()
-            return result
     except PermissionError as error:
         raise OnepodError(
             f"cannot read {error.filename}", "Make it readable, or list it in [sync] exclude."
@@ -72,55 +80,61 @@ def plan(wanted: Mapping[str, str], held: Iterable[Mapping[str, str]]) -> Change
     return Changes(sorted(put), sorted(gone))
 
 
-class _Sync:
-    def __init__(self, session: Session, index: Index, force: bool) -> None:
+class Sync:
+    """Goes in rounds of `send` and `take`. The first may ride on another request."""
+
+    def __init__(self, session: Session, index: Index, scan_cache: str, force: bool) -> None:
+        self.workers: Sequence[int] = session.mirrors()  # those that are not known to be equal
         self._session = session
         self._index = index
         self._args = {"work": session.work, "force": force}
         self._sent: set[str] = set()
         self._deleted = dict.fromkeys(session.workers, 0)
         self._bytes = 0
+        self._base = Base(dict(index.versions), dict(index.signatures))
+        root, exclude = session.project.root, session.project.exclude
+        changes = Changes(*index.update(root, scan(root, exclude, scan_cache)))
+        self._changes = changes if self._base.versions else Changes()  # hosts may well have it all
 
-    def run(self, scan_cache: str) -> SyncResult:
-        index, project = self._index, self._session.project
-        base = Base(dict(index.versions), dict(index.signatures))
-        changes = Changes(
-            *index.update(project.root, scan(project.root, project.exclude, scan_cache))
-        )
-        if not base.versions:  # the hosts may well have it all
-            changes = Changes()
-        workers: Sequence[int] = self._session.mirrors()
+    def finish(self) -> SyncResult:
         for _ in range(_ROUNDS):
-            results = repeat(partial(self._exchange, workers, changes, base))
-            self._report(results)
-            odd = [w for w in workers if results[w]["fingerprint"] != index.fingerprint]
-            if not odd:
-                return SyncResult(len(self._sent), max(self._deleted.values()), self._bytes)
-            one_of_each = {results[worker]["fingerprint"]: worker for worker in odd}
-            held = repeat(partial(self._manifests, one_of_each))
-            changes, base, workers = plan(index.versions, held), _NOTHING, odd
-        raise HostError(
-            f"files keep changing on {name_workers(workers)}, among them "
-            f"{[*changes.put, *changes.gone, 'none now'][0]}",
-            "If a job writes to them, list them in [sync] exclude.",
-        )
+            if self.workers:
+                self.take(repeat(self._exchange))
+        if self.workers:
+            raise HostError(
+                f"files keep changing on {name_workers(self.workers)}, among them "
+                f"{[*self._changes.put, *self._changes.gone, 'none now'][0]}",
+                "If a job writes to them, list them in [sync] exclude.",
+            )
+        return SyncResult(len(self._sent), max(self._deleted.values()), self._bytes)
 
-    def _exchange(
-        self, workers: Sequence[int], changes: Changes, base: Base, envelope: Json
-    ) -> dict[int, Json]:
-        with self._session.link.call("sync", self._args, workers, **envelope) as call:
-            packer = items.Packer(call.send)
-            for path in changes.gone:
-                packer.add(["x", path])
-            # The file that holds each content, so that a rename or a new mode sends none.
-            wanted = {self._index.versions.get(path, "")[-32:] for path in changes.put}
-            holders = {v[-32:]: p for p, v in base.versions.items() if v[-32:] in wanted}
-            for path in changes.put:
-                if path in self._index.versions and not call.settled():
-                    self._pack(packer, path, base, holders)
-            packer.flush(end=True)
+    def send(self, call: Call) -> None:
+        changes, versions = self._changes, self._index.versions
+        packer = items.Packer(call.send)
+        for path in changes.gone:
+            packer.add(["x", path])
+        # The file that holds each content, so that a rename or a new mode sends none.
+        wanted = {versions.get(path, "")[-32:] for path in changes.put}
+        holders = {v[-32:]: path for path, v in self._base.versions.items() if v[-32:] in wanted}
+        for path in changes.put:
+            if path in versions and not call.settled():
+                self._pack(packer, path, self._base, holders)
+        packer.flush(end=True)
+        self._bytes += call.bytes_sent
+
+    def take(self, results: Mapping[int, Json]) -> None:
+        """Plans the next round, for the hosts whose fingerprint differs."""
+        self._report(results)
+        found = {worker: results[worker]["fingerprint"] for worker in self.workers}
+        self.workers = [w for w in self.workers if found[w] != self._index.fingerprint]
+        if self.workers:
+            held = repeat(partial(self._manifests, {found[w]: w for w in self.workers}))
+            self._changes, self._base = plan(self._index.versions, held), _NOTHING
+
+    def _exchange(self, envelope: Json) -> dict[int, Json]:
+        with self._session.link.call("sync", self._args, self.workers, **envelope) as call:
+            self.send(call)
             replies = list(call)
-            self._bytes += call.bytes_sent
         check(replies)
         return {reply.worker: reply.head for reply in replies}
 
