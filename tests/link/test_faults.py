@@ -6,7 +6,7 @@ import pytest
 from onepod.link import bundle, client
 from onepod.spec.errors import LinkError
 from tests.support.programs import eventually
-from tests.support.sessions import children, is_alive, kill, until
+from tests.support.sessions import Rig, children, is_alive, kill, until
 
 pytest_plugins = ["tests.support.sessions"]
 
@@ -182,3 +182,15 @@ def test_a_deep_home_with_odd_characters_holds_a_private_socket(ssh_rig):
     assert len(ssh_rig.link.folder) > 108
     sockets = [e for e in os.scandir(ssh_rig.link.folder) if e.name.endswith(".sock")]
     assert {entry.stat().st_mode & 0o777 for entry in sockets} == {0o600}
+
+
+def test_a_second_machine_can_use_the_pod_after_its_agents_restart(new_rig, tmp_path):
+    new_rig.enrol()
+    realm = new_rig.session.realm._replace(home=str(tmp_path / "second"))
+    second = Rig(realm, new_rig.session.info, new_rig.homes, new_rig.root, new_rig.servers)
+    second.enrol()
+    try:
+        kill(second.agent_pid(0))
+        assert second.pod.exec("true").ok
+    finally:
+        second.link.stop()

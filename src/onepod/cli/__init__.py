@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import gc
+import gc as collector  # the name gc is a command's here
 import os
 import sys
 from collections.abc import Sequence
@@ -16,9 +16,9 @@ _INTERRUPTED, _PIPE_CLOSED = 130, 141
 
 def run() -> int:
     """The installed program."""
-    gc.disable()  # collecting while modules load finds nothing, and so does collecting at the end
+    collector.disable()  # collecting while modules load finds nothing, and so does collecting at the end
     code = main()
-    gc.freeze()
+    collector.freeze()
     return code
 
 
@@ -28,8 +28,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with terminal:
             args = parse(sys.argv[1:] if argv is None else argv, terminal)
-            gc.freeze()
-            gc.enable()
+            collector.freeze()
+            collector.enable()
             failure = COMMANDS[args.name_of_command].failure
             code: int = args.handler(args)
             sys.stdout.flush()

@@ -49,11 +49,15 @@ def enrol(realm: Realm, name: str, access: Access, progress: Progress) -> None:
             )
             _write_route(link, name, access, mesh=False)
         link.stop()  # drops the connections that were only needed to bring the key
-    hosts = link.ask("authorize", {}, workers)
+    hosts = link.ask("authorize", _pod_key(link), workers)
     local = [
         (w, host["home"]) for w, host in hosts.items() if host["machine"] == machine.identity()
     ]
     disk.write_json(os.path.join(link.folder, "local.json"), local)
+
+
+def _pod_key(link: Link) -> dict[str, str]:
+    return {"key": _read(os.path.join(link.folder, "pod_key.pub"))}
 
 
 def _unreached(link: Link, workers: Sequence[int]) -> list[int]:
@@ -66,7 +70,7 @@ def _reach_directly(
     """Brings the pod's key to hosts on connections of this machine's own."""
     pause = 0.1
     while workers:
-        with link.call("authorize", {}, workers, direct=True) as call:
+        with link.call("authorize", _pod_key(link), workers, direct=True) as call:
             replies: list[Reply] = list(call)
         passing = [r for r in replies if r.error in (*NOT_REACHED, "broken")]
         if time.monotonic() > deadline or any(r.error == "host-key" for r in passing):
