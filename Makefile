@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 
-.PHONY: help install demo test chaos lint format
+.PHONY: help install demo test chaos bench lint format
 
 help: ## list these targets
 	@grep -hE '^[a-z]+:.*## ' Makefile | sed -E 's/:.*## /\t/' | expand -t 10
@@ -24,6 +24,9 @@ test: install ## run the tests
 
 chaos: install ## run 500 schedules of the fault campaign
 	ONEPOD_TEST_SCHEDULES=500 $(BIN)/pytest -n 3 -q tests/chaos
+
+bench: install ## measure against pdsh, clush, rsync and gcloud; rewrites docs/benchmarks.md
+	$(BIN)/python -m benchmarks $(ARGS)
 
 lint: install ## check style, types and imports
 	$(BIN)/ruff check

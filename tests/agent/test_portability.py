@@ -19,7 +19,7 @@ def test_the_agent_imports_only_itself_and_the_standard_library():
 
 
 def test_every_module_of_the_agent_is_bundled_and_imports_under_python_3_8(tmp_path):
-    (tmp_path / "agent.zip").write_bytes(bundle.build()[1])
+    (tmp_path / "agent.zip").write_bytes(bundle.pack(bundle.read()))
     paths = [p.relative_to(bundle.CODE) for p in Path(bundle.CODE, "onepod/agent").rglob("*.py")]
     modules = [".".join(path.with_suffix("").parts).removesuffix(".__init__") for path in paths]
     script = f"import sys; sys.path.append('agent.zip'); import {', '.join(modules)}"

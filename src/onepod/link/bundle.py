@@ -27,18 +27,27 @@ def stamp() -> str:
     return f"{total % 0xFFFFFFFB:08x}"
 
 
-def build() -> tuple[str, bytes]:
-    """The version and the zip."""
+def read() -> dict[str, bytes]:
+    files = {}
+    for path in sources():
+        with open(os.path.join(CODE, path), "rb") as file:
+            files[path] = file.read()
+    return files
+
+
+def version(files: dict[str, bytes]) -> str:
     import hashlib
+
+    parts = (f"{path}\0{len(source)}\0".encode() + source for path, source in files.items())
+    return hashlib.sha256(b"".join(parts)).hexdigest()[:16]
+
+
+def pack(files: dict[str, bytes]) -> bytes:
     import io
     import zipfile
 
-    version = hashlib.sha256()
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as bundle:
-        for path in sources():
-            with open(os.path.join(CODE, path), "rb") as file:
-                source = file.read()
-            version.update(f"{path}\0{len(source)}\0".encode() + source)
+        for path, source in files.items():
             bundle.writestr(path, source)
-    return version.hexdigest()[:16], buffer.getvalue()
+    return buffer.getvalue()

@@ -7,6 +7,7 @@ a request costs one round trip. (A forwarded socket costs two: ssh opens a chann
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import signal
 import socket
@@ -35,11 +36,13 @@ class LinkNode(Node):
         self.guards: dict[str, threading.Thread] = {}
         self.last_used = time.time()
         self._logins: list[list[str]] = saved["logins"]
-        self._version, self._bundle = bundle.build()
+        files = bundle.read()
+        self._version = bundle.version(files)
+        self._bundle = functools.cache(lambda: bundle.pack(files))  # hosts mostly have it
 
     def dial(self, worker: int) -> Connection:
         identity = (self._version, self.route["pod"], worker)
-        return ssh.dial(self._logins[worker], self.folder, identity, lambda: self._bundle)
+        return ssh.dial(self._logins[worker], self.folder, identity, self._bundle)
 
     def operation(self, name: str) -> Callable[[Request], Json]:
         return {"link.stop": self._stop, "link.guard": self._guard}[name]

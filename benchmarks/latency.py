@@ -1,0 +1,123 @@
+"""How long a person waits: commands, edits, set-up and connecting. Each case yields rows."""
+
+import itertools
+import random
+from contextlib import contextmanager
+from functools import partial
+
+from benchmarks.lab import Tool
+from onepod.emulator import control
+from tests.support.emulator import running_emulator
+
+_IGNORES = [f"*.ext{n}" for n in range(60)] + [f"build{n}/" for n in range(40)]
+
+
+def in_turn(rounds, **contenders):
+    """Seconds for each. They take turns, so a busy moment hits them all. One round warms up."""
+    samples = {name: [] for name in contenders}
+    for number in range(rounds + 1):
+        for name, measure in contenders.items():
+            seconds = measure()
+            samples[name] += [seconds] * bool(number)
+    return samples
+
+
+def row(case, way, samples):
+    return {"case": case, "hosts": way.count, "link": way.link, "seconds": samples}
+
+
+def execute(lab):
+    with lab.project("exec") as root, _gcloud(lab) as gcloud:
+        contenders = {}
+        for way in lab.ways:
+            tools = (way.onepod("exec", "--", "true"), way.pdsh("true"), way.clush("true"))
+            for name, tool in zip(("onepod", "pdsh", "clush"), tools, strict=True):
+                contenders[f"{way.link} {name}"] = partial(tool.time, root)
+        samples = in_turn(21 if lab.count <= 32 else 7, **contenders)
+        for way in lab.ways:
+            own = {key.split()[1]: v for key, v in samples.items() if key.startswith(way.link)}
+            own |= in_turn(3, gcloud=partial(gcloud(way).time, root))
+            yield row("exec", way, own)
+
+
+def small_commands(lab):
+    way = lab.loopback
+    with lab.project("small") as root:
+        way.onepod("setup").time(root)
+        tools = {
+            "python": Tool(["python", "-c", "pass"]),
+            "one host": way.onepod("exec", "-w", "0", "--", "true"),
+            "all hosts": way.onepod("exec", "--", "true"),
+            "setup": way.onepod("setup"),
+        }
+        contenders = {name: partial(tool.time, root) for name, tool in tools.items()}
+        yield row("small", way, in_turn(21, **contenders))
+
+
+def edit(lab, files=5000):
+    """One file is changed. The clock stops when every host has printed its new text."""
+    versions = itertools.count()
+    with lab.project(f"edit{files}") as root:
+        _fill(root, files)
+
+        def edit_and_run(tool):
+            text = f"version {next(versions):06d}" + "." * random.randrange(99)
+            (root / "pkg0/mod0/file0.py").write_text(text + "\n")
+            return tool.time(root, text.encode(), lab.count)
+
+        line = "cat pkg0/mod0/file0.py"
+        for way in lab.ways:
+            onepod, rsync = way.onepod("run", "--", *line.split()), way.rsync(root, line)
+            edit_and_run(onepod)
+            samples = in_turn(
+                11 if lab.count <= 32 else 5,
+                onepod=partial(edit_and_run, onepod),
+                rsync=partial(edit_and_run, rsync),
+            )
+            yield row(f"edit {files}", way, samples)
+
+
+def edit_large(lab):
+    return edit(lab, 50_000)
+
+
+def cold(lab):
+    """No connection is open and no agent runs. The agent's files are on the hosts."""
+    with lab.project("cold") as root:
+        for way in lab.ways:
+
+            def onepod(way=way):
+                lab.stop_agents()
+                return way.onepod("exec", "--", "true").time(root)
+
+            tuned = way.pdsh("true", way.cold_config)
+            stock = way.pdsh("true", way.config("stock", way.names, more=""))
+            peers = {"pdsh": partial(tuned.time, root), "stock pdsh": partial(stock.time, root)}
+            yield row("cold", way, in_turn(5 if lab.count <= 32 else 3, onepod=onepod, **peers))
+
+
+def _fill(root, files):
+    dice = random.Random(0)
+    (root / ".gitignore").write_text("\n".join(_IGNORES))
+    for number in range(files):
+        path = root / f"pkg{number // 500}/mod{number // 25 % 20}/file{number % 25}.py"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(f"value = {dice.random()}\n" * dice.randrange(5, 60))
+
+
+@contextmanager
+def _gcloud(lab):
+    """gcloud asks the emulator's API, whose addresses lead to the lab's hosts."""
+    with running_emulator(lab.folder / "cloud") as cloud:
+        info = cloud.create("bench", f"v4-{8 * lab.count}")
+        [node] = cloud.provider._pods.ready_nodes(info.place)
+        addresses = [endpoint.access_config.external_ip for endpoint in node.network_endpoints]
+
+        def tool(way):
+            argv = ["gcloud", "compute", "tpus", "tpu-vm", "ssh", f"{lab.hosts[0].user}@bench"]
+            argv += ["--worker=all", "--command=true", f"--zone={info.place.zone}", "--quiet"]
+            argv += [f"--ssh-key-file={lab.servers.key}", "--strict-host-key-checking=no"]
+            argv += [f"--ssh-flag=-F {way.config('gcloud', addresses, more='')}"]
+            return Tool(argv, **control.exports(cloud.realm))
+
+        yield tool

@@ -1,0 +1,155 @@
+"""Writes a full run's figures into docs/benchmarks.md, and draws its chart."""
+
+import os
+import platform
+import re
+import statistics
+from pathlib import Path
+
+from benchmarks import chart
+from benchmarks.chart import duration
+from benchmarks.slowlink import ROUND_TRIP
+from onepod.spec.sizes import format_size
+from tests.support.programs import REPO
+
+PAGE = REPO / "docs/benchmarks.md"
+_TITLES = {
+    "exec": "`exec -- true`, warm",
+    "edit 5000": "Edit to running, 5,000 files",
+    "edit 50000": "Edit to running, 50,000 files",
+    "cold": "Cold connect",
+    "first sync": "First sync of 50 MB",
+    "stream": "16 MB of output from each host",
+    "top": "`top --once`",
+}
+
+
+class Figures:
+    def __init__(self, rows):
+        self.rows = rows
+
+    def row(self, case, link="loopback", hosts=32):
+        wanted = (case, link, hosts)
+        return next(
+            r
+            for r in self.rows
+            if (r["case"], r.get("link", link), r.get("hosts", hosts)) == wanted
+        )
+
+    def medians(self, *where):
+        return {k: statistics.median(v) for k, v in self.row(*where)["seconds"].items()}
+
+
+def write(rows):
+    figures = Figures(rows)
+    sections = {"targets": _targets(figures), "times": _times(figures), "scale": _scale(figures)}
+    text = PAGE.read_text()
+    for name, lines in sections.items():
+        before, mark, rest = text.partition(f"<!-- {name} -->\n")
+        text = before + mark + "\n".join(lines) + "\n" + rest[rest.index("<!-- end -->") :]
+    PAGE.write_text(text)
+    groups = {
+        f"{_TITLES[case].replace('`', '')}; 32 hosts, {link} link": figures.row(case, link)[
+            "seconds"
+        ]
+        for case in ("exec", "edit 5000")
+        for link in ("loopback", "slow")
+    }
+    PAGE.with_suffix(".svg").write_text(chart.draw(groups))
+
+
+def _targets(figures):
+    yield f"Measured on {os.cpu_count()} cores of {_processor()}, with Python {platform.python_version()}."
+    yield "\n| at 32 hosts | target | measured | met |\n|---|---|---|---|"
+    for work, target, measured, met in _verdicts(figures):
+        yield f"| {work} | {target} | {measured} | {'yes' if met else '**no**'} |"
+
+
+def _verdicts(figures):
+    def faster(work, times, peer, by):
+        ratio = times[peer] / times["onepod"]
+        return f"{work}, against {peer}", f"{by}x faster", f"{ratio:.2f}x", ratio >= by
+
+    def within(work, ratio, limit):
+        return work, f"within {limit}x", f"{ratio:.2f}x", ratio <= limit
+
+    def under(work, size, limit):
+        return work, f"under {format_size(limit)}", format_size(size), size < limit
+
+    warm, small = figures.medians("exec"), figures.medians("small")
+    yield faster(_TITLES["exec"], warm, "gcloud", 30)
+    yield faster(_TITLES["exec"], warm, min(("pdsh", "clush"), key=warm.get), 2.5)
+    trips = (figures.medians("exec", "slow")["onepod"] - warm["onepod"]) / ROUND_TRIP
+    yield "The same over the slow link", "1 round trip more", f"{trips:.2f}", round(trips) <= 1
+    yield faster("Edit to running", figures.medians("edit 5000"), "rsync", 10)
+    yield faster("The same over the slow link", figures.medians("edit 5000", "slow"), "rsync", 10)
+    yield faster(_TITLES["first sync"], figures.medians("first sync", "slow"), "rsync", 10)
+    yield under(
+        "Bytes that cross for it", figures.row("first sync", "slow")["bytes"]["onepod"], 51e6
+    )
+    for how, size in figures.row("small change", "slow")["bytes"].items():
+        yield under(f"1 kB {how} in 100 MB: bytes that cross", size, 2e6)
+    yield within(
+        "`exec` on one host, against a bare Python", small["one host"] / small["python"], 5
+    )
+    for link in ("loopback", "slow"):
+        for peer in ("stock pdsh", "pdsh"):
+            yield faster(f"Cold connect, {link} link", figures.medians("cold", link), peer, 1)
+    yield within(
+        "`setup` with nothing to do, against `exec`", small["setup"] / small["all hosts"], 2
+    )
+    stream, memory = figures.row("stream"), figures.row("memory")
+    rate = stream["total"] / figures.medians("stream")["onepod"]
+    yield "Job output, no line lost", "50 MB/s", f"{format_size(rate)}/s", rate >= 50e6
+    for name, size in stream["memory"].items():
+        yield under(f"512 MB of output that nobody reads: the {name}'s memory", size, 100e6)
+    yield under("An idle agent's memory", memory["idle"]["agent"], 25e6)
+    yield under("The same with its keeper", memory["idle"]["with its keeper"], 25e6)
+    core = memory["idle"]["core"]
+    yield "Their share of a core", "under 0.1%", f"{core:.4%}", core < 0.001
+    for name, size in memory["memory"].items():
+        yield under(f"A 2 GB file passes: the {name}'s memory", size, 100e6)
+    yield faster("`top --once` and tpu-info", figures.medians("top"), "pdsh", 10)
+
+
+def _times(figures):
+    yield "| work | link | hosts | onepod | peers, and how many times onepod's time each takes |"
+    yield "|---|---|---|---|---|"
+    for case, title in _TITLES.items():
+        rows = [row for row in figures.rows if row["case"] == case]
+        for row in sorted(rows, key=lambda row: (row["link"], row["hosts"])):
+            own, peers = statistics.median(row["seconds"]["onepod"]), []
+            for name, samples in row["seconds"].items():
+                ratio = statistics.median(samples) / own
+                text = f"{name} {_timing(samples)} {ratio:.1f}x"
+                peers += [] if name == "onepod" else [f"**{text}**" if ratio < 1 else text]
+            cells = (title, row["link"], row["hosts"], _timing(row["seconds"]["onepod"]))
+            yield f"| {' | '.join(map(str, cells))} | {'; '.join(peers)} |"
+
+
+def _scale(figures):
+    def growth(large, small):
+        return f"{figures.medians(*large)['onepod'] / figures.medians(*small)['onepod']:.1f}x"
+
+    yield "| the job grows | onepod's time grows |\n|---|---|"
+    for case in ("exec", "edit 5000"):
+        yield f"| {_TITLES[case]}: 32 to 128 hosts, 4x | {growth((case, 'loopback', 128), (case,))} |"
+    files = growth(("edit 50000", "loopback", 4), ("edit 5000", "loopback", 4))
+    yield f"| Edit to running on 4 hosts: 5,000 to 50,000 files, 10x | {files} |"
+    HISTORY
+    tree = figures.row("tree")
+    yield (
+        f"\nWith {tree['agents']:,} agents, the tree is {tree['depth']} deep below the hub, and no "
+        f"agent has more than {tree['children']} children. A request to all takes "
+        f"{tree['messages']:,} messages and {duration(tree['request'])}. After 10 MB has gone to "
+        f"every agent, the hub's peak memory is {format_size(tree['hub'])}."
+    )
+
+
+def _timing(samples):
+    low, high = chart.spread(samples)
+    return duration(statistics.median(samples)) + (f" ±{duration((high - low) / 2)}" * (high > low))
+
+
+def _processor():
+    return re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[1]
