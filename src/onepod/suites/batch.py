@@ -1,0 +1,104 @@
+"""Starts or resumes a batch, and clears up after batches that were killed.
+
+A batch has two locks. Its runner holds one, and the runner and its tests' processes share the
+other. So the first tells whether it is running, and the second when all of it has ended.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import json
+import os
+import subprocess
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from onepod.agent import disk
+from onepod.spec.errors import OnepodError
+from onepod.spec.progress import Progress
+from onepod.spec.realm import Realm
+from onepod.store import batches
+from onepod.store.batches import Claim
+from onepod.suites.prepare import Plan
+from onepod.suites.trial import release
+
+
+class Batch(NamedTuple):
+    id: int
+    commit: str
+    lock: int  # the descriptor that its tests' processes hold
+
+
+@contextlib.contextmanager
+def open_batch(realm: Realm, plan: Plan, fresh: bool, progress: Progress) -> Iterator[Batch]:
+    """It can be resumed unless the block ends without an error."""
+    commit, changes = _version(plan.suite.project.root)
+    suite, configs = plan.suite, [(case.name, case.config()) for case in plan.suite.cases]
+    identity = [os.path.abspath(suite.file), plan.pod, commit, changes, suite.project, configs]
+    fingerprint = hashlib.sha256(json.dumps(identity).encode()).hexdigest()
+    _clear_up(realm, progress)
+    with contextlib.ExitStack() as stack:
+        with disk.lock(_lock_path(realm, "new")):
+            number = 0 if fresh else batches.unfinished_batch(realm, fingerprint)
+            if not number or _is_running(realm, number):
+                number = batches.new_batch(realm, fingerprint)
+            stack.enter_context(disk.lock(_lock_path(realm, f"{number}.runner")))
+        shared = stack.enter_context(disk.lock(_lock_path(realm, f"{number}.tests")))
+        yield Batch(number, commit, shared.fileno())
+        batches.end_batch(realm, number)
+        for part in ("runner", "tests"):
+            disk.remove(_lock_path(realm, f"{number}.{part}"))
+
+
+def try_release(realm: Realm, claim: Claim, progress: Progress) -> bool:
+    try:
+        release(realm, claim)
+    except OnepodError as error:
+        if claim.job:
+            progress.note(f"A test may still be running on {claim.pod}: {error.message}")
+        else:
+            progress.note(
+                f"{claim.pod} could not be deleted, and may be billing: {error.message}\n"
+                f"  Delete it with: onepod down {claim.pod}"
+            )
+        return False
+    return True
+
+
+def _clear_up(realm: Realm, progress: Progress) -> None:
+    for claim in batches.list_claims(realm):
+        if not _is_running(realm, claim.batch):
+            progress.waiting(f"clearing up after an interrupted suite: {claim.pod}")
+            with disk.lock(_lock_path(realm, f"{claim.batch}.tests")):
+                try_release(realm, claim, progress)
+
+
+def _is_running(realm: Realm, batch: int) -> bool:
+    try:
+        disk.lock(_lock_path(realm, f"{batch}.runner"), wait=False).close()
+    except BlockingIOError:
+        return True
+    return False
+
+
+def _lock_path(realm: Realm, name: str) -> str:
+    folder = os.path.join(realm.folder, "batches")
+    for path in (realm.home, realm.folder, folder):
+        os.makedirs(path, 0o700, exist_ok=True)
+    return os.path.join(folder, f"{name}.lock")
+
+
+def _version(root: str) -> tuple[str, str]:
+    """The project's commit, with -dirty if tracked files differ from it, and a digest of how."""
+
+    def git(*words: str) -> bytes:
+        try:
+            done = subprocess.run(["git", *words], cwd=root, capture_output=True)
+        except OSError:
+            return b""
+        return b"" if done.returncode else done.stdout
+
+    commit = git("rev-parse", "HEAD").decode().strip()
+    changes = git("diff", "--no-ext-diff", "HEAD", "--", ".") if commit else b""
+    return commit + "-dirty" * bool(changes), hashlib.sha256(changes).hexdigest()

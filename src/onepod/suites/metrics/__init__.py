@@ -1,0 +1,1 @@
+"""Fetches and reads what a test measured."""

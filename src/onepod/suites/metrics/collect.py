@@ -1,0 +1,158 @@
+"""Gets a test's metrics files from its hosts or a bucket, and reads those that the test wrote."""
+
+from __future__ import annotations
+
+import os
+import posixpath
+import shlex
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from onepod.pod.pod import Pod
+from onepod.spec.errors import CloudError, NotFoundError
+from onepod.spec.realm import Realm
+from onepod.suites import clients
+from onepod.suites.metrics.events import read_events
+from onepod.suites.metrics.jsonl import MOST_BYTES, read_jsonl
+from onepod.suites.metrics.reading import Reading
+from onepod.suites.model import Source
+
+Versions = frozenset[tuple[object, ...]]  # of files; each changes when its file is written
+
+
+def fetch_from_hosts(pod: Pod, path: str, folder: Path) -> Iterator[tuple[int, Path]]:
+    """Each worker that has `path`, with a copy of it, made only when it is asked for.
+
+    This is the only way in which a suite gets files from a pod.
+    """
+    for host in pod.hosts:
+        copy = folder / str(host.worker)
+        try:
+            pod.pull(path, copy, workers=host.worker)
+        except NotFoundError:
+            continue
+        yield host.worker, copy
+
+
+def set_aside(source: Source) -> list[str]:
+    """Shell lines that keep an earlier JSON Lines file from counting for this test."""
+    path = source.jsonl
+    if not path or path.startswith(("gs://", "$")):
+        return []
+    word = f"~/{shlex.quote(path[2:])}" if path.startswith("~/") else shlex.quote(path)
+    # On a disk that hosts share, another host may be quicker.
+    return [f"[ ! -f {word} ] || mv -f -- {word} {word}.previous || [ ! -f {word} ]"]
+
+
+def existing(realm: Realm, pod: Pod, source: Source) -> Versions:
+    """The files that are there before the test, other than what `set_aside` handles."""
+    found: set[tuple[object, ...]] = set()
+    for path, is_events in ((source.jsonl, False), (source.tensorboard, True)):
+        if path.startswith("gs://"):
+            found.update(version for version, _, _ in _objects(realm, path, is_events))
+        elif is_events and path and not path.startswith("$"):
+            with tempfile.TemporaryDirectory() as folder:
+                for worker, copy in fetch_from_hosts(pod, path, Path(folder)):
+                    files = _files(copy, is_events).items()
+                    found.update((worker, name, file.stat().st_size) for name, file in files)
+    return frozenset(found)
+
+
+def collect(
+    realm: Realm, pod: Pod, source: Source, old: Versions, job: int, reading: Reading
+) -> None:
+    for path, is_events in ((source.jsonl, False), (source.tensorboard, True)):
+        if not path:
+            continue
+        with tempfile.TemporaryDirectory() as folder:
+            if path.startswith("gs://"):
+                try:
+                    files = _from_bucket(realm, path, is_events, old, Path(folder))
+                except CloudError as error:
+                    reading.report(": ".join((error.message, *error.hints)))
+                    continue
+            else:
+                there = path.replace("$ONEPOD_OUTPUT", f"~/onepod-output/{job}")
+                files = _from_hosts(pod, there, is_events, old, Path(folder))
+            if not files:
+                what = f"event file in {path}" if is_events else f"file {path}"
+                hint = "" if path[0] in "/~$" or "://" in path else " in the work folder"
+                reading.report(f"the test wrote no {what}{hint}")
+            elif is_events:
+                _read_folders(path, files, reading)
+            else:
+                with files[""].open("rb") as file:
+                    read_jsonl(file.read(MOST_BYTES + 1), path, reading)
+
+
+def _read_folders(path: str, files: Mapping[str, Path], reading: Reading) -> None:
+    """Files in several folders, such as train/ and eval/, have that in front of their tags."""
+    common = posixpath.commonpath([posixpath.dirname(name) for name in files])
+    for name in sorted(files):
+        folder = posixpath.dirname(name).removeprefix(common).strip("/")
+        with files[name].open("rb") as file:
+            shown = posixpath.join(path, name).rstrip("/")
+            read_events(file, shown, reading, folder and f"{folder}/")
+
+
+def _from_hosts(
+    pod: Pod, path: str, is_events: bool, old: Versions, folder: Path
+) -> dict[str, Path]:
+    """From the first worker that wrote any: JAX's process 0 need not be worker 0."""
+    empty: dict[str, Path] = {}
+    for worker, copy in fetch_from_hosts(pod, path, folder):
+        files = _files(copy, is_events)
+        sizes = {name: file.stat().st_size for name, file in files.items()}
+        files = {name: files[name] for name in files if (worker, name, sizes[name]) not in old}
+        if any(sizes[name] for name in files):
+            return files
+        empty = empty or files
+    return empty
+
+
+def _files(copy: Path, is_events: bool) -> dict[str, Path]:
+    """By their path in the copy. A link is left out: here it would lead to this machine's files."""
+    if copy.is_symlink():
+        return {}
+    if copy.is_file():
+        return {"": copy}
+    paths = (Path(root, name) for root, _, names in os.walk(copy) for name in names)
+    return {
+        path.relative_to(copy).as_posix(): path
+        for path in paths
+        if is_events and "tfevents" in path.name and not path.is_symlink()
+    }
+
+
+def _from_bucket(
+    realm: Realm, url: str, is_events: bool, old: Versions, folder: Path
+) -> dict[str, Path]:
+    files: dict[str, Path] = {}
+    for version, name, download in _objects(realm, url, is_events):
+        if version not in old:
+            files[name] = folder / str(len(files))
+            download(files[name])
+    return files
+
+
+def _objects(
+    realm: Realm, url: str, is_events: bool
+) -> Iterator[tuple[tuple[object, ...], str, Callable[[Path], None]]]:
+    """Each one's version, its path under `url`, and the way to download it."""
+    client = clients.connect(realm, clients.STORAGE)
+    retry = clients.retry(clients.STORAGE)
+    bucket, _, path = url.removeprefix("gs://").partition("/")
+    with clients.explained(f"read {url}"):
+        blobs = list(client.list_blobs(bucket, prefix=path, retry=retry))
+    for blob in blobs:
+        name = blob.name.removeprefix(path)
+        is_inside = (name.startswith("/") or not path) and "tfevents" in posixpath.basename(name)
+        if not name or (is_events and is_inside):
+
+            def download(to: Path, blob: Any = blob) -> None:
+                with clients.explained(f"read {url}"):
+                    blob.download_to_filename(str(to), retry=retry)
+
+            yield (blob.name, blob.generation), name.lstrip("/"), download

@@ -1,0 +1,71 @@
+"""A suite once it is read: variables filled, defaults applied and matrices spread out."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from onepod.spec.accelerators import parse_accelerator
+from onepod.spec.pods import PodSpec
+from onepod.spec.project import EnvVar, Project
+from onepod.store.pods import spec_to_json
+
+
+class Bound(NamedTuple):
+    metric: str
+    operator: str
+    limit: float
+
+
+class Source(NamedTuple):
+    """Where a test's metrics are, and how a series of values becomes one."""
+
+    jsonl: str = ""
+    tensorboard: str = ""
+    reduce: str = "last"
+    include: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+
+
+class Case(NamedTuple):
+    """One test on one type."""
+
+    name: str  # as xlml has it: resnet-v4-8, or resnet-2xv4-8
+    where: str  # FILE:LINE
+    pod: PodSpec
+    owner: str = "unowned"
+    setup: tuple[str, ...] = ()
+    run: tuple[str, ...] = ()
+    timeout: float = 3600.0  # seconds, for setup and for run; 0 is no limit
+    retries: int = 3  # after the pod is lost
+    env: tuple[EnvVar, ...] = ()
+    output: str = ""  # a gs:// folder in which each attempt gets one of its own
+    source: Source = Source()
+    expect: tuple[Bound, ...] = ()
+    better: Mapping[str, str] = {}  # "higher" or "lower" for each metric that is watched
+    tolerance: float = 0.02
+
+    @property
+    def chips(self) -> int:
+        return parse_accelerator(self.pod.type).chips * self.pod.slices if self.pod.type else 0
+
+    def config(self) -> dict[str, Any]:
+        """As JSON. A secret is null, since its value is never read here."""
+        fields = self._asdict()
+        pod = spec_to_json(self.pod)
+        del fields["name"], fields["where"], fields["source"], pod["name"]
+        return fields | {
+            "pod": pod,
+            "env": dict(self.env),
+            "metrics": self.source._asdict(),
+            "expect": [bound._asdict() for bound in self.expect],
+        }
+
+
+class Suite(NamedTuple):
+    file: str
+    project: Project
+    cases: tuple[Case, ...]
+
+    def project_for(self, case: Case) -> Project:
+        return self.project._replace(pod=case.pod, env=case.env)

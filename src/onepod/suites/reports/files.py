@@ -1,0 +1,55 @@
+"""Writes the reports that were asked for."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Mapping, Sequence
+
+from onepod.spec.errors import UsageError
+from onepod.spec.realm import Realm
+from onepod.store.runs import Run, load_log
+
+KINDS = ("junit", "html", "csv")
+
+
+def check_paths(paths: Mapping[str, str]) -> None:
+    """So that hours of tests do not end in a report that cannot be written."""
+    for kind, path in paths.items():
+        if path == "-":
+            continue
+        nearest = os.path.abspath(path)
+        while not os.path.exists(nearest):
+            nearest = os.path.dirname(nearest)
+        if os.path.isdir(path) or path.endswith("/"):
+            raise UsageError(f"--{kind} {path} is a folder", "Give the name of a file.")
+        is_place = os.path.exists(path) or os.path.isdir(nearest)
+        if not is_place or not os.access(nearest, os.W_OK):
+            raise UsageError(f"--{kind} {path} cannot be written", f"Check {nearest}.")
+
+
+def write_reports(
+    realm: Realm, paths: Mapping[str, str], histories: Sequence[Sequence[Run]], runs: Sequence[Run]
+) -> None:
+    """`runs` go into the CSV file. The others report the last run of each history."""
+    last = [history[-1] for history in histories]
+    logs = {run.id: load_log(realm, run.id) for run in last} if set(paths) - {"csv"} else {}
+    for kind, path in paths.items():
+        if kind == "junit":
+            from onepod.suites.reports.junit import as_junit
+
+            text = as_junit(last, logs)
+        elif kind == "html":
+            from onepod.suites.reports.page import as_page
+
+            text = as_page(histories, logs, realm.emulated)
+        else:
+            from onepod.suites.reports.data import as_csv
+
+            text = as_csv(runs)
+        if path == "-":
+            sys.stdout.write(text)
+            continue
+        os.makedirs(os.path.dirname(os.path.abspath(path)), exist_ok=True)
+        with open(path, "w", encoding="utf-8", newline="") as file:
+            file.write(text)
