@@ -123,7 +123,7 @@ def test_json_is_read_however_it_was_saved(values, encoding, newline, indent):
 
 
 def test_flat_lines_give_numbers_and_dimensions():
-    reading = jsonl('{"loss": 3, "eval": {"top1": 0.5}}\n{"loss": 1, "model": "a", "ok": true}')
+    reading = jsonl('{"loss": 3, "eval": {"top1": "0.5"}}\n{"loss": 1, "model": "a", "ok": true}')
     assert reading.metrics() == {"loss": 1, "eval.top1": 0.5}
     assert (reading.dimensions, reading.rows()) == ({"model": "a", "ok": "true"}, ())
 

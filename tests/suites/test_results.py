@@ -62,6 +62,10 @@ def test_history_and_trends_are_shown(history):
     assert [(run["id"], run["metrics"]["speed"]) for run in runs] == [(3, None), (4, 80)]
 
 
+def test_a_terminal_without_unicode_still_gets_the_table(history):
+    assert "train-v4-8" in history("results", PYTHONIOENCODING="ascii").stdout
+
+
 def test_two_runs_are_compared_with_the_direction_stated(history):
     assert "-20.0% worse" in history("results", "--compare", 1, 4).stdout
     assert history.json("results", "--compare", 1, 3)["change"] == {"speed": None, "loss": 0}

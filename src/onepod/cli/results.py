@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import io
 import math
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -77,7 +79,13 @@ def export(args: Args, exporter: Exporter, runs: Sequence[Run]) -> None:
     args.terminal.say(f"sent {count(sent, 'new run')} to {exporter.dataset}")
 
 
+def print_in_any_locale() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
+
+
 def do_results(args: Args) -> int:
+    print_in_any_locale()
     if args.limit is not None and not 0 <= args.limit < 1 << 62:
         raise UsageError(f"--limit cannot be {args.limit}", "Give a number of runs, or 0 for all.")
     action = next((flag for flag in _ACTIONS if getattr(args, flag) is not None), "")

@@ -40,6 +40,7 @@ def add_test(parser: Parser) -> None:
 
 
 def do_test(args: Args) -> int:
+    results.print_in_any_locale()
     if args.max_chips is not None and args.max_chips < 1:
         raise UsageError(f"--max-chips cannot be {args.max_chips}", "Give 1 or more.")
     variables = common.pairs(args.var, "--var")

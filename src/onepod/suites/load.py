@@ -79,7 +79,7 @@ def _project_of(path: str, tree: Node, given: Mapping[str, str]) -> tuple[Projec
 
 def _spread(entry: Value, table: Table, base: PodSpec, needs_type: bool) -> Iterator[Case]:
     name = table["name"].text()
-    if not name or len(name) > _LONGEST_NAME or not name.isprintable():
+    if not name or len(name) > _LONGEST_NAME or not name.replace("\u200d", "").isprintable():
         raise table["name"].error(f"a test's name is one line of 1 to {_LONGEST_NAME} characters")
     pod = read_pod_table({k: v for k, v in table.items() if k in testkeys.POD_SETTINGS}, base)
     items = table["type"].active_items() if "type" in table else []

@@ -19,7 +19,10 @@ from onepod.suites.metrics.reading import Reading
 MOST_BYTES = 256 << 20
 _MOST_PROBLEMS = 5
 _BETWEEN = re.compile(r"[\s,\ufeff]*")  # a program that appends may write a mark each time
-_NOT_FINITE = re.compile(r"[-+]?(nan|inf|infinity)", re.IGNORECASE | re.ASCII)
+# A whole number in quotes stays text: it is as likely to be an id.
+_QUOTED_NUMBER = re.compile(
+    r"[-+]?(nan|inf|infinity|\d+\.\d+(e[-+]?\d+)?)", re.IGNORECASE | re.ASCII
+)
 
 
 def read_jsonl(data: bytes, name: str, reading: Reading) -> None:
@@ -65,7 +68,7 @@ def _add(record: object, reading: Reading) -> None:
     for key, value in _flatten(record):
         if isinstance(value, list):
             continue
-        is_text = isinstance(value, str) and not _NOT_FINITE.fullmatch(value)
+        is_text = isinstance(value, str) and not _QUOTED_NUMBER.fullmatch(value)
         reading.add(key, _text(value) if is_text or isinstance(value, bool) else _number(value))
 
 
