@@ -6,7 +6,7 @@ import argparse
 import json
 from collections.abc import Iterable, Sequence
 
-from onepod.pod.api import open_session
+from onepod.pod.api import Use, open_session
 from onepod.pod.pod import Pod
 from onepod.pod.session import Command, Session
 from onepod.spec.config import load_project
@@ -79,14 +79,14 @@ def announce(args: Args) -> None:
         args.terminal.say("onepod: using the emulated cloud")
 
 
-def session_of(args: Args) -> Session:
+def session_of(args: Args, use: Use = "hosts") -> Session:
     project = project_of(args)
     announce(args)
-    return open_session(args.realm, project, name_of(args), args.terminal)
+    return open_session(args.realm, project, name_of(args), args.terminal, use)
 
 
-def pod_of(args: Args) -> Pod:
-    return Pod(session_of(args))
+def pod_of(args: Args, use: Use = "hosts") -> Pod:
+    return Pod(session_of(args, use))
 
 
 def print_json(args: Args, document: object) -> None:

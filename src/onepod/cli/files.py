@@ -79,7 +79,9 @@ def add_pull(parser: Parser) -> None:
 
 
 def do_pull(args: Args) -> int:
-    result = common.pod_of(args).pull(_on_host(args.source), args.dest, workers=args.workers)
+    result = common.pod_of(args, "jobs").pull(
+        _on_host(args.source), args.dest, workers=args.workers
+    )
     return _report(args, "pulled", *result)
 
 

@@ -34,6 +34,8 @@ def do_jobs(args: Args) -> int:
         header = ("ID", "NAME", "STATE", "EXIT", "STARTED", "TOOK", "COMMAND")
         common.print_table(args, header, map(_row, jobs))
     for job in jobs:
+        if job.reason and not args.json:
+            print(f"job {job.id} is {job.state}: {printable(job.reason)}")
         if job.supervisor == "stopped":
             args.terminal.say(
                 f"No supervisor is running for job {job.id}, so it will not be recovered and its "
@@ -86,9 +88,8 @@ def do_cancel(args: Args) -> int:
 
 def document(job: JobStatus) -> dict[str, object]:
     fields = ("id", "name", "state", "exit_code", "attempts", "failed_worker", "command")
-    return {
-        name: getattr(job, name) for name in (*fields, "started", "ended", "supervisor", "error")
-    }
+    more = ("started", "ended", "supervisor", "error", "reason")
+    return {name: getattr(job, name) for name in (*fields, *more)}
 
 
 def _add_job(parser: Parser) -> None:

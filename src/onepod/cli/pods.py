@@ -17,7 +17,7 @@ from onepod.spec.accelerators import parse_accelerator
 from onepod.spec.durations import format_duration
 from onepod.spec.errors import NotFoundError, UsageError
 from onepod.spec.podkeys import override
-from onepod.spec.pods import PodInfo, PodSpec
+from onepod.spec.pods import AGENT, PodInfo, PodSpec
 from onepod.spec.project import Project
 from onepod.spec.sizes import count
 
@@ -65,6 +65,8 @@ def do_up(args: Args) -> int:
         if not args.no_setup:
             Pod(api.new_session(args.realm, info, project, args.terminal)).setup()
     except BaseException:
+        if info.backend != AGENT:
+            raise  # it has no hosts to pay for
         args.terminal.say(
             f"{spec.name} is up and billing. Carry on with `onepod up {spec.name}`, "
             f"or delete it with `onepod down {spec.name}`."
@@ -84,7 +86,7 @@ def add_ls(parser: Parser) -> None:
 
 
 def do_ls(args: Args) -> int:
-    project = args.project or common.project_of(args).pod.project
+    project = args.project or common.project_of(args).pod
     common.announce(args)
     pods = lifecycle.survey(args.realm, project, args.terminal)
     if args.json:
@@ -106,7 +108,7 @@ def do_status(args: Args) -> int:
     project = common.project_of(args)
     common.announce(args)
     name = api.given_name(project, common.name_of(args)) or api.only_name(args.realm, project)
-    info = lifecycle.locate(args.realm, name, project.pod.project)
+    info = lifecycle.locate(args.realm, name, project.pod)
     if args.json:
         common.print_json(args, document(args, info))
         return 0
@@ -114,7 +116,13 @@ def do_status(args: Args) -> int:
     for line in (info.detail if info.state != "ready" else "", *info.symptoms):
         if line:
             print(f"  {line}")
-    if info.hosts:
+    if info.backend != AGENT:
+        jobs = api.job_list(args.realm, project, name, args.terminal).statuses()
+        for job in (active := [job for job in jobs if job.ended is None]):
+            print(": ".join(filter(None, (f"  job {job.id} is {job.state}", job.reason))))
+        if not active:
+            print("  No job is running, so it holds no chips.")
+    elif info.hosts:
         common.print_table(args, ("WORKER", "SLICE", "ADDRESS"), info.hosts)
     return 0
 
@@ -128,7 +136,7 @@ def add_down(parser: Parser) -> None:
 
 def do_down(args: Args) -> int:
     project = _project_for_down(args)
-    cloud_project = args.project or project.pod.project
+    cloud_project = args.project or project.pod
     common.announce(args)
     named = api.given_name(project, common.name_of(args))
     name = named or api.only_name(args.realm, project)
@@ -144,6 +152,8 @@ def do_down(args: Args) -> int:
         common.print_json(args, {"name": name, "deleted": bool(deleted)})
     elif deleted and not get_provider(deleted[0].place.provider, args.realm).deletes_files:
         args.terminal.say(f"onepod has left {name}. The machines themselves are still running.")
+    elif deleted and deleted[0].backend != AGENT:
+        args.terminal.say(f"{name} and its jobs are deleted. The cluster itself is still running.")
     else:
         args.terminal.say(f"{name} {'is deleted' if deleted else 'was gone'}. Nothing is billing.")
     return 0
@@ -184,7 +194,7 @@ def _warn_of_losses(args: Args, project: Project, name: str) -> None:
         args.terminal.say(f"Only on the pod: {found} which `onepod pull` can fetch.")
 
 
-def _agrees(args: Args, name: str, project: str) -> bool:
+def _agrees(args: Args, name: str, project: lifecycle.Scope) -> bool:
     try:
         info = lifecycle.locate(args.realm, name, project)
     except NotFoundError:
@@ -196,7 +206,7 @@ def _agrees(args: Args, name: str, project: str) -> bool:
 
 
 def print_plan(args: Args, plan: lifecycle.Plan) -> int:
-    spec, kind = plan.spec, parse_accelerator(plan.spec.type)
+    spec, kind = plan.spec, plan.kind
     hosts, chips = kind.hosts * spec.slices, kind.chips * spec.slices
     requests = [{"method": r.method, "url": r.url, "body": r.body} for r in plan.requests]
     if args.json:
@@ -208,7 +218,8 @@ def print_plan(args: Args, plan: lifecycle.Plan) -> int:
         f"{count(hosts, 'host')}, {count(chips, 'chip')}. Nothing was sent."
     )
     for request in plan.requests:
-        print(f"{request.method} {request.url}\n{json.dumps(request.body, indent=2)}")
+        body = json.dumps(request.body, indent=2)
+        print(request.text or f"{request.method} {request.url}\n{body}")
     return 0
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from onepod.cli import common
 from onepod.cli.common import Args, Parser
 from onepod.cli.jobs import conclude, document, follow
@@ -10,6 +12,9 @@ from onepod.pod.job import Job
 from onepod.pod.pod import Pod
 from onepod.pod.session import Command
 from onepod.spec.errors import UsageError
+
+if TYPE_CHECKING:
+    from onepod.pod.supervisor.launch import Wishes
 
 _SUPERVISED = ("up", "down", "recover", "retries")
 
@@ -35,10 +40,10 @@ def do_run(args: Args) -> int:
     command, env = common.command_of(args), common.pairs(args.env, "-e")
     _check_flags(args)
     if args.dry_run:
-        return _dry_run(args, command)
+        return _dry_run(args, command, env)
     if any(getattr(args, flag) for flag in _SUPERVISED):
         return _see_through(args, _launch(args, command, env))
-    session = common.session_of(args)
+    session = common.session_of(args, "hosts" if args.watch else "run")
     pod = Pod(session)
 
     def start() -> Job:
@@ -62,14 +67,20 @@ def _check_flags(args: Args) -> None:
 
 
 def _launch(args: Args, command: Command, env: dict[str, str]) -> Job:
-    from onepod.pod.supervisor.launch import Wishes, launch
+    from onepod.pod.supervisor.launch import launch
 
     project = common.project_of(args)
     common.announce(args)
+    wishes = _wishes(args, command, env)
+    return launch(args.realm, project, args.pod, settings_of(args), wishes, args.terminal)
+
+
+def _wishes(args: Args, command: Command, env: dict[str, str]) -> Wishes:
+    from onepod.pod.supervisor.launch import Wishes
+
     variables = common.pairs(args.var, "--var")
     flags = {flag: getattr(args, flag) for flag in _SUPERVISED}
-    wishes = Wishes(command, args.name, env, variables, args.timeout, not args.no_sync, **flags)
-    return launch(args.realm, project, args.pod, settings_of(args), wishes, args.terminal)
+    return Wishes(command, args.name, env, variables, args.timeout, not args.no_sync, **flags)
 
 
 def _see_through(args: Args, job: Job) -> int:
@@ -87,14 +98,17 @@ def _see_through(args: Args, job: Job) -> int:
     return 0
 
 
-def _dry_run(args: Args, command: Command) -> int:
+def _dry_run(args: Args, command: Command, env: dict[str, str]) -> int:
     import shlex
 
     from onepod.cli.pods import print_plan
-    from onepod.pod import api, lifecycle
+    from onepod.pod import api, lifecycle, ondemand
 
     project = common.project_of(args)
     common.announce(args)
+    if wanted := ondemand.wanted(args.realm, project, args.pod, settings_of(args)):
+        wishes = _wishes(args, command, env)
+        return print_plan(args, ondemand.plan(args.realm, project, wanted, wishes, args.terminal))
     steps = {
         "create the pod if need be, and set it up": args.up,
         f"sync {project.root}": not args.no_sync,
@@ -102,7 +116,7 @@ def _dry_run(args: Args, command: Command) -> int:
         "replace the pod and start again if it is lost": args.recover,
         "delete the pod": args.down,
     }
-    planned = [step for step, wanted in steps.items() if wanted]
+    planned = [step for step, is_wanted in steps.items() if is_wanted]
     args.terminal.say("\n  ".join(("onepod would:", *planned)))
     if args.up:
         spec = api.wanted_spec(args.realm, project, args.pod, settings_of(args))

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from onepod.link.client import Link
 from onepod.pod import known
 from onepod.pod.pod import Pod
-from onepod.pod.session import Command, Session
+from onepod.pod.session import Command, Session, need_hosts
 from onepod.spec.config import load_project
 from onepod.spec.errors import NotFoundError, UsageError
 from onepod.spec.pods import PodInfo, PodSpec
@@ -18,11 +18,13 @@ from onepod.spec.project import Project
 from onepod.spec.realm import Realm, current_realm
 
 if TYPE_CHECKING:
-    from onepod.agent.wire import Json
+    from onepod.pod.backend import Backend
     from onepod.pod.job import Job
     from onepod.pod.joblist import JobList
 
 Folder = str | os.PathLike[str] | None
+Use = Literal["hosts", "jobs", "run"]  # what a session is for; some pods have only the last two
+_USUAL = PodSpec._field_defaults["provider"]
 
 
 def connect(
@@ -38,7 +40,7 @@ def connect(
     `folder` is where to look for onepod.toml, and `variables` override its [vars].
     """
     project = load_project(os.fspath(folder) if folder else None, variables)
-    return Pod(open_session(current_realm(emulate), project, name, progress or Progress()))
+    return Pod(open_session(current_realm(emulate), project, name, progress or Progress(), "jobs"))
 
 
 def up(
@@ -121,16 +123,26 @@ def down(name: str, *, project: str = "", emulate: bool | None = None) -> None:
     take_down(current_realm(emulate), check_pod_name(name), Progress(), project)
 
 
-def open_session(realm: Realm, project: Project, name: str | None, progress: Progress) -> Session:
-    name = given_name(project, name) or only_name(realm, project)
-    info = known.recall(realm, name)
-    if info is None:
-        from onepod.pod import lifecycle
+def open_session(
+    realm: Realm, project: Project, name: str | None, progress: Progress, use: Use = "hosts"
+) -> Session:
+    name = given_name(project, name)
+    names = [name] if name else known.names(realm)
+    info = known.recall(realm, names[0]) if len(names) == 1 else None
+    if info is None or project.pod.provider not in (_USUAL, info.place.provider):
+        from onepod.pod import lifecycle, ondemand
+        from onepod.providers import backend_name
 
-        info = lifecycle.connect(
-            realm, lifecycle.locate(realm, name, project.pod.project), progress
+        if spec := ondemand.wanted(realm, project, name, {}):
+            if use == "hosts":
+                need_hosts(spec.name, spec.provider, backend_name(spec.provider))
+            if use == "run":
+                return ondemand.session_for(realm, project, spec, False, progress)
+        name = name or (spec.name if spec else only_name(realm, project))
+        info = known.recall(realm, name) or lifecycle.connect(
+            realm, lifecycle.locate(realm, name, project.pod), progress
         )
-    known.watch_idleness(realm, name)  # it does not survive a restart of this machine
+    known.watch_idleness(realm, info.place.name)  # it does not survive a restart of this machine
     return new_session(realm, info, project, progress)
 
 
@@ -138,13 +150,15 @@ def job_list(realm: Realm, project: Project, name: str | None, progress: Progres
     """Works also when the pod is gone, for the jobs that had a supervisor."""
     from onepod.pod.joblist import JobList, last_supervised_pod
 
-    name = given_name(project, name) or ("" if known.names(realm) else last_supervised_pod(realm))
+    name = given_name(project, name)
+    if not name and not known.names(realm) and project.pod.provider == _USUAL:
+        name = last_supervised_pod(realm)
     name = name or only_name(realm, project)
 
-    def fetch() -> tuple[Session, list[Json]]:
-        return Pod(open_session(realm, project, name, progress))._fetch_jobs()
+    def connect() -> Backend:
+        return Pod(open_session(realm, project, name, progress, "jobs"))._backend()
 
-    return JobList(realm, name, fetch, progress)
+    return JobList(realm, name, connect, progress)
 
 
 def new_session(realm: Realm, info: PodInfo, project: Project, progress: Progress) -> Session:
@@ -163,10 +177,15 @@ def given_name(project: Project, name: str | None) -> str:
 
 def only_name(realm: Realm, project: Project) -> str:
     names = known.names(realm)
+    if project.pod.provider != _USUAL:
+        from onepod.pod import ondemand
+
+        if spec := ondemand.wanted(realm, project, None, {}):
+            return spec.name
     if len(names) != 1:
         from onepod.pod.lifecycle import survey
 
-        names = sorted({info.place.name for info in survey(realm, project.pod.project)})
+        names = sorted({info.place.name for info in survey(realm, project.pod)})
     if not names:
         notes = (known.deletion_note(realm, name) for name in known.deleted_names(realm))
         raise NotFoundError(
@@ -190,7 +209,10 @@ def wanted_spec(
     earlier = {record.spec.name: record.spec for record in list_pods(realm)}
     name = given_name(project, name)
     if not name:
-        name = next(iter(earlier)) if len(earlier) == 1 else ""
+        alike = [
+            n for n, spec in earlier.items() if project.pod.provider in (_USUAL, spec.provider)
+        ]
+        name = alike[0] if len(alike) == 1 else ""
         name = name or pod_name_from(os.path.basename(project.root))
     configured = {k: v for k, v in project.pod._asdict().items() if v != getattr(PodSpec(), k)}
     base = earlier.get(name, PodSpec())._replace(**configured)

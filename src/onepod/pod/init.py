@@ -10,7 +10,7 @@ from onepod.pod.survey import Survey, folder_pattern, survey
 from onepod.spec.config import FILE_NAME, config_in
 from onepod.spec.durations import format_duration, parse_duration
 from onepod.spec.errors import UsageError
-from onepod.spec.podkeys import override, pod_name_from
+from onepod.spec.podkeys import POD_KEYS, override, pod_name_from
 from onepod.spec.pods import PodSpec
 
 _POD_EXAMPLES = {
@@ -19,6 +19,10 @@ _POD_EXAMPLES = {
     "project": ('"my-project"', "without it, gcloud's configured project"),
     "spot": ("true", "cheaper, but may be preempted"),
 }
+_GKE = """
+[gke]
+image = "python:3.12"                   # any image with python3 and bash
+# context = "gke_project_region_name"   # without it, kubectl's current context"""
 _VARS_AND_ENV = """
 # [vars]                                # fills {{branch}} in any string; --var overrides
 # branch = "main"
@@ -48,7 +52,7 @@ def write_config(folder: str, spec: PodSpec, force: bool = False) -> str:
         raise UsageError(f"{existing} already exists", "Edit it, or replace it with --force.")
     path = existing or os.path.join(folder, FILE_NAME)
     named = spec._replace(name=spec.name or pod_name_from(os.path.basename(folder)))
-    checked = override(PodSpec(), **named._asdict())
+    checked = override(PodSpec(), **{key: getattr(named, key) for key in POD_KEYS})
     try:
         data = _render(checked, survey(folder)).encode(errors="replace")
         with open(path, "wb" if force else "xb") as file:
@@ -68,6 +72,7 @@ def _render(spec: PodSpec, found: Survey) -> str:
         "",
         "[pod]",
         *_pod_lines(spec),
+        *[_GKE] * (spec.provider == "gke"),
         _VARS_AND_ENV,
         "[setup]",
         _line("python", setup.python, '"3.12"', "for the project's environment on the hosts"),

@@ -1,13 +1,20 @@
-"""A job, as the Python API hands it out."""
+"""A job as the Python API hands it out, and the backend that runs jobs through the agents."""
 
 from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 from onepod.agent.wire import Json
 from onepod.pod import jobs
 from onepod.pod.execute import OnOutput
 from onepod.pod.jobs import JobStatus
-from onepod.pod.session import Session, Workers
+from onepod.pod.session import Command, Session, Workers
 from onepod.spec.pods import Host
+
+if TYPE_CHECKING:
+    from onepod.pod.copy import CopyResult
+    from onepod.pod.setup.apply import SetupResult
 
 
 class Job:
@@ -49,3 +56,44 @@ class Job:
     def cancel(self) -> JobStatus:
         """Returns when no process of the job is left. A job that has ended stays as it ended."""
         return jobs.stop(self._session, self._record)
+
+
+class AgentBackend:
+    """A `Backend`. `reach` calls a function with a session, and again if that had to be mended."""
+
+    def __init__(self, reach: Callable[[Callable[[Session], Any]], Any]) -> None:
+        self._reach = reach
+
+    def setup(self, force: bool) -> SetupResult:
+        from onepod.pod.setup.apply import set_up
+
+        result: SetupResult = self._reach(lambda session: set_up(session, force))
+        return result
+
+    def start(
+        self,
+        command: Command,
+        name: str,
+        env: Mapping[str, str] | None,
+        timeout: float | None,
+        sync: bool,
+        keep: Sequence[str],  # these hosts keep everything
+    ) -> Job:
+        def start(session: Session) -> Job:
+            args = {**session.command_args(command, env), "timeout": timeout}
+            return Job(session, jobs.start(session, args, name, sync=sync))
+
+        job: Job = self._reach(start)
+        return job
+
+    def jobs(self) -> list[Job]:
+        return list(self._reach(lambda s: [Job(s, record) for record in jobs.records(s)]))
+
+    def statuses(self, found: Sequence[Job], /) -> list[JobStatus]:
+        return list(self._reach(lambda s: jobs.statuses(s, [job._record for job in found])))
+
+    def pull(self, source: str, dest: str, workers: Sequence[int]) -> CopyResult:
+        from onepod.pod.copy import pull
+
+        result: CopyResult = self._reach(lambda session: pull(session, source, dest, workers))
+        return result

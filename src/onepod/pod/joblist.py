@@ -4,56 +4,56 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
-from onepod.agent.wire import Json
-from onepod.pod import jobs, known
+from onepod.pod import known
 from onepod.pod.job import Job
 from onepod.pod.jobs import JobStatus
-from onepod.pod.session import Session
 from onepod.pod.supervisor import journal
 from onepod.spec.errors import NotFoundError, OnepodError, did_you_mean
+from onepod.spec.pods import AGENT
 from onepod.spec.progress import Progress
 from onepod.spec.realm import Realm
 
-# Gives a session on the pod, and the records of the jobs that its hosts know.
-Fetch = Callable[[], tuple[Session, list[Json]]]
+if TYPE_CHECKING:
+    from onepod.pod.backend import Backend
 
 
 class JobList:
-    def __init__(self, realm: Realm, pod: str, fetch: Fetch, progress: Progress) -> None:
+    def __init__(
+        self, realm: Realm, pod: str, connect: Callable[[], Backend], progress: Progress
+    ) -> None:
         self._pod = pod
         self._supervised: dict[int, Job] = {}
-        self._records: list[Json] = []
-        self._session: Session | None = None
+        self._others: list[Job] = []
+        self._backend: Backend | None = None
         if ids := journal.ids(realm, pod):
             from onepod.pod.supervisor.job import SupervisedJob
 
             for job_id in ids:
                 log = journal.load(realm, pod, job_id)
                 self._supervised[job_id] = SupervisedJob(realm, log, progress)
-            if not known.recall(realm, pod):
+            if not known.recall(realm, pod) and not _is_on_demand(realm, pod):
                 return
         try:
-            self._session, records = fetch()
+            self._backend = connect()
+            found = self._backend.jobs()
         except OnepodError:
             if not ids:
                 raise
         else:
-            self._records = [job for job in records if job["id"] not in self._supervised]
+            self._others = [job for job in found if job.id not in self._supervised]
 
     def statuses(self) -> list[JobStatus]:
         """Oldest first."""
         found = [job.status() for job in self._supervised.values()]
-        if self._session:
-            found += jobs.statuses(self._session, self._records)
+        if self._backend and self._others:
+            found += self._backend.statuses(self._others)
         return sorted(found, key=lambda job: job.id)
 
     def find(self, wanted: int | str | None) -> Job:
         """By id, or the latest of that name, or the latest."""
-        found = list(self._supervised.values())
-        if self._session:
-            found += [Job(self._session, record) for record in self._records]
-        found.sort(key=lambda job: job.id)
+        found = sorted([*self._supervised.values(), *self._others], key=lambda job: job.id)
         matches = [job for job in found if str(job.id) == str(wanted)]
         if matches := matches or [job for job in found if wanted in (None, job.name)]:
             return matches[-1]
@@ -61,6 +61,15 @@ class JobList:
             raise NotFoundError(f"{self._pod} has run no job", "Start one with: onepod run")
         hint = did_you_mean(str(wanted), [job.name for job in found])
         raise NotFoundError(f"there is no job {wanted}", hint or f"The latest is {found[-1].id}.")
+
+
+def _is_on_demand(realm: Realm, pod: str) -> bool:
+    """Such a pod is never connected to, and may have the name of one that had supervised jobs."""
+    from onepod.providers import backend_name
+    from onepod.store.pods import load_pod
+
+    record = load_pod(realm, pod)
+    return record is not None and backend_name(record.spec.provider) != AGENT
 
 
 def last_supervised_pod(realm: Realm) -> str:

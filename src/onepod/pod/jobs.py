@@ -20,7 +20,9 @@ from onepod.pod.session import Command, Session
 from onepod.pod.supervisor import journal
 from onepod.spec.errors import UsageError
 
-JobState = Literal["running", "recovering", "succeeded", "failed", "cancelled", "timed_out", "lost"]
+JobState = Literal[
+    "pending", "running", "recovering", "succeeded", "failed", "cancelled", "timed_out", "lost"
+]
 
 CANCEL_GRACE = 3.0
 LONGEST_NAME = 200
@@ -42,6 +44,7 @@ class JobStatus(NamedTuple):
     last_output: str = ""  # of the worker that failed; only `wait` fills this
     supervisor: Literal["", "running", "stopped"] = ""  # of a supervised job that has not ended
     error: str = ""  # why onepod could not see a supervised job through
+    reason: str = ""  # why a scheduler has not started it
 
 
 def start(

@@ -16,6 +16,7 @@ from onepod.pod.owner import owner
 from onepod.pod.supervisor import journal
 from onepod.providers import get_provider
 from onepod.providers.base import Request
+from onepod.spec.accelerators import Accelerator, parse_accelerator
 from onepod.spec.errors import (
     AccessError,
     CloudError,
@@ -25,13 +26,16 @@ from onepod.spec.errors import (
     UsageError,
     did_you_mean,
 )
-from onepod.spec.pods import Place, PodInfo, PodSpec
+from onepod.spec.pods import AGENT, Place, PodInfo, PodSpec
 from onepod.spec.progress import Progress
 from onepod.spec.realm import Realm
 from onepod.store.pods import PodRecord, forget_pod, list_pods, load_pod, save_pod
 
 _BEST_FIRST = ("ready", "creating", "queued", "preempted", "failed", "deleting")
 _ALIVE = _BEST_FIRST[:3]
+# Where to look for pods that the database does not have: in a project of the default provider,
+# or wherever these settings would put one.
+Scope = str | PodSpec
 
 
 class PodGone(CloudError):
@@ -41,12 +45,14 @@ class PodGone(CloudError):
 class Plan(NamedTuple):
     spec: PodSpec  # with every default filled in
     requests: list[Request]
+    kind: Accelerator  # one slice, as this provider divides it into hosts
 
 
 def plan(realm: Realm, spec: PodSpec) -> Plan:
     provider = get_provider(spec.provider, realm)
     spec = provider.complete(spec)
-    return Plan(spec, provider.plan(spec, owner(realm)))
+    kind = parse_accelerator(spec.type).on_hosts_of(provider.host_chips)
+    return Plan(spec, provider.plan(spec, owner(realm)), kind)
 
 
 def obtain(realm: Realm, spec: PodSpec, progress: Progress) -> tuple[PodInfo, bool]:
@@ -55,17 +61,22 @@ def obtain(realm: Realm, spec: PodSpec, progress: Progress) -> tuple[PodInfo, bo
         record = load_pod(realm, spec.name)
         if record and record.adopted:
             return locate(realm, spec.name), False
-        spec, requests = plan(realm, spec)
+        spec, requests, _ = plan(realm, spec)
         provider = get_provider(spec.provider, realm)
         places = [*(record.places if record else ()), *(request.place for request in requests)]
         if record is None:
-            places += [
-                i.place for i in provider.discover(spec.project) if _is_mine(realm, i, spec.name)
-            ]
+            labelled = provider.discover(spec.project, spec.options)
+            places += [info.place for info in labelled if _is_mine(realm, info, spec.name)]
         places = list(dict.fromkeys(places))
         found = _describe(realm, places)
         for info in found:
             _check_reusable(realm, info, spec)
+            if info.backend != AGENT and info.place != requests[0].place:
+                raise UsageError(  # or jobs would go to a cluster that the user has left
+                    f"{spec.name} is in {info.place.zone} of {info.place.project}, "
+                    f"not in {requests[0].place.zone} of {requests[0].place.project}",
+                    f"Choose another name, or delete it first with: onepod down {spec.name}",
+                )
         alive = [info.place for info in found if info.state in _ALIVE]
         for info in found:
             if info.place not in alive:
@@ -74,6 +85,9 @@ def obtain(realm: Realm, spec: PodSpec, progress: Progress) -> tuple[PodInfo, bo
         is_new = not any(info.state == "ready" for info in found)
         created = record.created if record and alive else time.time()
         save_pod(realm, PodRecord(spec, tuple(places), created))  # before anything can bill
+        if not is_new and len(alive) == 1:  # nothing to wait for, and so nothing to withdraw
+            save_pod(realm, PodRecord(spec, (alive[0],), created))
+            return found[0], False
         try:
             wanted = [request for request in requests if is_new and request.place not in alive]
             info = capacity.acquire(provider, spec, wanted, alive, progress)
@@ -89,6 +103,8 @@ def connect(realm: Realm, info: PodInfo, progress: Progress) -> PodInfo:
     """Gets this machine into a pod, and remembers the way."""
     name = info.place.name
     _check_ready(info)
+    if info.backend != AGENT:
+        return info  # there are no hosts until there is a job
     with _lock(realm, name, progress):
         earlier = known.recall(realm, name)
         if earlier and earlier.uid != info.uid:
@@ -116,7 +132,7 @@ def reconnect(realm: Realm, info: PodInfo, error: Unreached, progress: Progress)
     return connect(realm, now, progress)
 
 
-def locate(realm: Realm, name: str, project: str = "") -> PodInfo:
+def locate(realm: Realm, name: str, project: Scope = "") -> PodInfo:
     """What the cloud says now of the pod with this name."""
     if found := _find(realm, name, project):
         return found[0]
@@ -130,14 +146,16 @@ def locate(realm: Realm, name: str, project: str = "") -> PodInfo:
     )
 
 
-def survey(realm: Realm, project: str = "", progress: Progress | None = None) -> list[PodInfo]:
+def survey(realm: Realm, project: Scope = "", progress: Progress | None = None) -> list[PodInfo]:
     """This user's pods: those in the database, and any others that the cloud has."""
     records = list_pods(realm)
     found = _describe(realm, (place for record in records for place in record.places))
+    like = PodSpec(project=project) if isinstance(project, str) else project
     try:
-        labelled = get_provider(PodSpec().provider, realm).discover(project)
+        labelled = get_provider(like.provider, realm).discover(like.project, like.options)
     except (UsageError, AccessError) as error:
-        if not records and isinstance(error, AccessError):
+        is_meant = isinstance(error, AccessError) or like.provider != PodSpec().provider
+        if not records and is_meant:
             raise
         labelled = []
         if progress and isinstance(error, AccessError):
@@ -146,7 +164,7 @@ def survey(realm: Realm, project: str = "", progress: Progress | None = None) ->
     return sorted({info.place: info for info in found}.values(), key=lambda i: i.place.name)
 
 
-def take_down(realm: Realm, name: str, progress: Progress, project: str = "") -> list[PodInfo]:
+def take_down(realm: Realm, name: str, progress: Progress, project: Scope = "") -> list[PodInfo]:
     """Deletes a pod for good: its supervisor, if it has one, is stopped first."""
     if journal.unfinished(realm, name) is None:
         return delete(realm, name, progress, project)
@@ -158,7 +176,7 @@ def take_down(realm: Realm, name: str, progress: Progress, project: str = "") ->
     return found
 
 
-def delete(realm: Realm, name: str, progress: Progress, project: str = "") -> list[PodInfo]:
+def delete(realm: Realm, name: str, progress: Progress, project: Scope = "") -> list[PodInfo]:
     """Deletes everything of that name that is this user's. Returns what there was."""
     with _lock(realm, name, progress):
         found = _find(realm, name, project)
@@ -208,6 +226,15 @@ def explain_outage(realm: Realm, info: PodInfo) -> None:
     _check_ready(now)
 
 
+def check_provider(info: PodInfo, provider: str) -> None:
+    name = info.place.name
+    if info.place.provider != provider:
+        raise UsageError(
+            f"{name} exists with the provider {info.place.provider}, not {provider}",
+            f"Choose another name, or delete it first with: onepod down {name}",
+        )
+
+
 def _check_ready(info: PodInfo) -> None:
     name = info.place.name
     if info.state in ("queued", "creating"):
@@ -221,7 +248,7 @@ def _check_ready(info: PodInfo) -> None:
         )
 
 
-def _find(realm: Realm, name: str, project: str) -> list[PodInfo]:
+def _find(realm: Realm, name: str, project: Scope) -> list[PodInfo]:
     if record := load_pod(realm, name):
         found = _describe(realm, record.places)
         return [info for info in found if record.adopted or _is_mine(realm, info, name)]
@@ -244,6 +271,7 @@ def _is_mine(realm: Realm, info: PodInfo, name: str) -> bool:
 
 
 def _check_reusable(realm: Realm, info: PodInfo, spec: PodSpec) -> None:
+    check_provider(info, spec.provider)
     where = f"{spec.name} exists in {info.place.zone}"
     if info.owner != owner(realm):
         whose = f"belongs to {info.owner}" if info.owner else "was not made by onepod"

@@ -6,16 +6,16 @@ Methods import what they need when called, so that a warm command loads only its
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, TypeVar
 
 from onepod.link.failures import Unreached
-from onepod.pod.session import Command, Session, Workers
+from onepod.pod.session import Command, Session, Workers, need_hosts
 from onepod.spec.durations import parse_duration
-from onepod.spec.pods import Host, PodInfo
+from onepod.spec.pods import AGENT, Host, PodInfo
 
 if TYPE_CHECKING:
-    from onepod.agent.wire import Json
+    from onepod.pod.backend import Backend
     from onepod.pod.copy import CopyResult
     from onepod.pod.execute import ExecResult, OnOutput
     from onepod.pod.forward import Forward
@@ -53,6 +53,11 @@ class Pod:
     def hosts(self) -> tuple[Host, ...]:
         return self._session.info.hosts
 
+    @property
+    def keeps_hosts(self) -> bool:
+        """False where each job gets new hosts, as on GKE. Only jobs and `pull` work there."""
+        return self._session.info.backend == AGENT
+
     def status(self) -> PodInfo:
         """What the cloud says now."""
         from onepod.pod.lifecycle import locate
@@ -61,9 +66,7 @@ class Pod:
 
     def setup(self, *, force: bool = False) -> SetupResult:
         """Brings every host to what [setup] says. What is already done is not done again."""
-        from onepod.pod.setup.apply import set_up
-
-        return self._reach(lambda session: set_up(session, force))
+        return self._backend().setup(force)
 
     def sync(self, *, force: bool = False) -> SyncResult:
         """Makes every host's work folder equal to the project. `force` does so under a job."""
@@ -99,13 +102,13 @@ class Pod:
         env: Mapping[str, str] | None = None,
         timeout: str | float | None = None,
         sync: bool = True,
+        keep: Sequence[str] = (),
     ) -> Job:
-        """Syncs, starts a job on all hosts, and returns while it runs."""
-        from onepod.pod import jobs
-        from onepod.pod.job import Job
+        """Syncs, starts a job on all hosts, and returns while it runs.
 
-        args = {**self._session.command_args(command, env), "timeout": _seconds(timeout)}
-        return self._reach(lambda session: Job(session, jobs.start(session, args, name, sync=sync)))
+        `keep` names paths to `pull` afterwards. It matters only where hosts go with their job.
+        """
+        return self._backend().start(command, name, env, _seconds(timeout), sync, keep)
 
     def job(self, wanted: int | str | None = None) -> Job:
         """By id or name; by default the latest."""
@@ -127,9 +130,7 @@ class Pod:
         self, source: str, dest: str | os.PathLike[str] = ".", *, workers: Workers = 0
     ) -> CopyResult:
         """Copies a file or folder from hosts; from several, into `dest`/worker-N."""
-        from onepod.pod.copy import pull
-
-        return self._reach(lambda s: pull(s, source, os.fspath(dest), s.select(workers)))
+        return self._backend().pull(source, os.fspath(dest), self._session.select(workers))
 
     def shell(self, worker: int = 0) -> int:
         """Joins this process's terminal to a shell on one host. Returns the shell's exit code."""
@@ -157,15 +158,20 @@ class Pod:
     def _job_list(self) -> JobList:
         from onepod.pod.joblist import JobList
 
-        return JobList(self._session.realm, self.name, self._fetch_jobs, self._session.progress)
+        return JobList(self._session.realm, self.name, self._backend, self._session.progress)
 
-    def _fetch_jobs(self) -> tuple[Session, list[Json]]:
-        from onepod.pod import jobs
+    def _backend(self) -> Backend:
+        if self.keeps_hosts:
+            from onepod.pod.job import AgentBackend
 
-        return self._reach(lambda session: (session, jobs.records(session)))
+            return AgentBackend(self._reach)
+        from onepod.pod.backend import scheduler_of
+
+        return scheduler_of(self._session)
 
     def _reach(self, action: Callable[[Session], _T]) -> _T:
         """When no host answers, the cloud may know why, or know of new addresses and keys."""
+        need_hosts(self.name, self._session.info.place.provider, self._session.info.backend)
         try:
             return action(self._session)
         except Unreached as error:

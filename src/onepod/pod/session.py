@@ -11,7 +11,7 @@ from onepod.agent.wire import Json
 from onepod.link.client import Link
 from onepod.spec.env import resolve_env
 from onepod.spec.errors import UsageError
-from onepod.spec.pods import PodInfo
+from onepod.spec.pods import AGENT, PodInfo
 from onepod.spec.progress import Progress
 from onepod.spec.project import Project
 from onepod.spec.realm import Realm
@@ -19,6 +19,15 @@ from onepod.spec.workers import select_workers
 
 Command = str | Sequence[str]
 Workers = str | int | Iterable[int]  # "all", "0,2-3", "slice:1", or numbers
+
+
+def need_hosts(name: str, provider: str, backend: str) -> None:
+    """The one refusal of all that needs hosts between jobs."""
+    if backend != AGENT:
+        raise UsageError(
+            f"this cannot work on {name}: with provider {provider}, hosts exist only inside a job, "
+            "so use `onepod run`"
+        )
 
 
 class Session(NamedTuple):

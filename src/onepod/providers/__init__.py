@@ -6,22 +6,33 @@ from importlib import import_module
 
 from onepod.providers.base import Provider
 from onepod.spec.errors import UsageError, did_you_mean
+from onepod.spec.pods import AGENT
 from onepod.spec.realm import Realm
 
+# Module, class, and the backend that runs its pods' jobs.
 # Loaded on demand: cloud libraries take a second to import.
 _PROVIDERS = {
-    "tpu-api": ("onepod.providers.tpu_api", "TpuApi"),
-    "hosts": ("onepod.providers.hosts", "Hosts"),
+    "tpu-api": ("onepod.providers.tpu_api", "TpuApi", AGENT),
+    "hosts": ("onepod.providers.hosts", "Hosts", AGENT),
+    "gke": ("onepod.providers.gke", "Gke", "jobset"),
 }
 
 
 def get_provider(name: str, realm: Realm) -> Provider:
+    module, attribute, _ = _row(name)
+    provider: Provider = getattr(import_module(module), attribute)(realm)
+    return provider
+
+
+def backend_name(provider: str) -> str:
+    return _row(provider)[2]
+
+
+def _row(name: str) -> tuple[str, str, str]:
     key = name.strip().lower().replace("_", "-")
     if key not in _PROVIDERS:
         raise UsageError(
             f"unknown provider {name!r}",
             did_you_mean(key, _PROVIDERS) or f"The providers are {', '.join(_PROVIDERS)}.",
         )
-    module, attribute = _PROVIDERS[key]
-    provider: Provider = getattr(import_module(module), attribute)(realm)
-    return provider
+    return _PROVIDERS[key]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Protocol
 
-from onepod.spec.pods import Access, Place, PodInfo, PodSpec
+from onepod.spec.pods import Access, Options, Place, PodInfo, PodSpec
 
 
 class Request(NamedTuple):
@@ -15,12 +15,14 @@ class Request(NamedTuple):
     method: str
     url: str
     body: Mapping[str, Any]
+    text: str = ""  # what a dry run prints, if not the above
 
 
 class Provider(Protocol):
     """Every method is safe to repeat, retries passing faults, and raises only OnepodError."""
 
     deletes_files: bool  # whether `delete` takes the hosts' files with it
+    host_chips: int  # the most that one of its hosts has
 
     def complete(self, spec: PodSpec) -> PodSpec:
         """Fills in defaults (project, zone, runtime) and refuses what cannot work. No network."""
@@ -34,7 +36,7 @@ class Provider(Protocol):
     def describe(self, place: Place) -> PodInfo | None:
         """The pod in one place, whoever made it, or None if nothing of it is left."""
 
-    def discover(self, project: str) -> list[PodInfo]:
+    def discover(self, project: str, options: Options = ()) -> list[PodInfo]:
         """Every pod with onepod's labels in any zone. "" is the default project."""
 
     def access(self, info: PodInfo, user_key: str, pod_key: str) -> Access:

@@ -15,7 +15,7 @@ from onepod.providers import hosts_ssh
 from onepod.providers.base import Request
 from onepod.providers.hosts_ssh import Machine, Resolved
 from onepod.spec.errors import LinkError, NotFoundError, UsageError
-from onepod.spec.pods import Access, Host, Login, Place, PodInfo, PodSpec
+from onepod.spec.pods import Access, Host, Login, Options, Place, PodInfo, PodSpec
 from onepod.spec.realm import Realm
 
 PROVIDER = "hosts"
@@ -42,6 +42,7 @@ class Inventory(NamedTuple):
 
 class Hosts:
     deletes_files = False
+    host_chips = 8
 
     def __init__(self, realm: Realm) -> None:
         self._realm = realm
@@ -83,7 +84,7 @@ class Hosts:
         inventory = self.inventory(place.name)
         return _info(place.name, inventory) if inventory else None
 
-    def discover(self, project: str) -> list[PodInfo]:
+    def discover(self, project: str, options: Options = ()) -> list[PodInfo]:
         return []  # they bear no labels
 
     def access(self, info: PodInfo, user_key: str, pod_key: str) -> Access:

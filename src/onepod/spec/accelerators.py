@@ -59,6 +59,11 @@ class Accelerator(NamedTuple):
     def devices_per_host(self) -> int:
         return self.chips_per_host * self.family.devices_per_chip
 
+    def on_hosts_of(self, chips: int) -> "Accelerator":
+        """The same slice from a provider whose largest host has that many chips."""
+        largest = min(chips, self.family.max_host_chips)
+        return self._replace(family=self.family._replace(max_host_chips=largest))
+
     def planned_hosts(self, slices: int) -> list[Host]:
         """The hosts that a pod of such slices will have, without their addresses."""
         return [Host(worker, worker // self.hosts, "") for worker in range(self.hosts * slices)]

@@ -8,17 +8,20 @@ from collections.abc import Mapping
 from onepod.spec.env import check_env_name
 from onepod.spec.errors import UsageError
 from onepod.spec.podkeys import POD_KEYS, read_pod_table
+from onepod.spec.pods import Options
 from onepod.spec.project import EnvVar, Project
 from onepod.spec.setupkeys import REPO_KEYS, SETUP_KEYS, STEP_KEYS, read_setup_table
 from onepod.spec.toml import Table, Value, read_document
 
 FILE_NAME = "onepod.toml"
-_TABLES = ("pod", "vars", "env", "setup", "sync")
+_TABLES = ("pod", "vars", "env", "setup", "sync", "gke")
 _SYNC_KEYS = ("exclude",)
+_GKE_KEYS = ("image", "context", "namespace", "queue", "service_account", "privileged", "keep")
 _HOMES = {
     "[pod]": POD_KEYS,
     "[setup]": SETUP_KEYS,
     "[sync]": _SYNC_KEYS,
+    "[gke]": _GKE_KEYS,
     "[[setup.repo]]": REPO_KEYS,
     "[[setup.step]]": STEP_KEYS,
 }
@@ -65,6 +68,17 @@ def read_env_table(value: Value) -> tuple[EnvVar, ...]:
     return tuple(env)
 
 
+def _read_options(table: Table) -> Options:
+    """As text, for the provider to judge. A list has one item on each line."""
+
+    def text(key: str, value: Value) -> str:
+        if key == "privileged":
+            return "true" if value.boolean() else ""
+        return "\n".join(value.texts()) if key == "keep" else value.text()
+
+    return tuple((key, found) for key, value in table.items() if (found := text(key, value)))
+
+
 def _starting_folder(start: str | None) -> str:
     try:
         folder = os.path.abspath(start or os.getcwd())
@@ -84,10 +98,13 @@ def _read_project(path: str, document: Value) -> Project:
         return top[name].table(*keys, homes=_HOMES) if name in top else {}
 
     sync = table("sync", _SYNC_KEYS)
+    pod = read_pod_table(table("pod", POD_KEYS))
+    if "gke" in top:
+        pod = pod._replace(options=_read_options(table("gke", _GKE_KEYS)))
     return Project(
         root=os.path.dirname(path),
         file=path,
-        pod=read_pod_table(table("pod", POD_KEYS)),
+        pod=pod,
         vars=document.variables.items(),
         env=read_env_table(top["env"]) if "env" in top else (),
         setup=read_setup_table(table("setup", SETUP_KEYS)),

@@ -12,7 +12,7 @@ from onepod.spec.errors import UsageError, did_you_mean
 from onepod.spec.pods import Disk, PodSpec
 from onepod.spec.toml.reader import Table, Value, match_key, parse_boolean
 
-POD_KEYS = PodSpec._fields
+POD_KEYS = tuple(key for key in PodSpec._fields if key != "options")
 PROVIDERS = ("tpu-api", "hosts", "gke")
 _DEFAULTS = PodSpec()
 _READ_ONLY = {"ro": True, "read-only": True, "rw": False, "read-write": False}

@@ -3,6 +3,8 @@
 from typing import Literal, NamedTuple
 
 PodState = Literal["queued", "creating", "ready", "preempted", "failed", "deleting"]
+Options = tuple[tuple[str, str], ...]
+AGENT = "agent"  # the backend of pods whose hosts stay, and are reached over SSH
 
 
 class Disk(NamedTuple):
@@ -32,6 +34,7 @@ class PodSpec(NamedTuple):
     timeout: float = 1800.0  # seconds to wait for capacity
     idle_timeout: float = 0.0  # seconds; 0 is never
     legacy_env: bool = False
+    options: Options = ()  # the provider's own table, such as [gke]; the one field that is no key
 
 
 class Place(NamedTuple):
@@ -64,6 +67,7 @@ class PodInfo(NamedTuple):
     detail: str = ""  # the provider's own words for the state
     cause: Literal["", "quota", "capacity", "expired", "maintenance"] = ""
     symptoms: tuple[str, ...] = ()
+    backend: str = AGENT  # what runs its jobs
 
 
 class Login(NamedTuple):

@@ -13,10 +13,10 @@ from onepod.monitor.doctor import cloud, hosts
 from onepod.monitor.doctor.pod import code_files, judge_pod
 from onepod.monitor.findings import Finding, merge
 from onepod.monitor.reasons import for_this_machine
-from onepod.pod import api, known, lifecycle
+from onepod.pod import api, known, lifecycle, ondemand
 from onepod.pod.owner import owner
-from onepod.pod.session import Session
-from onepod.providers import get_provider
+from onepod.pod.session import Session, need_hosts
+from onepod.providers import backend_name, get_provider
 from onepod.spec.errors import CloudError, NotFoundError, OnepodError, UsageError
 from onepod.spec.pods import PodInfo, PodSpec
 from onepod.spec.progress import Progress
@@ -51,6 +51,8 @@ class Visit:
     def run(self) -> Report:
         records = {record.spec.name: record.spec for record in list_pods(self._realm)}
         self._choose([*records, *known.names(self._realm)])
+        if wanted := ondemand.wanted(self._realm, self._project, self._name, {}):
+            need_hosts(wanted.name, wanted.provider, backend_name(wanted.provider))
         has_ssh = self._check_programs()
         self._progress.waiting("asking the cloud")
         remembered = known.recall(self._realm, self._name) if self._name else None

@@ -6,12 +6,14 @@ import os
 import shutil
 import stat
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from onepod.agent import disk
 from onepod.agent.wire import Json
-from onepod.pod import api, jobs, known, lifecycle
+from onepod.pod import api, jobs, known, lifecycle, ondemand
+from onepod.pod.backend import scheduler_of
+from onepod.pod.job import Job
 from onepod.pod.session import Command
 from onepod.pod.supervisor import journal
 from onepod.pod.supervisor.job import SupervisedJob
@@ -41,6 +43,7 @@ class Wishes(NamedTuple):
     down: bool = False
     recover: bool = False
     retries: int = 0
+    keep: Sequence[str] = ()
 
 
 def launch(
@@ -50,8 +53,11 @@ def launch(
     settings: Mapping[str, object],
     wishes: Wishes,
     progress: Progress,
-) -> SupervisedJob:
+) -> Job:
     """Returns as soon as the supervisor runs. All that can be checked is checked before."""
+    if wanted := ondemand.wanted(realm, project, pod, settings):  # its scheduler supervises
+        session = ondemand.session_for(realm, project, wanted, wishes.up, progress)
+        return scheduler_of(session).submit(wishes)
     spec = spec_for(realm, project, pod, settings, wishes, progress)
     order, secrets = _order(realm, project, spec, wishes)
     runs = journal.runs_folder(realm, spec.name)
@@ -99,14 +105,18 @@ def spec_for(
     return found._replace(slices=info.hosts[-1].slice + 1)
 
 
+def check_retries(retries: int) -> None:
+    if not 0 <= retries < 1000:
+        raise UsageError(f"--retries takes a number from 0 to 999, not {retries}")
+
+
 def _order(
     realm: Realm, project: Project, spec: PodSpec, wishes: Wishes
 ) -> tuple[Json, dict[str, str]]:
     """What goes into the journal, and the secrets, which go only into the supervisor's memory."""
     if not wishes.sync and (wishes.up or wishes.recover):
         raise UsageError("--no-sync cannot go with --up or --recover: a new pod has no code")
-    if not 0 <= wishes.retries < 1000:
-        raise UsageError(f"--retries takes a number from 0 to 999, not {wishes.retries}")
+    check_retries(wishes.retries)
     info = known.recall(realm, spec.name) or PodInfo(Place("", "", "", spec.name), "queued")
     session = api.new_session(realm, info, project._replace(pod=PodSpec()), Progress())
     args = session.command_args(wishes.command, wishes.env)

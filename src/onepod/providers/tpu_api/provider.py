@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from onepod.providers.base import Request
 from onepod.providers.cloud import get_cloud
 from onepod.providers.tpu_api import checks, planning
-from onepod.spec.pods import Access, Place, PodInfo, PodSpec
+from onepod.spec.pods import Access, Options, Place, PodInfo, PodSpec
 from onepod.spec.realm import Realm
 
 if TYPE_CHECKING:
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 class TpuApi:
     deletes_files = True
+    host_chips = 8
 
     def __init__(self, realm: Realm) -> None:
         self._cloud = get_cloud(realm)
@@ -36,7 +37,7 @@ class TpuApi:
     def describe(self, place: Place) -> PodInfo | None:
         return self._pods.describe(self._located(place))
 
-    def discover(self, project: str) -> list[PodInfo]:
+    def discover(self, project: str, options: Options = ()) -> list[PodInfo]:
         return self._pods.discover(checks.project(project or self._cloud.default_project()))
 
     def access(self, info: PodInfo, user_key: str, pod_key: str) -> Access:

@@ -1,0 +1,218 @@
+"""The Kubernetes objects for a pod and for one of its jobs. Pure functions."""
+
+from __future__ import annotations
+
+import base64
+import json
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from onepod.agent.wire import Json
+from onepod.providers.base import Request
+from onepod.providers.gke import kube, names, yaml
+from onepod.spec.pods import Place, PodSpec
+
+ACCELERATORS = {
+    "v4": "tpu-v4-podslice",
+    "v5litepod": "tpu-v5-lite-podslice",
+    "v5p": "tpu-v5p-slice",
+    "v6e": "tpu-v6e-slice",
+}
+RECORD = "onepod/job"  # the annotation that holds what `jobs` shows
+MOUNT = "/etc/onepod"
+PREEMPTIONS = 100  # the most restarts after a lost host
+# In base64 this fits the 256 KiB annotation in which `kubectl apply` keeps a copy.
+_PIECE_BYTES = 180_000
+
+
+class Work(NamedTuple):
+    """One job, before it has a number."""
+
+    record: Json
+    argv: Sequence[str]
+    env: Mapping[str, str]
+    secrets: Sequence[str]  # names only
+    launcher: bytes
+    code: bytes
+    retries: int = 0
+
+
+def request(spec: PodSpec, body: Json) -> Request:
+    options = dict(spec.options)
+    place = Place(names.PROVIDER, options["context"], options["namespace"], spec.name)
+    return Request(place, "POST", kube.path(place.zone, kube.kind_of(body)), body, yaml.dump(body))
+
+
+def marker(spec: PodSpec, owner: str) -> Json:
+    data = {"type": spec.type, "slices": str(spec.slices), "spot": str(spec.spot).lower()}
+    labels = _labels(spec, owner) | {names.ROLE: "pod"}
+    head = _head("ConfigMap", spec, names.marker(spec.name), labels)
+    return head | {"data": data | {"owner": owner}}
+
+
+def files(spec: PodSpec, owner: str, job: int, work: Work) -> list[Json]:
+    """The launcher and the project, in as many ConfigMaps as they need."""
+    starts = range(0, len(work.code), _PIECE_BYTES)
+    pieces = [(f"code-{n:03}", work.code[at : at + _PIECE_BYTES]) for n, at in enumerate(starts)]
+    return [
+        _head("ConfigMap", spec, _file_name(spec, job, n), _labels(spec, owner, job))
+        | {"immutable": True, "binaryData": {name: base64.b64encode(data).decode()}}
+        for n, (name, data) in enumerate([("launcher.zip", work.launcher), *pieces])
+    ]
+
+
+def secret(spec: PodSpec, owner: str, job: int, values: Mapping[str, bytes]) -> Json:
+    head = _head("Secret", spec, secret_name(spec, job), _labels(spec, owner, job))
+    data = {name: base64.b64encode(value).decode() for name, value in values.items()}
+    return head | {"immutable": True, "data": data}
+
+
+def secret_name(spec: PodSpec, job: int) -> str:
+    return f"onepod-{names.jobset(spec.name, job)}.env"
+
+
+def jobset(spec: PodSpec, owner: str, job: int, work: Work) -> Json:
+    labels, hosts = _labels(spec, owner, job), names.slice_of(spec.type).hosts
+    queue = dict(spec.options).get("queue")
+    queued = {"kueue.x-k8s.io/queue-name": queue} if queue else {}
+    head = _head("JobSet", spec, names.jobset(spec.name, job), labels | queued)
+    head["metadata"]["annotations"] = {
+        # A slice is a node pool, so each Job needs one to itself.
+        "alpha.jobset.sigs.k8s.io/exclusive-topology": "cloud.google.com/gke-nodepool",
+        RECORD: json.dumps(work.record),
+    }
+    one_slice = {
+        "completionMode": "Indexed",
+        "parallelism": hosts,
+        "completions": hosts,
+        "backoffLimit": 0,
+        # The first rule that fits decides. So a lost host fails its Job as BackoffLimitExceeded
+        # and the program's own error as PodFailurePolicy, which the JobSet can tell apart.
+        "podFailurePolicy": {
+            "rules": [
+                {
+                    "action": "Count",
+                    "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}],
+                },
+                {
+                    "action": "FailJob",
+                    "onExitCodes": {
+                        "containerName": names.CONTAINER,
+                        "operator": "NotIn",
+                        "values": [0],
+                    },
+                },
+            ]
+        },
+        "template": {"metadata": {"labels": labels}, "spec": _host(spec, job, work)},
+    }
+    template = {"metadata": {"labels": labels}, "spec": one_slice}
+    replicated = {"name": names.REPLICATED_JOB, "replicas": spec.slices, "template": template}
+    body = {
+        "network": {"enableDNSHostnames": True, "publishNotReadyAddresses": True},
+        "failurePolicy": _failure_policy(work.retries),
+        "replicatedJobs": [replicated],
+    }
+    return head | {"spec": body}
+
+
+def _failure_policy(retries: int) -> Json:
+    """A JobSet has one counter. It counts the program's failures if those are retried."""
+    lost = "RestartJobSetAndIgnoreMaxRestarts" if retries else "RestartJobSet"
+    failed = "RestartJobSet" if retries else "FailJobSet"
+    rules = [
+        {"name": "hostLost", "action": lost, "onJobFailureReasons": ["BackoffLimitExceeded"]},
+        {"name": "programFailed", "action": failed, "onJobFailureReasons": ["PodFailurePolicy"]},
+    ]
+    return {"maxRestarts": retries or PREEMPTIONS, "rules": rules}
+
+
+def _host(spec: PodSpec, job: int, work: Work) -> Json:
+    kind, options = names.slice_of(spec.type), dict(spec.options)
+    nodes = {
+        "cloud.google.com/gke-tpu-accelerator": ACCELERATORS[kind.family.name],
+        "cloud.google.com/gke-tpu-topology": kind.topology,
+    }
+    tolerations = [{"key": "google.com/tpu", "operator": "Exists"}]
+    if spec.reservation:
+        nodes["cloud.google.com/reservation-name"] = spec.reservation.rpartition("/")[2]
+    elif spec.spot:
+        nodes["cloud.google.com/gke-spot"] = "true"
+        tolerations.append({"key": "cloud.google.com/gke-spot", "operator": "Exists"})
+    count = 1 + len(range(0, len(work.code), _PIECE_BYTES))
+    sources = [{"configMap": {"name": _file_name(spec, job, n)}} for n in range(count)]
+    container = {
+        "name": names.CONTAINER,
+        "image": options["image"],
+        "command": ["python3", f"{MOUNT}/launcher.zip"],
+        "args": [_literal(word) for word in work.argv],
+        "env": _env(spec, job, work),
+        "resources": {"limits": {"google.com/tpu": kind.chips_per_host}},
+        "volumeMounts": [
+            {"name": "onepod", "mountPath": MOUNT, "readOnly": True},
+            {"name": "shm", "mountPath": "/dev/shm"},
+        ],
+    }
+    host: Json = {
+        "restartPolicy": "Never",
+        "nodeSelector": nodes,
+        "tolerations": tolerations,
+        "containers": [container],
+        "volumes": [
+            {"name": "onepod", "projected": {"sources": sources}},
+            {"name": "shm", "emptyDir": {"medium": "Memory"}},
+        ],
+    }
+    if "service_account" in options:
+        host["serviceAccountName"] = options["service_account"]
+    if options.get("privileged") == "true":
+        host |= {"hostNetwork": True, "dnsPolicy": "ClusterFirstWithHostNet"}
+        container["securityContext"] = {"privileged": True}
+    return host
+
+
+def _env(spec: PodSpec, job: int, work: Work) -> list[Json]:
+    """What is the same on every host, and the labels from which the launcher works out the rest."""
+    hosts = names.hosts(spec.type, spec.slices, names.jobset(spec.name, job))
+    plain = {
+        "ONEPOD_TYPE": spec.type,
+        "ONEPOD_JOB": str(job),
+        "ONEPOD_NUM_WORKERS": str(len(hosts)),
+        "ONEPOD_NUM_SLICES": str(spec.slices),
+        "ONEPOD_HOSTS": ",".join(host.address for host in hosts),
+        "PYTHONUNBUFFERED": "1",
+        **work.env,
+    }
+    labels = {"ONEPOD_SLICE": names.SLICE, "ONEPOD_RESTARTS": names.RESTARTS}
+    sources: dict[str, Json] = {
+        name: {"fieldRef": {"fieldPath": f"metadata.labels['{label}']"}}
+        for name, label in labels.items()
+        if name not in plain
+    }
+    for name in work.secrets:
+        sources[name] = {"secretKeyRef": {"name": secret_name(spec, job), "key": name}}
+    return [
+        *({"name": name, "value": _literal(value)} for name, value in plain.items()),
+        *({"name": name, "valueFrom": source} for name, source in sources.items()),
+    ]
+
+
+def _literal(text: str) -> str:
+    """Kubernetes replaces $(NAME) in arguments and values, and reads $$ as $."""
+    return text.replace("$", "$$")
+
+
+def _file_name(spec: PodSpec, job: int, number: int) -> str:
+    # No pod's name has a dot, so this is never another pod's marker.
+    return f"onepod-{names.jobset(spec.name, job)}.files-{number}"
+
+
+def _labels(spec: PodSpec, owner: str, job: int | None = None) -> dict[str, str]:
+    numbered = {} if job is None else {names.JOB: str(job)}
+    return dict(spec.labels) | names.labels(spec.name, owner) | numbered
+
+
+def _head(kind: str, spec: PodSpec, name: str, labels: Mapping[str, str]) -> Json:
+    version = "jobset.x-k8s.io/v1alpha2" if kind == "JobSet" else "v1"
+    metadata = {"name": name, "namespace": dict(spec.options)["namespace"], "labels": labels}
+    return {"apiVersion": version, "kind": kind, "metadata": metadata}
