@@ -9,7 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import latency, tree, volume, watching
+from benchmarks import history, latency, report, tree, volume, watching
 from benchmarks.lab import open_lab
 from tests.support import guard
 from tests.support.programs import REPO
@@ -26,7 +26,11 @@ ON_HOSTS = {
     "stream": (volume.streaming, (32,)),
     "memory": (volume.memory, (32,)),
 }
-ALONE = {"tree": tree.measure, "top": watching.measure}
+ALONE = {
+    "tree": tree.measure,
+    "top": watching.measure,
+    "history": lambda _: {"queries": history.measure()},
+}
 PROGRAMS = ("sshd", "pdsh", "clush", "rsync", "gcloud")
 
 
@@ -53,6 +57,8 @@ def main():
     assert guard.attempts_to_leave() == 0, "a process aimed at an address off loopback"
     (REPO / "build").mkdir(exist_ok=True)
     (REPO / "build/bench.json").write_text(json.dumps(rows))
+    if not args.cases and not args.hosts:
+        report.write(rows)
 
 
 def _measure(scratch, names, only):

@@ -59,7 +59,8 @@ def write(rows):
 
 
 def _targets(figures):
-    yield f"Measured on {os.cpu_count()} cores of {_processor()}, with Python {platform.python_version()}."
+    machine = f"{os.cpu_count()} cores of {_processor()}"
+    yield f"Measured on {machine}, with Python {platform.python_version()}."
     yield "\n| at 32 hosts | target | measured | met |\n|---|---|---|---|"
     for work, target, measured, met in _verdicts(figures):
         yield f"| {work} | {target} | {measured} | {'yes' if met else '**no**'} |"
@@ -133,10 +134,13 @@ def _scale(figures):
 
     yield "| the job grows | onepod's time grows |\n|---|---|"
     for case in ("exec", "edit 5000"):
-        yield f"| {_TITLES[case]}: 32 to 128 hosts, 4x | {growth((case, 'loopback', 128), (case,))} |"
+        hosts = growth((case, "loopback", 128), (case,))
+        yield f"| {_TITLES[case]}: 32 to 128 hosts, 4x | {hosts} |"
     files = growth(("edit 50000", "loopback", 4), ("edit 5000", "loopback", 4))
     yield f"| Edit to running on 4 hosts: 5,000 to 50,000 files, 10x | {files} |"
-    HISTORY
+    slowest = max(figures.row("history")["queries"].values(), key=lambda query: query["ratio"])
+    grown = f"{slowest['ratio']:.1f}x, to {slowest['ms_at_100000']:.0f} ms"
+    yield f"| The query of `results` that grows most: 1,000 to 100,000 runs, 100x | {grown} |"
     tree = figures.row("tree")
     yield (
         f"\nWith {tree['agents']:,} agents, the tree is {tree['depth']} deep below the hub, and no "
