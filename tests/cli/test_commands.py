@@ -95,3 +95,8 @@ def is_running(pid):
         return " Z " not in Path(f"/proc/{pid}/stat").read_text()
     except OSError:
         return False
+
+
+def test_a_command_that_starts_while_the_link_flickers_gets_through(onepod):
+    onepod("emulator", "fault", "cut-link", "pod", "0.8")
+    assert onepod.json("exec", "--", "true")["ok"]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+import time
 from typing import AbstractSet, Callable
 
 from onepod.agent import wire
@@ -14,6 +15,7 @@ from onepod.agent.request import Failure
 BLOCK = 32
 # A block, or a pod, whose first few hosts do not answer is taken to be down.
 _GATEWAYS_TRIED = 3
+_PAUSES = (0.1, 0.3, 0.6)
 
 
 class Peers:
@@ -36,8 +38,19 @@ class Peers:
             connection = self.live(worker)
             if connection is None:
                 with self._pace:
-                    connection = self._connections[worker] = self._dial(worker)
+                    connection = self._connections[worker] = self._dial_patiently(worker)
             return connection
+
+    def _dial_patiently(self, worker: int) -> Connection:
+        """A busy sshd drops logins, and so does a network that is just coming back."""
+        for pause in _PAUSES:
+            try:
+                return self._dial(worker)
+            except Failure as failure:
+                if failure.kind != "dropped":
+                    raise
+            time.sleep(pause)
+        return self._dial(worker)
 
     def split(
         self, targets: list[int], direct: bool, failed: AbstractSet[int]

@@ -71,7 +71,7 @@ def dial(
             process.wait(1)  # for its last words
         except subprocess.TimeoutExpired:
             release()
-        raise _explain(errors)
+        raise _explain(process, errors)
 
 
 def pinned(worker: int, host: Json, key_file: str) -> list[str]:
@@ -125,13 +125,16 @@ def _handshake(reader: int, writer: int, bootstrap: bytes, bundle: Callable[[], 
     return False
 
 
-def _explain(errors: IO[bytes]) -> Failure:
+def _explain(process: subprocess.Popen[bytes], errors: IO[bytes]) -> Failure:
     errors.seek(0)
     text = errors.read(1 << 16).decode(errors="replace")
     if "Host key verification failed" in text:
         return Failure("host-key", "its SSH host key is not the one expected")
     lines = [line.strip() for line in text.splitlines() if line.strip()]
-    message = "; ".join(lines[-2:]) or "no answer"
+    message = "; ".join(lines[-2:])
+    if process.returncode == 255 and (not text or "reset by" in text or "closed by" in text):
+        return Failure("dropped", "the connection was dropped before the login ended")
+    message = message or "no answer"
     if "Permission denied (" in text:
         return Failure("denied", message)
     return Failure("refused" if "Connection refused" in text else "unreachable", message)

@@ -9,7 +9,7 @@ from onepod.spec.errors import BusyError, HostError, LinkError, NotFoundError, O
 from onepod.spec.workers import format_workers
 
 # No connection could be made, so the request did not get there.
-NOT_REACHED = ("unreachable", "refused", "denied", "host-key")
+NOT_REACHED = ("unreachable", "refused", "dropped", "denied", "host-key")
 
 
 class Unreached(LinkError):
