@@ -109,9 +109,12 @@ class Trial(Progress):
             pod = self._pod()
         with self._phase("setup", "setting up"):
             pod.setup()
-            pod.sync()
+            if pod.keeps_hosts:
+                pod.sync()
             old = collect.existing(self._realm, pod, source)
             first = collect.set_aside(source)
+            if case.setup and not pod.keeps_hosts:  # what it did would end with its job
+                case = case._replace(setup=(), run=("(", *case.setup, ")", *case.run))
             if case.setup:
                 job = self._script(pod, [*first, *case.setup], env)
                 if job.state != "succeeded":
@@ -151,19 +154,21 @@ class Trial(Progress):
     def _pod(self) -> Pod:
         realm, project, claim = self._realm, self._order.project, self._order.claim
         if claim.job:
-            return Pod(api.open_session(realm, project, claim.pod, self))
+            return Pod(api.open_session(realm, project, claim.pod, self, "jobs"))
         info, _ = lifecycle.obtain(realm, self._case.pod._replace(name=claim.pod), self)
         self.log.say(f"{claim.pod} is ready in {info.place.zone}")
         lifecycle.connect(realm, info, self)
         return Pod(api.new_session(realm, info, project, self))
 
     def _script(self, pod: Pod, commands: Sequence[str], env: dict[str, str]) -> JobStatus:
+        source = self._case.source
         job = pod.run(
             "\n".join((*_PREAMBLE, *commands)),
             name=self._order.claim.job or f"test {self._case.name}",
             env=env,
             timeout=self._case.timeout or None,
-            sync=False,
+            sync=not pod.keeps_hosts,
+            keep=[path for path in (source.jsonl, source.tensorboard) if path],
         )
         status = job.wait(self.output)
         if status.state == "lost":
@@ -206,9 +211,9 @@ def release(realm: Realm, claim: Claim) -> None:
     """Deletes a test's pod, or stops its job on the user's. It is safe to repeat."""
     if claim.job:
         with contextlib.suppress(NotFoundError, lifecycle.PodGone):
-            pod = Pod(api.open_session(realm, Project(realm.folder), claim.pod, Progress()))
+            pod = Pod(api.open_session(realm, Project(realm.folder), claim.pod, Progress(), "jobs"))
             for job in pod.jobs():
-                if job.name == claim.job and job.state == "running":
+                if job.name == claim.job and job.state in ("pending", "running", "recovering"):
                     pod.job(job.id).cancel()
     else:
         _delete(realm, claim.pod)

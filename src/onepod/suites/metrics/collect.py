@@ -52,7 +52,7 @@ def existing(realm: Realm, pod: Pod, source: Source) -> Versions:
     for path, is_events in ((source.jsonl, False), (source.tensorboard, True)):
         if path.startswith("gs://"):
             found.update(version for version, _, _ in _objects(realm, path, is_events))
-        elif is_events and path and not path.startswith("$"):
+        elif pod.keeps_hosts and is_events and path and not path.startswith("$"):
             with tempfile.TemporaryDirectory() as folder:
                 for worker, copy in fetch_from_hosts(pod, path, Path(folder)):
                     files = _files(copy, is_events).items()
