@@ -14,7 +14,7 @@ from onepod.link.failures import Unreached
 from onepod.pod import capacity, detached, known
 from onepod.pod.owner import owner
 from onepod.pod.supervisor import journal
-from onepod.providers import get_provider
+from onepod.providers import backend_name, get_provider
 from onepod.providers.base import Request
 from onepod.spec.accelerators import Accelerator, parse_accelerator
 from onepod.spec.errors import (
@@ -149,7 +149,15 @@ def locate(realm: Realm, name: str, project: Scope = "") -> PodInfo:
 def survey(realm: Realm, project: Scope = "", progress: Progress | None = None) -> list[PodInfo]:
     """This user's pods: those in the database, and any others that the cloud has."""
     records = list_pods(realm)
-    found = _describe(realm, (place for record in records for place in record.places))
+    found = []
+    for record in records:
+        try:
+            found += _describe(realm, record.places)
+        except OnepodError as error:
+            if backend_name(record.spec.provider) == AGENT:
+                raise
+            if progress:  # one cluster that is out of reach must not hide the pods that bill
+                progress.note(f"{record.spec.name} is not listed: {error.message}")
     like = PodSpec(project=project) if isinstance(project, str) else project
     try:
         labelled = get_provider(like.provider, realm).discover(like.project, like.options)
@@ -179,7 +187,15 @@ def take_down(realm: Realm, name: str, progress: Progress, project: Scope = "") 
 def delete(realm: Realm, name: str, progress: Progress, project: Scope = "") -> list[PodInfo]:
     """Deletes everything of that name that is this user's. Returns what there was."""
     with _lock(realm, name, progress):
-        found = _find(realm, name, project)
+        try:
+            found = _find(realm, name, project)
+        except UsageError as error:  # such as a cluster whose context has gone with it
+            record = load_pod(realm, name)
+            if record is None or backend_name(record.spec.provider) == AGENT:
+                raise
+            _forget(realm, name)
+            done = f"Nothing was deleted there, and this machine has forgotten {name}."
+            raise UsageError(error.message, *error.hints, done) from None
         if not found and not load_pod(realm, name) and not known.recall(realm, name):
             locate(realm, name, project)  # raises
         for info in found:

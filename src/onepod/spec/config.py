@@ -16,7 +16,16 @@ from onepod.spec.toml import Table, Value, read_document
 FILE_NAME = "onepod.toml"
 _TABLES = ("pod", "vars", "env", "setup", "sync", "gke")
 _SYNC_KEYS = ("exclude",)
-_GKE_KEYS = ("image", "context", "namespace", "queue", "service_account", "privileged", "keep")
+_GKE_KEYS = (
+    "image",
+    "context",
+    "namespace",
+    "queue",
+    "topology",
+    "service_account",
+    "privileged",
+    "keep",
+)
 _HOMES = {
     "[pod]": POD_KEYS,
     "[setup]": SETUP_KEYS,

@@ -50,7 +50,7 @@ class Runner:
         assert child.stdout
         redactor, pipes = Redactor(self._secrets), [child.stdout.fileno()]
         deadline, signals = time.monotonic() + (timeout or float("inf")), 0
-        timed_out, last = False, b"\n"
+        timed_out, last, late = False, b"\n", 0
         while True:
             if ended := child.poll() is not None:
                 _signal(child, signal.SIGKILL)  # what it left behind
@@ -62,10 +62,11 @@ class Runner:
             ready = select.select(pipes, [], [], 0.1 if pipes else 0.01)[0]
             if data := os.read(pipes[0], 65536) if ready else b"":
                 last = _write(redactor.feed(data)) or last
-            elif ended:
-                break
             elif ready:
                 pipes = []
+            late += ended
+            if ended and (not data or late > 20):  # a daemon that it started may write for ever
+                break
         if not (_write(redactor.feed(b"")) or last).endswith(b"\n"):
             _write(b"\n")
         if timed_out:
@@ -98,7 +99,10 @@ def main() -> int:
             _say(f"set-up failed: {name} exited with {code}")
             return SETUP_FAILED
     code = runner.run(sys.argv[1:], order["timeout"])
-    _send_back(order["keep"], [os.fsencode(s.strip()) for s in secrets if len(s.strip()) > 3])
+    try:
+        _send_back(order["keep"], [os.fsencode(s.strip()) for s in secrets if len(s.strip()) > 3])
+    except (OSError, UnicodeError) as error:  # which must not change how the job ended
+        _say(f"no file is kept: {error}")
     return code
 
 

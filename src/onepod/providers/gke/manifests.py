@@ -131,7 +131,7 @@ def _host(spec: PodSpec, job: int, work: Work) -> Json:
     kind, options = names.slice_of(spec.type), dict(spec.options)
     nodes = {
         "cloud.google.com/gke-tpu-accelerator": ACCELERATORS[kind.family.name],
-        "cloud.google.com/gke-tpu-topology": kind.topology,
+        "cloud.google.com/gke-tpu-topology": options.get("topology", kind.topology),
     }
     tolerations = [{"key": "google.com/tpu", "operator": "Exists"}]
     if spec.reservation:

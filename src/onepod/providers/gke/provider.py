@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import re
 import time
 from datetime import datetime
@@ -141,6 +142,13 @@ def _check(spec: PodSpec) -> None:
         raise UsageError(
             "a pod on GKE needs the name of one container image",
             'Put it in onepod.toml, under [gke], as in: image = "python:3.12"',
+        )
+    kind, topology = names.slice_of(spec.type), dict(spec.options).get("topology")
+    sides = topology.split("x") if topology else ()
+    if sides and not (all(map(str.isdecimal, sides)) and math.prod(map(int, sides)) == kind.chips):
+        raise UsageError(
+            f"{topology} is not a topology of the {kind.chips} chips of a {spec.type}",
+            f"Give the node pool's, such as {kind.topology}, or leave it out of [gke].",
         )
     for key, why in _NOT_HERE.items():
         if getattr(spec, key):
