@@ -1,0 +1,3 @@
+from tests.cli.conftest import user
+
+__all__ = ["user"]

@@ -1,0 +1,43 @@
+"""What a release stored has to open in every later one. Never rewrite the files in format1/."""
+
+import shutil
+from pathlib import Path
+
+from onepod.spec.pods import Disk, Place
+from onepod.store.pods import load_pod
+
+STORED = Path(__file__).with_name("format1")
+
+
+def restore_state(user):
+    ignore = shutil.ignore_patterns("host")
+    shutil.copytree(STORED, user.emulator.realm.folder, ignore=ignore, dirs_exist_ok=True)
+
+
+def test_a_database_of_format_1_gives_its_pods_results_and_logs(user):
+    restore_state(user)
+    record = load_pod(user.emulator.realm, "llama")
+    assert record.places == (Place("tpu-api", "emulated-project", "us-central2-b", "llama"),)
+    assert (record.spec.type, record.spec.spot) == ("v4-16", True)
+    assert (record.spec.labels, record.spec.disks) == ((("team", "ml"),), (Disk("data", True),))
+    [run] = user.json("results")
+    assert (run["name"], run["status"], run["owner"]) == ("train-v4-8", "passed", "vision")
+    assert run["metrics"] == {"accuracy": 0.9}
+    assert "trained" in user("results", "--log", "1").stdout
+
+
+def test_a_supervised_job_of_format_1_gives_its_state_and_every_attempt(user):
+    restore_state(user)
+    [job] = user.json("jobs", "llama")
+    assert (job["id"], job["name"], job["state"], job["attempts"]) == (2, "second", "succeeded", 2)
+    assert user("logs", "-p", "llama", "-w", "1").stdout == "attempt 1\nattempt 2\n"
+
+
+def test_a_hosts_job_of_format_1_gives_its_verdict_and_log(user):
+    user("up", "pod", "--type", "v4-8", "--no-setup")
+    shutil.copytree(STORED / "host", user.emulator.host_home("pod", 0) / ".onepod/pods/pod-0/jobs")
+    [job] = user.json("jobs")
+    assert (job["name"], job["state"], job["exit_code"]) == ("first", "failed", 3)
+    logs = user("logs", text=False)
+    assert (logs.stdout, logs.stderr.splitlines()[-1]) == (b"out \xff\n", b"err")
+    assert user.json("run", "--", "true")["id"] == 2
