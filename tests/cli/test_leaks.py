@@ -1,4 +1,5 @@
 import shutil
+import time
 from pathlib import Path
 
 from tests.support.programs import eventually
@@ -56,10 +57,15 @@ def test_down_names_files_that_exist_only_on_the_pod(user):
     user("up", "pod", "--type", "v4-16", "--no-setup")
     user("run", "--", "echo w > weights; [ $ONEPOD_WORKER = 0 ] || echo m > $ONEPOD_OUTPUT/metrics")
     user("pull", "weights", user.folder.parent)
-    assert user.json("ls")[0]["chip_hours"] >= 0
     assert (
         "1 file (2 B), such as ~/onepod-output/1/metrics on worker 1" in user("down", "pod").stderr
     )
+
+
+def test_chip_hours_count_every_chip_of_every_slice(user):
+    user("up", "pod", "--type", "v6e-8", "--slices", "4", "--no-setup")
+    pod = eventually(lambda: next((p for p in user.json("ls") if p["chip_hours"] >= 0.05), None))
+    assert pod["chip_hours"] <= 32 * (time.time() - pod["created"]) / 3600 + 0.01
 
 
 def test_two_ups_at_once_make_one_pod(user):

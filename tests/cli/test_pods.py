@@ -24,8 +24,9 @@ def test_up_is_safe_to_repeat_and_ls_status_and_down_agree(user):
     created = user.json(*UP)
     assert [host["worker"] for host in created["hosts"]] == [0, 1]
     assert (created["state"], created["type"], created["emulated"]) == ("ready", "v4-16", True)
-    assert user.json("up", "--no-setup") == created == user.json("status")
-    assert user.json("ls") == [created]
+    for later in (user.json("up", "--no-setup"), user.json("status"), *user.json("ls")):
+        assert later["chip_hours"] >= created["chip_hours"]
+        assert {**later, "chip_hours": 0} == {**created, "chip_hours": 0}
     assert "as 1 x v4-16, not 1 x v4-8" in user("up", "--type", "v4-8", code=2).stderr
     user("down", "pod")
     assert (names(user), user.json("ls")) == (set(), [])
@@ -33,6 +34,7 @@ def test_up_is_safe_to_repeat_and_ls_status_and_down_agree(user):
 
 def test_a_warm_command_makes_no_cloud_call_and_loads_no_heavy_library(user):
     user(*UP)
+    user("sync")  # the first one asks git for its settings
     user.emulator.configure(api_enabled=False)
     imports = user("run", "--", "true", PYTHONPROFILEIMPORTTIME="1").stderr
     loaded = {line.rpartition("|")[2].strip().split(".")[0] for line in imports.splitlines()}

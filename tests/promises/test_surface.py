@@ -11,6 +11,12 @@ from onepod.spec import config
 from tests.support.cli import emulated_user
 
 PINNED = set(Path(__file__).with_name("surface.txt").read_text().splitlines())
+# Members that onepod's own packages share. The docs do not list them.
+INTERNAL = {
+    "Pod.keeps_hosts",
+    *(f"PodInfo.{field}" for field in ("backend", "cause", "running_since", "uid")),
+    *(f"JobStatus.{field}" for field in ("last_output", "stopped")),
+}
 
 
 def python_lines():
@@ -28,7 +34,7 @@ def python_lines():
                 if module.__name__ == "onepod.suites" or name == "TPUClusterResolver":
                     yield from _parameters(path, thing)  # the classes that users construct
                 for member, value in vars(thing).items():
-                    if not member.startswith("_"):
+                    if not member.startswith("_") and f"{name}.{member}" not in INTERNAL:
                         yield f"{path}.{member}"
                         if inspect.isfunction(value):
                             yield from _parameters(f"{path}.{member}", value)
