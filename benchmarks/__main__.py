@@ -47,6 +47,7 @@ def main():
     compileall.compile_dir(REPO / "src", quiet=1)
 
     rows = []
+    (REPO / "build").mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory(prefix="bench") as scratch:
         guard.clean_environment(Path(scratch))
         if missing := [name for name in PROGRAMS if not _is_installed(name)]:
@@ -54,9 +55,8 @@ def main():
         for row in _measure(Path(scratch), args.cases or [*ON_HOSTS, *ALONE], args.hosts):
             print(_brief(row), flush=True)
             rows.append(row)
+            (REPO / "build/bench.json").write_text(json.dumps(rows))
     assert guard.attempts_to_leave() == 0, "a process aimed at an address off loopback"
-    (REPO / "build").mkdir(exist_ok=True)
-    (REPO / "build/bench.json").write_text(json.dumps(rows))
     if not args.cases and not args.hosts:
         report.write(rows)
 
