@@ -21,6 +21,12 @@ _KEPT_BACK = re.compile(
     r"UV_(PROJECT\w*|PYTHON|SYSTEM_PYTHON|TOOL_\w+|RUN_\w+|INTERNAL_\w+|WORKING_DIR\w*)"
     r"|PIP_(TARGET|PREFIX|PYTHON|USER)"
 )
+# Each of Ray's nodes would size itself as if it had this machine alone.
+_FOR_RAY = {
+    "RAY_DEFAULT_OBJECT_STORE_MAX_MEMORY_BYTES": str(256 << 20),
+    "RAY_enable_worker_prestart": "0",
+    "RAY_prestart_worker_first_driver": "0",
+}
 
 
 def build(me: Identity, layout: Layout, metadata_address: str, metrics_port: int) -> dict[str, str]:
@@ -42,6 +48,7 @@ def build(me: Identity, layout: Layout, metadata_address: str, metrics_port: int
         "CLOUDSDK_CORE_DISABLE_USAGE_REPORTING": "true",
         "CLOUDSDK_COMPONENT_MANAGER_DISABLE_UPDATE_CHECK": "true",
         **_for_jax(me),
+        **_FOR_RAY,
     }
 
 

@@ -36,6 +36,8 @@ def create(me: Identity, layout: Layout) -> None:
         # /etc/profile resets PATH, which would bring the real sudo back in a login shell.
         "home/.profile": f'PATH={shlex.quote(str(layout.host_bin))}:"$PATH"',
         "home/.bashrc": f"PS1='$USER@{me.instance}:\\w\\$ '",
+        # Without it, Ray's dashboard asks three clouds' metadata addresses which one it is on.
+        "home/ray_bootstrap_config.yaml": "{}",
         "home/.ssh/config": (
             f'Include "{layout.internal_map}"\n'
             "Host *\n"

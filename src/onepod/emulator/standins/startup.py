@@ -1,7 +1,8 @@
-"""Every Python on an emulated host loads this as `sitecustomize`. It keeps JAX on loopback.
+"""Every Python on an emulated host loads this as `sitecustomize`. It keeps tools on loopback.
 
 JAX's collectives on CPU listen wherever the machine's name resolves to, which may be a public
-interface or nowhere, and no variable changes that.
+interface or nowhere, and no variable changes that. Ray looks for a public route to learn its own
+address even when it has been told it.
 """
 
 from __future__ import annotations
@@ -24,6 +25,20 @@ class _LoopbackCollectives:
                 names["make_gloo_tcp_collectives"] = functools.partial(make, hostname="127.0.0.1")
 
 
+class _NoPublicRoute:
+    """Another. As Ray loads, it replaces the function that looks with the host's own address."""
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
+        if not name.startswith("ray."):
+            return
+        hosts = os.environ.get("ONEPOD_HOSTS", "127.0.0.1").split(",")
+        own = hosts[int(os.environ.get("ONEPOD_WORKER", 0)) % len(hosts)]
+        for module in ("ray._raylet", "ray._common.network_utils", "ray._private.services"):
+            names = getattr(sys.modules.get(module), "__dict__", {})
+            if "node_ip_address_from_perspective" in names:
+                names["node_ip_address_from_perspective"] = lambda address=None: own
+
+
 def _run_the_hidden_one() -> None:
     """Some builds of Python, such as Homebrew's, need their own sitecustomize."""
     for folder in sys.path:
@@ -36,5 +51,5 @@ def _run_the_hidden_one() -> None:
 
 if __name__ == "sitecustomize" and not hasattr(sys, "onepod_emulated_host"):
     vars(sys)["onepod_emulated_host"] = True
-    sys.meta_path.insert(0, _LoopbackCollectives())
+    sys.meta_path[:0] = [_LoopbackCollectives(), _NoPublicRoute()]
     _run_the_hidden_one()
