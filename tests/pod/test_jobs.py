@@ -70,7 +70,7 @@ def test_a_normal_end_leaves_no_process(rig):
 
 
 def test_cancel_leaves_no_process(rig):
-    job = rig.pod.run(f"{STUBBORN}; sleep 100")
+    rig.pod.run(f"{STUBBORN}; sleep 100")
     rig.wait_for("pid")
     status = jobs.stop(rig.session, jobs.records(rig.session)[-1], grace=0.2)
     assert (status.state, status.exit_code) == ("cancelled", 130)

@@ -16,7 +16,7 @@ _INTERRUPTED, _PIPE_CLOSED = 130, 141
 
 def run() -> int:
     """The installed program."""
-    collector.disable()  # collecting while modules load finds nothing, and so does collecting at the end
+    collector.disable()  # there is nothing to collect while modules load, or at the end
     code = main()
     collector.freeze()
     return code
