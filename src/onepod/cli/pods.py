@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import signal
@@ -15,7 +16,7 @@ from onepod.pod.pod import Pod
 from onepod.providers import get_provider
 from onepod.spec.accelerators import parse_accelerator
 from onepod.spec.durations import format_duration
-from onepod.spec.errors import NotFoundError, UsageError
+from onepod.spec.errors import NotFoundError, OnepodError, UsageError
 from onepod.spec.podkeys import override
 from onepod.spec.pods import AGENT, PodInfo, PodSpec
 from onepod.spec.project import Project
@@ -140,7 +141,8 @@ def do_down(args: Args) -> int:
     common.announce(args)
     named = api.given_name(project, common.name_of(args))
     name = named or api.only_name(args.realm, project)
-    _warn_of_losses(args, project, name)
+    with contextlib.suppress(OnepodError, OSError):  # a broken link must not keep a pod billing
+        _warn_of_losses(args, project, name)
     if not args.yes and os.isatty(0):
         if not _agrees(args, name, cloud_project):
             args.terminal.say("Nothing was deleted.")

@@ -2,12 +2,20 @@
 
 from __future__ import annotations
 
+import contextlib
 import time
 from collections.abc import Iterable, Mapping, Sequence
 
 from onepod.providers.base import Provider, Request
 from onepod.spec.durations import format_duration
-from onepod.spec.errors import CapacityError, CloudError, OnepodError, QuotaError
+from onepod.spec.errors import (
+    AccessError,
+    CapacityError,
+    CloudError,
+    OnepodError,
+    QuotaError,
+    UsageError,
+)
 from onepod.spec.pods import Place, PodInfo, PodSpec
 from onepod.spec.progress import Progress
 
@@ -17,6 +25,7 @@ _SLOWEST_POLL_SECONDS = 10.0
 def acquire(
     provider: Provider,
     spec: PodSpec,
+    owner: str,
     requests: Sequence[Request],
     waiting: Iterable[Place],
     progress: Progress,
@@ -35,13 +44,35 @@ def acquire(
                 provider.submit(request)
             except (QuotaError, CapacityError) as error:
                 refusals[request.place] = error
+            except (AccessError, UsageError):  # it was turned away, so there is nothing to withdraw
+                asked.pop()
+                raise
         winner = _wait(provider, spec, asked, refusals, progress)
         asked.remove(winner.place)
         return winner
     finally:
-        for place in asked:
+        withdraw(provider, owner, asked, progress)
+
+
+def withdraw(provider: Provider, owner: str, places: Iterable[Place], progress: Progress) -> None:
+    """Tries every place, whatever goes wrong at one. Raises if something may be left."""
+    left: dict[Place, OnepodError] = {}
+    for place in places:
+        with contextlib.suppress(OSError):  # the terminal may have closed
             progress.waiting(f"withdrawing the request in {place.zone}")
-            provider.delete(place)
+        try:
+            info = provider.describe(place)
+            if info is None or info.owner == owner:  # another may have taken the name meanwhile
+                provider.delete(place)
+        except OnepodError as error:
+            left[place] = error
+    if left:
+        name = next(iter(left)).name
+        raise CloudError(
+            f"a request could not be withdrawn, so {name} may be billing",
+            *(f"{place.zone}: {error.message}" for place, error in left.items()),
+            f"Carry on with `onepod up {name}`, or delete it with `onepod down {name}`.",
+        ) from next(iter(left.values()))
 
 
 def _wait(

@@ -42,8 +42,8 @@ def collect(
     for leak in leaks:
         place = leak.info.place
         now = lifecycle.describe(realm, place)
-        if now and now.uid == leak.info.uid and _judge(realm, now, idle_too, progress)[0]:
-            lifecycle.delete_place(realm, place, progress)
+        is_leak = now and now.uid == leak.info.uid and _judge(realm, now, idle_too, progress)[0]
+        if is_leak and lifecycle.delete_exactly(realm, place, leak.info.uid, progress):
             deleted.append(leak)
     return deleted
 

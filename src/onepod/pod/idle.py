@@ -13,7 +13,7 @@ from onepod.pod.api import new_session
 from onepod.pod.session import Session
 from onepod.pod.supervisor import journal
 from onepod.spec.durations import format_duration
-from onepod.spec.errors import NotFoundError, OnepodError
+from onepod.spec.errors import OnepodError
 from onepod.spec.progress import Progress
 from onepod.spec.project import Project
 from onepod.spec.realm import Realm
@@ -43,6 +43,7 @@ def main(realm: Realm, name: str) -> None:
         session = new_session(realm, info, Project("/"), Progress())
         with contextlib.suppress(OnepodError, OSError):
             if now := usage(session):
+                dead_since = None
                 if not now.use and now.idle >= timeout:
                     _delete_if_still_idle(session, timeout)
                 continue
@@ -52,7 +53,7 @@ def main(realm: Realm, name: str) -> None:
             # A preempted pod does not bill, but it holds quota.
             dead_since = None if state.state == "ready" else dead_since or time.time()
             if dead_since and time.time() - dead_since >= timeout:
-                _delete(realm, name, f"It had been {state.state} for {format_duration(timeout)}.")
+                _delete(session, f"It had been {state.state} for {format_duration(timeout)}.")
 
 
 def _delete_if_still_idle(session: Session, timeout: float) -> None:
@@ -63,10 +64,11 @@ def _delete_if_still_idle(session: Session, timeout: float) -> None:
     except (OnepodError, OSError) as error:
         saved = f"Its files could not be saved: {error}"
     if (now := usage(session)) and not now.use and now.idle >= timeout:
-        _delete(realm, name, f"It had been idle for {format_duration(timeout)}. {saved}".strip())
+        _delete(session, f"It had been idle for {format_duration(timeout)}. {saved}".strip())
 
 
-def _delete(realm: Realm, name: str, reason: str) -> None:
+def _delete(session: Session, reason: str) -> None:
+    realm, place, name = session.realm, session.info.place, session.info.place.name
     known.note_deletion(realm, name, f"onepod deleted {name} on {time.ctime()}. {reason}")
-    with contextlib.suppress(NotFoundError):
-        lifecycle.delete(realm, name, Progress())
+    if not lifecycle.delete_exactly(realm, place, session.info.uid, Progress()):
+        known.note_deletion(realm, name, "")

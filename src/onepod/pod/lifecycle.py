@@ -33,6 +33,7 @@ from onepod.store.pods import PodRecord, forget_pod, list_pods, load_pod, save_p
 
 _BEST_FIRST = ("ready", "creating", "queued", "preempted", "failed", "deleting")
 _ALIVE = _BEST_FIRST[:3]
+_SUPERVISOR_PATIENCE = 30.0
 # Where to look for pods that the database does not have: in a project of the default provider,
 # or wherever these settings would put one.
 Scope = str | PodSpec
@@ -82,21 +83,24 @@ def obtain(realm: Realm, spec: PodSpec, progress: Progress) -> tuple[PodInfo, bo
             if info.place not in alive:
                 progress.waiting(f"deleting the {info.state} pod in {info.place.zone}")
                 provider.delete(info.place)
-        is_new = not any(info.state == "ready" for info in found)
-        created = record.created if record and alive else time.time()
+        created = (record.created if record else found[0].created) if alive else time.time()
         save_pod(realm, PodRecord(spec, tuple(places), created))  # before anything can bill
-        if not is_new and len(alive) == 1:  # nothing to wait for, and so nothing to withdraw
-            save_pod(realm, PodRecord(spec, (alive[0],), created))
-            return found[0], False
-        try:
-            wanted = [request for request in requests if is_new and request.place not in alive]
-            info = capacity.acquire(provider, spec, wanted, alive, progress)
-        except BaseException:
-            if not _describe(realm, places):
-                _forget(realm, spec.name)
-            raise
+        if ready := [info for info in found if info.state == "ready"]:
+            in_use = known.recall(realm, spec.name)
+            info = next((info for info in ready if in_use and info.uid == in_use.uid), ready[0])
+            alive.remove(info.place)  # however this ends, that one stays
+            capacity.withdraw(provider, owner(realm), alive, progress)
+        else:
+            try:
+                wanted = [request for request in requests if request.place not in alive]
+                info = capacity.acquire(provider, spec, owner(realm), wanted, alive, progress)
+            except BaseException:
+                with contextlib.suppress(OnepodError):  # the first error says more
+                    if not _describe(realm, places):
+                        _forget(realm, spec.name)
+                raise
         save_pod(realm, PodRecord(spec, (info.place,), created))
-        return info, is_new
+        return info, not ready
 
 
 def connect(realm: Realm, info: PodInfo, progress: Progress) -> PodInfo:
@@ -138,12 +142,7 @@ def locate(realm: Realm, name: str, project: Scope = "") -> PodInfo:
         return found[0]
     if load_pod(realm, name) or known.recall(realm, name):
         raise NotFoundError(f"{name} no longer exists", "Create it again with: onepod up")
-    hint = did_you_mean(name, (record.spec.name for record in list_pods(realm)))
-    raise NotFoundError(
-        f"there is no pod named {name}",
-        known.deletion_note(realm, name),
-        hint or "Create it with: onepod up",
-    )
+    raise _unknown(realm, name, "Create it with: onepod up")
 
 
 def survey(realm: Realm, project: Scope = "", progress: Progress | None = None) -> list[PodInfo]:
@@ -178,6 +177,9 @@ def take_down(realm: Realm, name: str, progress: Progress, project: Scope = "") 
         return delete(realm, name, progress, project)
     found = _find(realm, name, project)
     progress.waiting("stopping its job")
+    if not journal.lets_go(realm, name, _SUPERVISOR_PATIENCE):
+        with contextlib.suppress(NotFoundError):  # it waits for hosts that do not answer
+            delete(realm, name, progress, project)
     journal.dismiss(realm, name)
     with contextlib.suppress(NotFoundError):  # the supervisor may have deleted it
         found = delete(realm, name, progress, project) or found
@@ -197,21 +199,28 @@ def delete(realm: Realm, name: str, progress: Progress, project: Scope = "") -> 
             done = f"Nothing was deleted there, and this machine has forgotten {name}."
             raise UsageError(error.message, *error.hints, done) from None
         if not found and not load_pod(realm, name) and not known.recall(realm, name):
-            locate(realm, name, project)  # raises
+            raise _unknown(realm, name, "See your pods with: onepod ls")
         for info in found:
+            _refuse_namesake(realm, info)
             _delete(realm, info.place, progress)
         _forget(realm, name)
         return found
 
 
-def delete_place(realm: Realm, place: Place, progress: Progress) -> None:
-    """Deletes what is in one place. A pod of that name elsewhere stays."""
-    with _lock(realm, place.name, progress):
+def delete_exactly(realm: Realm, place: Place, uid: str, progress: Progress) -> bool:
+    """Deletes one pod. One of that name elsewhere stays, as does one that has replaced it.
+
+    Returns False if it has been replaced.
+    """
+    with _lock(realm, place.name, progress):  # first: whoever holds it may be replacing the pod
+        if (now := describe(realm, place)) and now.uid != uid:
+            return False
         _delete(realm, place, progress)
         record, info = load_pod(realm, place.name), known.recall(realm, place.name)
         places = {*(record.places if record else ()), *([info.place] if info else ())}
         if place in places and not _describe(realm, places - {place}):
             _forget(realm, place.name)
+        return True
 
 
 def describe(realm: Realm, place: Place) -> PodInfo | None:
@@ -264,6 +273,27 @@ def _check_ready(info: PodInfo) -> None:
         )
 
 
+def _unknown(realm: Realm, name: str, advice: str) -> NotFoundError:
+    hint = did_you_mean(name, (record.spec.name for record in list_pods(realm)))
+    note = known.deletion_note(realm, name)
+    return NotFoundError(f"there is no pod named {name}", note, hint or advice)
+
+
+def _refuse_namesake(realm: Realm, info: PodInfo) -> None:
+    """An adopted pod has no label of this user's: only its uid tells it from a successor."""
+    name = info.place.name
+    adopted = known.recall(realm, name)
+    if adopted is None or adopted.uid == info.uid or _is_mine(realm, info, name):
+        return
+    if get_provider(info.place.provider, realm).deletes_files:
+        _forget(realm, name)
+        raise NotFoundError(
+            f"the {name} that you adopted is gone, and another TPU has its name",
+            "That one was not deleted, and may be billing.",
+            f"If it is yours, run `onepod adopt {name} --zone {info.place.zone}`, and this again.",
+        )
+
+
 def _find(realm: Realm, name: str, project: Scope) -> list[PodInfo]:
     if record := load_pod(realm, name):
         found = _describe(realm, record.places)
@@ -301,7 +331,8 @@ def _check_reusable(realm: Realm, info: PodInfo, spec: PodSpec) -> None:
 
 
 def _delete(realm: Realm, place: Place, progress: Progress) -> None:
-    progress.waiting(f"deleting {place.name}" + (f" in {place.zone}" if place.zone else ""))
+    with contextlib.suppress(OSError):  # the terminal may have closed
+        progress.waiting(f"deleting {place.name}" + (f" in {place.zone}" if place.zone else ""))
     get_provider(place.provider, realm).delete(place)
 
 

@@ -9,12 +9,13 @@ from typing import NamedTuple
 from onepod.agent.files.tree import Copy
 from onepod.agent.wire import Json
 from onepod.link.client import repeat
-from onepod.link.failures import NOT_REACHED, check
+from onepod.link.failures import NOT_REACHED, check, name_workers
 from onepod.pod.session import Session
 from onepod.spec.sizes import count, format_size
 
 SAVED_BYTES = 2 * 10**9
 _ANSWER_SECONDS = 10.0
+_RESCUE_ANSWER_SECONDS = 120.0
 
 
 class Outputs(NamedTuple):
@@ -22,16 +23,17 @@ class Outputs(NamedTuple):
     bytes: int = 0
     example: str = ""
     workers: tuple[int, ...] = ()
+    silent: tuple[int, ...] = ()  # workers that did not say what they hold
 
     def __str__(self) -> str:
         return f"{count(self.files, 'file')} ({format_size(self.bytes)}), such as {self.example},"
 
 
-def find(session: Session) -> Outputs:
+def find(session: Session, patience: float = _ANSWER_SECONDS) -> Outputs:
     """On the hosts that answer soon: a pod that is half dead must still be quick to delete."""
     results = {}
     with session.link.call("outputs", {"work": session.work}, session.workers) as call:
-        while call.pending and (reply := call.receive(_ANSWER_SECONDS)):
+        while call.pending and (reply := call.receive(patience)):
             if not reply.error:
                 results[reply.worker] = reply.head
     # Programs often write one file on every host. Having pulled one of them is enough.
@@ -48,16 +50,28 @@ def find(session: Session) -> Outputs:
                 found.example or f"~/{path} on worker {worker}",
                 (*found.workers, worker),
             )
-    return found
+    return found._replace(silent=tuple(w for w in session.workers if w not in results))
 
 
 def rescue(session: Session, folder: str) -> str:
     """Before a delete that nobody watches: saves the outputs if they are few. Says what it did."""
-    found = find(session)
-    if not found.files:
-        return ""
+    found = find(session, _RESCUE_ANSWER_SECONDS)
+    missed, said = set(found.silent), []
     if found.bytes > SAVED_BYTES:
-        return f"{found} went with the pod: more than {format_size(SAVED_BYTES)} is not saved."
+        said.append(
+            f"{found} went with the pod: more than {format_size(SAVED_BYTES)} is not saved."
+        )
+    elif found.files:
+        missed |= _save(session, found, folder)
+        said.append(f"{found} existed only on the pod. Saved in {folder}")
+    if missed:
+        said.append(f"Files on {name_workers(sorted(missed))} could not be saved: no answer came.")
+    return "\n".join(said)
+
+
+def _save(session: Session, found: Outputs, folder: str) -> set[int]:
+    """Returns the workers that were not reached."""
+    missed = set(found.workers)
 
     def attempt(envelope: Json) -> None:
         args = {"work": session.work, "send": True}
@@ -73,6 +87,7 @@ def rescue(session: Session, folder: str) -> str:
                     copies[reply.worker].take(reply.head, reply.data)
                 elif reply.error not in NOT_REACHED:
                     check([reply])
+                    missed.discard(reply.worker)
 
     repeat(attempt)
-    return f"{found} existed only on the pod. Saved in {folder}"
+    return missed

@@ -110,6 +110,21 @@ def refuse_if_unfinished(realm: Realm, pod: str) -> None:
         )
 
 
+def lets_go(realm: Realm, pod: str, patience: float) -> bool:
+    """Asks the supervisor to stop. Returns whether it was done with the job in time."""
+    journal = unfinished(realm, pod)
+    if journal is None:
+        return True
+    journal.ask_to_cancel()
+    deadline = time.monotonic() + patience
+    while journal.is_supervised() and journal.phase not in ("finish", "done"):
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.05)
+        journal.reload()
+    return True
+
+
 def dismiss(realm: Realm, pod: str) -> None:
     """Before a pod is deleted: makes sure that no supervisor will bring it back."""
     journal = unfinished(realm, pod)

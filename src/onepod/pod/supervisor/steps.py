@@ -167,9 +167,14 @@ class Supervisor(Progress):
         self._journal.advance("prepare", uid="", replaced=True, deleting=False)
 
     def _finish(self) -> None:
-        name, fate = self._spec.name, self._fate()
         if not self._journal.state["uid"]:
             self._withdraw()
+        name, fate = self._spec.name, self._fate()
+        if not self._journal.state["uid"]:
+            if self._order["down"] and load_pod(self._realm, name):
+                self.note(f"{name} may still be there. Delete it with: onepod down {name}")
+        elif fate == "unknown" and self._order["down"]:  # its files have yet to be saved
+            raise LinkError("the cloud does not answer")
         elif self._journal.state.get("deleting") or self._should_delete(fate):
             if fate == "fine" and not self._journal.state.get("deleting"):
                 self._rescue_outputs()
@@ -197,18 +202,21 @@ class Supervisor(Progress):
             self.note(f"The job's files could not be saved: {error}")
 
     def _withdraw(self) -> None:
-        """Removes what this job asked for and never used."""
+        """Removes what this job asked for and never used, or notes the pod that --down meant."""
         record = load_pod(self._realm, self._spec.name)
         if record and not record.adopted and record.created >= self._order["started"]:
             with contextlib.suppress(NotFoundError):
                 lifecycle.delete(self._realm, self._spec.name, self)
+        elif self._order["down"] and self._journal.state["result"]["state"] == "cancelled":
+            info = known.recall(self._realm, self._spec.name)
+            if info and info.type == self._spec.type:
+                self._journal.advance("finish", uid=info.uid, place=info.place)
 
     def _delete_pod(self) -> None:
-        self._journal.advance(self._journal.phase, deleting=True)
-        place = Place(*self._journal.state["place"])
-        info = lifecycle.describe(self._realm, place)
-        if info is None or info.uid == self._journal.state["uid"]:
-            lifecycle.delete_place(self._realm, place, self)
+        with contextlib.suppress(OSError):  # the saved files may have filled the disk
+            self._journal.advance(self._journal.phase, deleting=True)
+        state = self._journal.state
+        lifecycle.delete_exactly(self._realm, Place(*state["place"]), state["uid"], self)
 
     def _has_other_job(self) -> bool:
         with contextlib.suppress(OnepodError):

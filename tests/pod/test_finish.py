@@ -1,0 +1,75 @@
+"""The supervisor's last step, taken by hand on a pod that is there."""
+
+import os
+import time
+from pathlib import Path
+
+import pytest
+
+from onepod.agent import disk
+from onepod.pod import known, lifecycle
+from onepod.pod.supervisor import journal, launch
+from onepod.pod.supervisor.steps import Supervisor
+from onepod.spec.errors import CloudError
+from onepod.spec.progress import Progress
+from onepod.spec.project import Project
+from onepod.store.pods import load_pod
+from tests.support.cli import emulated_user
+
+
+@pytest.fixture
+def user(tmp_path):
+    with emulated_user(tmp_path) as someone:
+        someone("up", "pod", "--type", "v4-8", "--no-setup")
+        yield someone
+
+
+@pytest.fixture
+def log(user):
+    """The journal of a `run --down` that no supervisor has touched."""
+    realm, wishes = user.emulator.realm, launch.Wishes("true", down=True)
+    order, _ = launch._order(realm, Project(str(user.folder)), load_pod(realm, "pod").spec, wishes)
+    folder = os.path.join(journal.runs_folder(realm, "pod"), "1")
+    os.makedirs(os.path.join(folder, "code", order["work"]))
+    journal.write_new(folder, {**order, "id": 1})
+    return journal.Journal(folder)
+
+
+def test_down_holds_for_a_job_that_is_cancelled_before_its_first_step(user, log):
+    user("cancel")
+    assert user.emulator.resources() == []
+
+
+def test_files_are_saved_though_the_cloud_fails_as_the_job_ends(user, log, monkeypatch):
+    user("exec", "--", "echo 42 > result")
+    realm, describe, faults = user.emulator.realm, lifecycle.describe, [CloudError("no answer")]
+    info = known.recall(realm, "pod")
+
+    def failing(*arguments):
+        if faults:
+            raise faults.pop()
+        return describe(*arguments)
+
+    monkeypatch.setattr(lifecycle, "describe", failing)
+    result = {"state": "succeeded", "exit_code": 0, "ended": time.time()}
+    log.advance("finish", uid=info.uid, place=info.place, result=result)
+    supervisor = Supervisor(realm, log)
+    while log.phase != "done":
+        supervisor.step()
+    supervisor.close()
+    assert [path.read_text() for path in Path(log.folder).rglob("result")] == ["42\n"]
+    assert user.emulator.resources() == []
+
+
+def test_down_does_not_wait_for_a_supervisor_that_is_stuck(user, log, monkeypatch):
+    lock, dismiss = disk.lock(log.stem + ".lock"), journal.dismiss
+
+    def once_the_pod_is_gone(*arguments):
+        lock.close()
+        assert user.emulator.resources() == []
+        dismiss(*arguments)
+
+    monkeypatch.setattr(lifecycle, "_SUPERVISOR_PATIENCE", 0)
+    monkeypatch.setattr(journal, "dismiss", once_the_pod_is_gone)
+    assert lifecycle.take_down(user.emulator.realm, "pod", Progress())
+    assert user.json("jobs")[0]["state"] == "cancelled"
