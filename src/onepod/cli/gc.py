@@ -33,7 +33,7 @@ def do_gc(args: Args) -> int:
         documents = [pods.document(args, f.info) | v for f, v in zip(found, verdicts, strict=True)]
         common.print_json(args, documents)
     elif leaks and not agreed:
-        args.terminal.say("Nothing was deleted. To delete without being asked: onepod gc --yes")
+        args.terminal.say("Nothing was deleted. To delete without being asked, add --yes.")
     else:
         args.terminal.say(
             f"Deleted {count(len(deleted), 'pod')}." if leaks else "Nothing has leaked."

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from onepod.cli import common
 from onepod.cli.common import Args, Parser
 from onepod.cli.jobs import conclude, document, follow
-from onepod.cli.settings import add_settings, settings_of
+from onepod.cli.settings import add_settings, flag_of, settings_of
 from onepod.pod.job import Job
 from onepod.pod.pod import Pod
 from onepod.pod.session import Command
@@ -60,7 +60,7 @@ def do_run(args: Args) -> int:
 
 def _check_flags(args: Args) -> None:
     if (given := settings_of(args)) and not args.up:
-        raise UsageError(f"{next(iter(given))} describes a new pod, so it needs --up")
+        raise UsageError(f"{flag_of(next(iter(given)))} describes a new pod, so it needs --up")
     for flag in (*_SUPERVISED, "detach", "no_sync", "json") if args.watch else ():
         if getattr(args, flag):
             raise UsageError(f"--watch cannot go with --{flag.replace('_', '-')}")

@@ -40,6 +40,10 @@ def add_settings(parser: Parser, but: str = "") -> None:
             )
 
 
+def flag_of(key: str) -> str:
+    return next(flag for flag, its_key, _, _ in _SETTINGS if its_key == key)
+
+
 def settings_of(args: Args) -> dict[str, object]:
     """Those that were given."""
     values = {key: getattr(args, f"pod_{key}", None) for _, key, _, _ in _SETTINGS}
