@@ -20,7 +20,7 @@ ON_HOSTS = {
     "small": (latency.small_commands, (32,)),
     "edit": (latency.edit, (4, 32, 128)),
     "edit-large": (latency.edit_large, (4,)),
-    "cold": (latency.cold, (4, 32, 128)),
+    "cold": (latency.cold, (4, 32)),
     "first-sync": (volume.first_sync, (4, 32)),
     "small-change": (volume.small_change, (32,)),
     "stream": (volume.streaming, (32,)),

@@ -33,10 +33,10 @@ def execute(lab):
             tools = (way.onepod("exec", "--", "true"), way.pdsh("true"), way.clush("true"))
             for name, tool in zip(("onepod", "pdsh", "clush"), tools, strict=True):
                 contenders[f"{way.link} {name}"] = partial(tool.time, root)
-        samples = in_turn(21 if lab.count <= 32 else 7, **contenders)
+        samples = in_turn(21 if lab.count <= 32 else 5, **contenders)
         for way in lab.ways:
             own = {key.split()[1]: v for key, v in samples.items() if key.startswith(way.link)}
-            own |= in_turn(3, gcloud=partial(gcloud(way).time, root))
+            own |= in_turn(3 if lab.count <= 32 else 1, gcloud=partial(gcloud(way).time, root))
             yield row("exec", way, own)
 
 
@@ -70,7 +70,7 @@ def edit(lab, files=5000):
             onepod, rsync = way.onepod("run", "--", *line.split()), way.rsync(root, line)
             edit_and_run(onepod)
             samples = in_turn(
-                11 if lab.count <= 32 else 5,
+                11 if lab.count <= 32 else 3,
                 onepod=partial(edit_and_run, onepod),
                 rsync=partial(edit_and_run, rsync),
             )
@@ -93,7 +93,7 @@ def cold(lab):
             tuned = way.pdsh("true", way.cold_config)
             stock = way.pdsh("true", way.config("stock", way.names, more=""))
             peers = {"pdsh": partial(tuned.time, root), "stock pdsh": partial(stock.time, root)}
-            yield row("cold", way, in_turn(5 if lab.count <= 32 else 3, onepod=onepod, **peers))
+            yield row("cold", way, in_turn(5, onepod=onepod, **peers))
 
 
 def _fill(root, files):

@@ -51,10 +51,11 @@ def streaming(lab):
     line = f"yes {'x' * 99} | head -n {lines}"
     with lab.project("stream") as root:
         samples = {"onepod": [], "pdsh": []}
-        for _ in range(3):
-            for name, tool in (("onepod", way.onepod("run", "--", line)), ("pdsh", way.pdsh(line))):
+        tools = {"onepod": way.onepod("run", "--", line), "pdsh": way.pdsh(line)}
+        for names in (tools, ["onepod"], ["onepod"]):  # pdsh takes half a minute
+            for name in names:
                 began = time.perf_counter()
-                with tool.start(root, stderr=subprocess.DEVNULL) as process:
+                with tools[name].start(root, stderr=subprocess.DEVNULL) as process:
                     counted = subprocess.check_output(["wc", "-l"], stdin=process.stdout)
                 samples[name].append(time.perf_counter() - began)
                 assert int(counted) == lines * lab.count, name
