@@ -1,4 +1,5 @@
 import os
+import signal
 import sys
 
 import pytest
@@ -10,6 +11,8 @@ ISOLATED = guard.isolate()
 if os.environ.get("CI") and not ISOLATED:
     raise RuntimeError("CI needs a network namespace for the tests")
 sys.addaudithook(guard.refuse_other_addresses)
+# A shell ignores Ctrl-C for what it starts with &, and the commands under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

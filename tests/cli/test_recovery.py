@@ -1,4 +1,5 @@
 import os
+import shutil
 import signal
 from pathlib import Path
 
@@ -91,6 +92,16 @@ def test_cancel_and_down_end_a_job_that_still_waits_for_its_pod(user, ending, su
         kill_supervisor(user)
     user(*ending)
     assert (user.json("jobs")[0]["state"], user.emulator.resources()) == ("cancelled", [])
+
+
+def test_a_night_run_is_checked_against_the_cloud_before_it_returns(user):
+    user.emulator.configure(api_enabled=False)
+    assert "not enabled" in user(*NIGHT, "--", "true", code=125).stderr
+    user.emulator.configure(api_enabled=True)
+    user("up", "pod", "--type", "v4-16")
+    user("run", "--", "true")
+    shutil.rmtree(user.emulator.realm.folder)
+    assert user.json(*NIGHT, "--", "true")["id"] == user.json("wait")["id"] == 2
 
 
 def test_a_failed_setup_still_deletes_the_pod(user):

@@ -22,7 +22,7 @@ from onepod.pod.sync.scan import scan
 from onepod.pod.sync.send import check_root
 from onepod.spec.accelerators import parse_accelerator
 from onepod.spec.durations import parse_duration
-from onepod.spec.errors import CloudError, LinkError, UsageError
+from onepod.spec.errors import AccessError, CloudError, LinkError, NotFoundError, UsageError
 from onepod.spec.pods import Place, PodInfo, PodSpec
 from onepod.spec.progress import Progress
 from onepod.spec.project import Project
@@ -69,7 +69,7 @@ def launch(
             job = SupervisedJob(realm, earlier, progress)
         else:
             journal.refuse_if_unfinished(realm, spec.name)
-            job_id = _next_id(realm, project, spec.name, progress)
+            job_id = _next_id(realm, project, spec, progress)
             draft = os.path.join(runs, "draft")
             shutil.rmtree(draft, ignore_errors=True)
             _copy_project(project, os.path.join(draft, "code", order["work"]), wishes.sync)
@@ -140,15 +140,20 @@ def _order(
     return order, {name: args["env"][name] for name in args["secrets"]}
 
 
-def _next_id(realm: Realm, project: Project, pod: str, progress: Progress) -> int:
-    taken = journal.ids(realm, pod)
-    if info := known.recall(realm, pod):
+def _next_id(realm: Realm, project: Project, spec: PodSpec, progress: Progress) -> int:
+    """Asks the pod, if there is one. That also finds bad credentials before the user leaves."""
+    taken = journal.ids(realm, spec.name)
+    try:
+        info = known.recall(realm, spec.name) or lifecycle.connect(
+            realm, lifecycle.locate(realm, spec.name, spec), progress
+        )
         session = api.new_session(realm, info, project, progress)
-        try:
-            taken += [job["id"] for job in jobs.records(session)]
-            session.link.ask("job.free", {}, session.workers)
-        except (LinkError, CloudError):
-            pass  # the supervisor deals with a pod that does not answer
+        taken += [job["id"] for job in jobs.records(session)]
+        session.link.ask("job.free", {}, session.workers)
+    except AccessError:
+        raise
+    except (NotFoundError, LinkError, CloudError):
+        pass  # the supervisor deals with a pod that is not there, or does not answer
     return max(taken, default=0) + 1
 
 
