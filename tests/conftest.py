@@ -6,6 +6,7 @@ import pytest
 from hypothesis import settings
 
 from tests.support import guard
+from tests.support.turns import turn
 
 ISOLATED = guard.isolate()
 if os.environ.get("CI") and not ISOLATED:
@@ -21,6 +22,12 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session", autouse=True)
 def _empty_home(tmp_path_factory):
     guard.clean_environment(tmp_path_factory.mktemp("home"))
+
+
+@pytest.fixture(autouse=True)
+def _beside_others(tmp_path_factory):
+    with turn(tmp_path_factory, alone=False):
+        yield
 
 
 @pytest.fixture(autouse=True)

@@ -8,6 +8,7 @@ from tests.conftest import ISOLATED
 from tests.support import guard
 from tests.support.cli import emulated_user
 from tests.support.programs import REPO, need
+from tests.support.turns import turn
 
 CONFIG = """
 [env]
@@ -33,6 +34,7 @@ def user(tmp_path_factory):
         someone.write("onepod.toml", pod + CONFIG.format(folders=folders))
         someone.env["KEY"] = "hush-hush-1234"
         someone("up", "--type", "v4-16")
-        someone("ray", "up")
+        with turn(tmp_path_factory, alone=True):  # Ray gives a raylet 30 s, with no setting
+            someone("ray", "up")
         assert guard.attempts_to_leave() == before, "Ray aimed at an address off loopback"
         yield someone

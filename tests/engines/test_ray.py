@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from onepod.engines.ray.cluster import START_SECONDS
 from tests.support.programs import eventually, need
 
 EACH_HOST = """
@@ -25,6 +26,11 @@ class Host:
 
 hosts = [Host.remote() for _ in range(4)]
 print(json.dumps(sorted(ray.get([host.where.remote() for host in hosts]))))
+"""
+LIMITS = """
+from ray._private import ray_constants as c
+from ray.dashboard.consts import SUBPROCESS_MODULE_WAIT_READY_TIMEOUT as modules
+print([c.NUM_REDIS_GET_RETRIES, c.RAY_DASHBOARD_STARTUP_TIMEOUT_S, modules])
 """
 
 
@@ -72,6 +78,11 @@ def test_a_second_up_changes_nothing(user, status):
     assert "as job 1: 4 of 4 hosts, 16 chips" in again.stdout
     assert status["address"] in again.stdout
     assert status["dashboard"] in again.stdout
+
+
+def test_rays_own_limits_on_a_start_are_longer_than_ours(user):
+    limits = user("ray", "submit", "--", "python", "-c", LIMITS).stdout.splitlines()[-1]
+    assert min(json.loads(limits)) > START_SECONDS
 
 
 def test_ray_holds_the_chips(user):

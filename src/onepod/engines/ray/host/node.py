@@ -22,6 +22,13 @@ from pathlib import Path
 HERE = Path(__file__).parent
 _USUAL_PORTS = {"gcs": 6379, "dashboard": 8265, "client": 10001, "metrics": 0, "autoscaler": 0}
 _NEEDED = ("ray", "aiohttp", "aiohttp_cors", "grpc", "opencensus", "prometheus_client")
+# Ray's own limits on a start, of 30 to 60 s, end a head that is only busy. `ray up` has a limit.
+_PATIENCE = {
+    "RAY_NUM_REDIS_GET_RETRIES": "3600",  # a worker's wait for the head
+    "RAY_DASHBOARD_STARTUP_TIMEOUT_S": "3600",
+    "RAY_DASHBOARD_SUBPROCESS_MODULE_WAIT_READY_TIMEOUT": "3600",
+    "RAY_agent_register_timeout_ms": "3600000",
+}
 _RAY = "import sys; del sys.path[0]; from ray.scripts.scripts import main; main()"
 
 
@@ -122,6 +129,8 @@ def _set_variables(ports: dict[str, int], folder: Path) -> None:
         RAY_USAGE_STATS_REPORT_URL="http://127.0.0.1:9",  # it also reports that reports are off
         RAY_TMPDIR=str(folder),
     )
+    for name, value in _PATIENCE.items():
+        os.environ.setdefault(name, value)
     os.environ.setdefault("DASHBOARD_METRIC_PORT", str(ports["metrics"]))
     os.environ.setdefault("AUTOSCALER_METRIC_PORT", str(ports["autoscaler"]))
 

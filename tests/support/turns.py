@@ -1,0 +1,15 @@
+"""Lets a fixture have the machine to itself, while the other pytest workers wait between tests."""
+
+import fcntl
+from contextlib import contextmanager
+
+
+@contextmanager
+def turn(tmp_path_factory, alone):
+    folder = tmp_path_factory.getbasetemp().parent  # the one that all workers share
+    with open(folder / "machine.lock", "w") as machine:
+        # Whoever waits for the machine holds the queue, so that later ones cannot pass.
+        with open(folder / "queue.lock", "w") as queue:
+            fcntl.flock(queue, fcntl.LOCK_EX)
+            fcntl.flock(machine, fcntl.LOCK_EX if alone else fcntl.LOCK_SH)
+        yield
