@@ -49,9 +49,12 @@ def test_keys_that_are_there_need_no_update(cloud, enter):
 def test_people_who_add_keys_at_once_all_get_in(cloud, tmp_path):
     cloud.configure(update_seconds=0.1)
     info, keys = cloud.create(), [Key(tmp_path / f"key{n}") for n in range(3)]
+
+    def enter(key):  # asks again while refused, as connecting does: a write can undo another
+        eventually(lambda: key.opens(cloud.provider.access(info, key.public, "").logins[0]))
+
     with ThreadPoolExecutor() as pool:
-        granted = list(pool.map(lambda key: cloud.provider.access(info, key.public, ""), keys))
-    eventually(lambda: all(key.opens(granted[0].logins[0]) for key in keys), seconds=5)
+        list(pool.map(enter, keys))
 
 
 def test_an_expiring_copy_of_a_key_does_not_count():

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import subprocess
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from onepod.agent import disk, machine, ssh
 from onepod.agent.call import Reply
@@ -30,17 +30,27 @@ def public_keys(realm: Realm, name: str) -> tuple[str, str]:
         return user_key, _key(os.path.join(folder, "pod_key"), f"onepod-pod-{name}")
 
 
-def enrol(realm: Realm, name: str, access: Access, progress: Progress) -> None:
-    """Returns once every host's agent answers."""
+def enrol(
+    realm: Realm,
+    name: str,
+    access: Access,
+    progress: Progress,
+    grant: Callable[[], object] = lambda: None,
+) -> None:
+    """Returns once every host's agent answers.
+
+    `grant` puts the key in place again while hosts refuse it: where two people add keys at once,
+    the later write can undo the earlier one.
+    """
     link = Link(realm.pod_folder(name))
     workers = range(len(access.logins))
-    deadline = time.monotonic() + access.patience
+    wait = _Wait(access.patience, grant, progress)
     _write_route(link, name, access, mesh=True)
     progress.waiting("connecting")
     # The hub first, so that a key that is still on its way is not taken for a closed network.
-    _reach_directly(link, [0], deadline, progress)
+    _reach_directly(link, [0], wait)
     if missed := _unreached(link, workers):
-        _reach_directly(link, missed, deadline, progress)
+        _reach_directly(link, missed, wait)
         if missed := _unreached(link, missed):
             progress.note(
                 f"The hub cannot reach {name_workers(missed)} over SSH, so this machine connects "
@@ -64,22 +74,37 @@ def _unreached(link: Link, workers: Sequence[int]) -> list[int]:
     return [worker for worker, reply in link.gather("hello", {}, workers).items() if reply.error]
 
 
-def _reach_directly(
-    link: Link, workers: Sequence[int], deadline: float, progress: Progress
-) -> None:
+class _Wait:
+    """For hosts that do not let this machine in yet."""
+
+    def __init__(self, patience: float, grant: Callable[[], object], progress: Progress) -> None:
+        self.deadline = time.monotonic() + patience
+        self._grant = grant
+        self._progress = progress
+        self._pause = 0.1
+
+    def pause(self, workers: Sequence[int], denied: bool) -> None:
+        what = "the SSH key to reach" if denied else "SSH on"
+        self._progress.waiting(f"waiting for {what} {name_workers(workers)}")
+        self._pause = min(self._pause * 1.5, 5)
+        time.sleep(self._pause)
+        if denied and self._pause > 1:
+            began = time.monotonic()
+            self._grant()
+            self.deadline += time.monotonic() - began  # a write can take a minute
+
+
+def _reach_directly(link: Link, workers: Sequence[int], wait: _Wait) -> None:
     """Brings the pod's key to hosts on connections of this machine's own."""
-    pause = 0.1
     while workers:
         with link.call("authorize", _pod_key(link), workers, direct=True) as call:
             replies: list[Reply] = list(call)
         passing = [r for r in replies if r.error in (*NOT_REACHED, "broken")]
-        if time.monotonic() > deadline or any(r.error == "host-key" for r in passing):
+        if time.monotonic() > wait.deadline or any(r.error == "host-key" for r in passing):
             passing = []
         check(reply for reply in replies if reply not in passing)
         if workers := [reply.worker for reply in passing]:
-            what = "the SSH key to reach" if passing[0].error == "denied" else "SSH on"
-            progress.waiting(f"waiting for {what} {name_workers(workers)}")
-            time.sleep(pause := min(pause * 1.5, 5))
+            wait.pause(workers, denied=passing[0].error == "denied")
 
 
 def _write_route(link: Link, name: str, access: Access, mesh: bool) -> None:

@@ -6,6 +6,7 @@ import contextlib
 import os
 import time
 from collections.abc import Iterable
+from functools import partial
 from typing import IO, NamedTuple
 
 from onepod.agent import disk
@@ -114,8 +115,9 @@ def connect(realm: Realm, info: PodInfo, progress: Progress) -> PodInfo:
         if earlier and earlier.uid != info.uid:
             known.forget(realm, name)
         progress.waiting("getting SSH access")
-        access = get_provider(info.place.provider, realm).access(info, *public_keys(realm, name))
-        enrol(realm, name, access, progress)
+        provider = get_provider(info.place.provider, realm)
+        grant = partial(provider.access, info, *public_keys(realm, name))
+        enrol(realm, name, grant(), progress, grant)
         known.remember(realm, info)
         record = load_pod(realm, name)
         known.set_idle_timeout(realm, name, record.spec.idle_timeout if record else 0)
