@@ -70,7 +70,7 @@ def edit(lab, files=5000):
             onepod, rsync = way.onepod("run", "--", *line.split()), way.rsync(root, line)
             edit_and_run(onepod)
             samples = in_turn(
-                11 if lab.count <= 32 else 3,
+                (21 if files <= 5000 else 11) if lab.count <= 32 else 3,
                 onepod=partial(edit_and_run, onepod),
                 rsync=partial(edit_and_run, rsync),
             )
@@ -92,8 +92,10 @@ def cold(lab):
 
             tuned = way.pdsh("true", way.cold_config)
             stock = way.pdsh("true", way.config("stock", way.names, more=""))
-            peers = {"pdsh": partial(tuned.time, root), "stock pdsh": partial(stock.time, root)}
-            yield row("cold", way, in_turn(5, onepod=onepod, **peers))
+            floor = way.pdsh("exec python3 -I -S -c pass", way.cold_config)
+            tools = {"pdsh": tuned, "stock pdsh": stock, "pdsh with Python": floor}
+            peers = {name: partial(tool.time, root) for name, tool in tools.items()}
+            yield row("cold", way, in_turn(5 if lab.count <= 32 else 1, onepod=onepod, **peers))
 
 
 def _fill(root, files):

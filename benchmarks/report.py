@@ -133,8 +133,9 @@ def _scale(figures):
         return f"{figures.medians(*large)['onepod'] / figures.medians(*small)['onepod']:.1f}x"
 
     yield "| the job grows | onepod's time grows |\n|---|---|"
-    for case in ("exec", "edit 5000"):
-        hosts = growth((case, "loopback", 128), (case,))
+    for case in ("exec", "edit 5000", "cold", "first sync"):
+        link = "slow" if case == "first sync" else "loopback"
+        hosts = growth((case, link, 128), (case, link))
         yield f"| {_TITLES[case]}: 32 to 128 hosts, 4x | {hosts} |"
     files = growth(("edit 50000", "loopback", 4), ("edit 5000", "loopback", 4))
     yield f"| Edit to running on 4 hosts: 5,000 to 50,000 files, 10x | {files} |"

@@ -15,8 +15,9 @@ from collections import Counter
 from pathlib import Path
 
 from onepod.agent import sockets, wire
-from onepod.agent.channel import Connection, spawn
+from onepod.agent.channel import Connection
 from onepod.agent.node import Node
+from onepod.agent.threads import spawn
 
 AGENTS = 1024
 

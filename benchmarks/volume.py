@@ -13,16 +13,19 @@ MB = 10**6
 
 
 def first_sync(lab):
-    """50 MB that does not compress. rsync runs once: it takes minutes, all of it the link's."""
-    samples, crossed = {"onepod": [], "rsync": []}, {}
-    for number in range(3):
+    """50 MB that does not compress.
+
+    rsync runs once, and not on 128 hosts: it takes 4 s a host, all of it the link's.
+    """
+    samples, crossed = {}, {}
+    for number in range(3 if lab.count <= 32 else 1):
         with lab.project(f"first{number}") as root:
             for file in range(100):
                 (root / f"shard{file}").write_bytes(os.urandom(MB // 2))
             tools = {"onepod": lab.slow.onepod("sync"), "rsync": lab.slow.rsync(root)}
-            for name in list(tools)[: 1 if number else 2]:
+            for name in list(tools)[: 1 if number or lab.count > 32 else 2]:
                 before = lab.bytes_crossed()
-                samples[name].append(tools[name].time(root))
+                samples.setdefault(name, []).append(tools[name].time(root))
                 crossed[name] = lab.bytes_crossed() - before
     yield {**row("first sync", lab.slow, samples), "bytes": crossed}
 

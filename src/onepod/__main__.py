@@ -1,7 +1,26 @@
-"""python -m onepod"""
+"""The installed program, and `python -m onepod`."""
 
+import gc
 import sys
 
-from onepod.cli import run
+# With these, the sync comes later, again or not at all.
+_NO_SCAN_NOW = {"--no-sync", "--watch", "--dry-run", "--up", "--help", "-h"}
 
-sys.exit(run())
+
+def run() -> int:
+    gc.disable()  # there is nothing to collect while modules load, or at the end
+    words = sys.argv[1 : sys.argv.index("--") if "--" in sys.argv else None]
+    if words[:1] in (["run"], ["sync"]) and _NO_SCAN_NOW.isdisjoint(words):
+        from onepod.pod.sync import ahead
+
+        ahead.begin()
+
+    from onepod.cli import main
+
+    code = main()
+    gc.freeze()
+    return code
+
+
+if __name__ == "__main__":
+    sys.exit(run())

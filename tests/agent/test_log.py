@@ -4,12 +4,8 @@ from onepod.agent.jobs import log
 
 
 def read_all(folder):
-    gap, offset, found = 0, 0, []
-    while (read := log.read(folder, offset))[1]:
-        gap += read[0]
-        found += [chunk[:2] for chunk in read[1]]
-        offset = read[1][-1].end
-    return gap, found
+    chunks = list(log.read(folder, 0))
+    return sum(chunk.gap for chunk in chunks), [chunk[:2] for chunk in chunks]
 
 
 def write(folder, records, **limits):

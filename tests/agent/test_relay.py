@@ -7,10 +7,12 @@ from contextlib import suppress
 import pytest
 
 from onepod.agent import wire
-from onepod.agent.channel import Connection, spawn
+from onepod.agent.call import Call
+from onepod.agent.channel import Connection
 from onepod.agent.node import Node
 from onepod.agent.peers import BLOCK
 from onepod.agent.request import Failure
+from onepod.agent.threads import spawn
 
 WORKERS = range(100)
 
@@ -54,7 +56,12 @@ class Member(Node):
                 size += len(data)
             return {"by": self.worker, "size": size}
 
-        return count
+        def vote(request):
+            agrees = self.worker != request.args["against"]
+            request.send({"vote": self.worker % 50} if agrees else {})
+            return request.receive()[0]
+
+        return {"count": count, "vote": vote}[name]
 
 
 @pytest.fixture
@@ -89,3 +96,36 @@ def test_a_block_whose_first_hosts_are_all_dead_is_reported_and_the_rest_answer(
     network.dead = {BLOCK, BLOCK + 1, BLOCK + 2}
     failed = [worker for worker, answer in network.ask().items() if isinstance(answer, str)]
     assert sorted(failed) == list(range(BLOCK, 2 * BLOCK))
+
+
+@pytest.mark.parametrize("size", [10, wire.PIECE])
+def test_data_that_comes_with_the_request_arrives_once(network, size):
+    with network.nodes[wire.LINK]._socket_to_self() as sock:
+        call = Call(sock, "count", {}, WORKERS, more=True)
+        for piece in (bytes(size), b"x", b""):
+            call.send({}, piece)
+        assert [reply.head["size"] for reply in call] == [size + 1] * len(WORKERS)
+
+
+def start_vote(network, workers, against=None):
+    sock = network.nodes[wire.LINK]._socket_to_self()
+    return Call(sock, "vote", {"against": against}, workers, gate=len(workers))
+
+
+@pytest.mark.parametrize(("mesh", "count"), [(True, 100), (False, 100), (True, 1), (False, 1)])
+def test_the_gate_opens_once_with_the_highest_vote(network, mesh, count):
+    network.nodes[wire.LINK].route["mesh"] = mesh
+    with start_vote(network, range(count)) as call:
+        replies = list(call)
+    assert not any(reply.done for reply in replies[:count])
+    [told] = {tuple(reply.head.items()) for reply in replies[count:]}
+    assert dict(told)["highest"] == min(count - 1, 49)
+
+
+@pytest.mark.parametrize(("against", "dead"), [(77, set()), (None, {0}), (None, {BLOCK})])
+def test_one_worker_that_does_not_vote_keeps_the_gate_shut(network, against, dead):
+    network.dead = dead
+    with start_vote(network, WORKERS, against) as call:
+        assert {call.receive().worker for _ in WORKERS} == set(WORKERS)
+        call.send({"from": "the caller"})
+        assert [reply.head for reply in call] == [{"from": "the caller"}] * (100 - len(dead))

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import select
-import socket
 import time
+from _socket import socket
 from collections import deque
-from typing import Iterator, NamedTuple, Sequence
+from typing import Iterator, Sequence
 
 from onepod.agent import wire
+from onepod.agent.tuples import NamedTuple
 from onepod.agent.wire import Frame, Json
 
 
@@ -27,8 +28,15 @@ class Call:
     """Every worker gives exactly one last reply, even if the connection breaks."""
 
     def __init__(
-        self, sock: socket.socket, op: str, args: Json, workers: Sequence[int], **envelope: object
+        self,
+        sock: socket,
+        op: str,
+        args: Json,
+        workers: Sequence[int],
+        more: bool = False,
+        **envelope: object,
     ) -> None:
+        """With `more`, the request waits for the first `send`: one write wakes each host once."""
         self.pending = set(workers)
         self.bytes_sent = 0
         self._socket = sock
@@ -38,7 +46,9 @@ class Call:
         self._consumed = 0
         self._broken = False
         head = {"op": op, "args": args, "workers": list(workers), "window": wire.WINDOW}
-        self._write(Frame(wire.OPEN, head=wire.encode({**head, **envelope})))
+        self._unsent = wire.pack(1, Frame(wire.OPEN, head=wire.encode({**head, **envelope})))
+        if not more:
+            self._flush()
 
     def __enter__(self) -> Call:
         return self
@@ -118,7 +128,11 @@ class Call:
                 self._arrived.append(frame)
 
     def _write(self, frame: Frame) -> None:
-        packed = wire.pack(1, frame)
+        self._unsent += wire.pack(1, frame)
+        self._flush()
+
+    def _flush(self) -> None:
+        packed, self._unsent = self._unsent, b""
         self.bytes_sent += len(packed)
         try:
             self._socket.sendall(packed)

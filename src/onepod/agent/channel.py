@@ -10,19 +10,13 @@ import itertools
 import os
 import threading
 from queue import SimpleQueue
-from typing import Any, Callable, Optional, Sequence, Tuple
+from typing import Callable, Optional, Sequence, Tuple
 
 from onepod.agent import wire
 from onepod.agent.wire import Frame
 
 # Frames with the channel that they came on; None once that channel has ended.
 Arrival = Tuple["Channel", Optional[Frame]]
-
-
-def spawn(target: Callable[..., object], *args: Any) -> threading.Thread:
-    thread = threading.Thread(target=target, args=args, daemon=True)
-    thread.start()
-    return thread
 
 
 class Channel:
@@ -127,11 +121,15 @@ class Connection:
                 return False
             return True
 
-    def open(self, head: wire.Json, inbox: SimpleQueue[Arrival]) -> Channel:
-        """Starts a request on the other end. Its replies go to the inbox."""
-        channel = Channel(self, next(self._numbers), inbox, wire.WINDOW, head["window"])
+    def open(
+        self, head: wire.Json, inbox: SimpleQueue[Arrival], first: Sequence[Frame] = ()
+    ) -> Channel:
+        """Starts a request on the other end, with its `first` data. Replies go to the inbox."""
+        credit = wire.WINDOW - sum(frame.cost for frame in first)
+        channel = Channel(self, next(self._numbers), inbox, credit, head["window"])
         self.channels[channel.number] = channel
-        if not self.write(wire.pack(channel.number, Frame(wire.OPEN, head=wire.encode(head)))):
+        frames = (Frame(wire.OPEN, head=wire.encode(head)), *first)
+        if not self.write(b"".join(wire.pack(channel.number, frame) for frame in frames)):
             channel.end()
         return channel
 

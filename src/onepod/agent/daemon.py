@@ -8,8 +8,9 @@ import socket
 from importlib.machinery import SourceFileLoader
 
 from onepod.agent import disk, sockets
-from onepod.agent.channel import Connection, spawn
+from onepod.agent.channel import Connection
 from onepod.agent.host import Host
+from onepod.agent.threads import spawn
 
 _CHORES_SECONDS = 30
 

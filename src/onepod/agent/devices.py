@@ -5,7 +5,9 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
-from typing import Iterator, NamedTuple
+from typing import Iterator
+
+from onepod.agent.tuples import NamedTuple
 
 _GOOGLE = "0x1ae0"
 

@@ -30,7 +30,7 @@ def write_json(path: str, value: object, durable: bool = False) -> None:
 def read_json(path: str) -> Any:
     """None if the file is missing or unreadable as JSON."""
     try:
-        with open(path, "rb") as file:
+        with open(path, "rb", buffering=0) as file:
             return json.loads(file.read())
     except (FileNotFoundError, NotADirectoryError, ValueError):
         return None

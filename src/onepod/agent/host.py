@@ -62,11 +62,11 @@ class Host(Node):
 
     def work_folder(self, work: str) -> str:
         """Ready for a command to start in, with what set-up mounted."""
-        if os.path.exists(os.path.join(self.folder, "mounts.json")):
+        if os.path.exists(f"{self.folder}/mounts.json"):
             from onepod.agent.mounts import restore
 
             restore(self, work)
-        folder = os.path.join(self.home, work)
+        folder = f"{self.home}/{work}"
         if not os.path.isdir(folder):
             os.makedirs(folder, exist_ok=True)
         return folder
@@ -94,15 +94,15 @@ class Host(Node):
                 for name, value in args.get("defaults", {}).items()
             },
             **base,
-            "PWD": os.path.join(self.home, args["work"]),
+            "PWD": f"{self.home}/{args['work']}",
             **ours,
             **users,
         }
-        path = [environment.get("PATH", os.defpath), os.path.join(self.home, ".onepod", "bin")]
-        venv = os.path.join(self.home, ".onepod", "envs", args["work"])
+        path = [environment.get("PATH", os.defpath), f"{self.home}/.onepod/bin"]
+        venv = f"{self.home}/.onepod/envs/{args['work']}"
         if os.path.isdir(venv) and "VIRTUAL_ENV" not in users:
             environment["VIRTUAL_ENV"] = venv
-            path.insert(0, os.path.join(venv, "bin"))
+            path.insert(0, f"{venv}/bin")
         environment["PATH"] = users.get("PATH") or os.pathsep.join(path)
         return environment
 

@@ -13,11 +13,12 @@ from typing import Callable, Sequence
 from onepod.agent import wire
 from onepod.agent.activity import Activity
 from onepod.agent.call import Call
-from onepod.agent.channel import Channel, Connection, spawn
+from onepod.agent.channel import Channel, Connection
 from onepod.agent.ledger import Ledger
 from onepod.agent.peers import Peers
 from onepod.agent.relay import Relay
 from onepod.agent.request import Failure, Request
+from onepod.agent.threads import spawn
 from onepod.agent.wire import Frame, Json
 
 
@@ -77,7 +78,7 @@ class Node:
 
     def _handle(self, channel: Channel, head: Json) -> None:
         try:
-            if head["workers"] == [self.worker]:
+            if head["workers"] == [self.worker] and "gate" not in head:
                 self._run(channel, head)
             else:
                 direct = head.get("direct", not self.route.get("mesh"))

@@ -6,10 +6,14 @@ import threading
 from queue import SimpleQueue
 
 from onepod.agent import wire
-from onepod.agent.channel import Arrival, Channel, Connection, spawn
+from onepod.agent.channel import Arrival, Channel, Connection
+from onepod.agent.gate import Gate
 from onepod.agent.peers import Peers
 from onepod.agent.request import Failure
+from onepod.agent.threads import joinable, spawn
 from onepod.agent.wire import Frame, Json
+
+_NEVER_BLOCKS = 16 << 10  # bytes that fit any pipe, even to a host that hangs
 
 
 class Relay:
@@ -22,14 +26,32 @@ class Relay:
         self._pending: dict[Channel, set[int]] = {}
         self._opening = threading.Lock()
         self._failed: dict[int, Failure] = {}
+        self._first: list[Frame] = []
+        self._gate: Gate | None = None
+        # The first node that fans out keeps the gate. If a worker is lost before that, none does.
+        fans_out = direct or peers.worker != wire.LINK
+        if fans_out and self._head.pop("gate", None) == len(head["workers"]):
+            self._gate = Gate(len(head["workers"]), lambda go: caller.inbox.put((caller, go)))
 
     def run(self) -> None:
         targets: list[int] = self._head["workers"]
+        early = self._take_early()
         dialling = self._dispatch(targets)
         self._caller.watch(self._pass_on_ending)
-        spawn(self._pass_down, dialling)
+        spawn(self._pass_down, dialling, early)
         self._pass_up(len(targets))
         self._caller.end()
+
+    def _take_early(self) -> list[Frame | None]:
+        """Data that came with the request. A little goes on with it, to wake each host once."""
+        if self._caller.inbox.empty():
+            return []
+        frame = self._caller.inbox.get()[1]
+        if frame is None or frame.cost > _NEVER_BLOCKS:
+            return [frame]
+        self._first.append(frame)
+        self._caller.consumed(frame)
+        return []
 
     def _dispatch(self, targets: list[int]) -> list[threading.Thread]:
         """Opens the request on every next hop. A host that is slow to answer holds up no other."""
@@ -44,7 +66,7 @@ class Relay:
             elif connection := self._peers.live(hop):
                 self._open(connection, workers, window)
             else:
-                dialling.append(spawn(self._dial, hop, workers, window))
+                dialling.append(joinable(self._dial, hop, workers, window))
         return dialling
 
     def _dial(self, hop: int, workers: list[int], window: int) -> None:
@@ -61,9 +83,10 @@ class Relay:
         head = {**self._head, "workers": workers, "window": window}
         if seen := head.get("seen"):
             head["seen"] = {str(w): seen[str(w)] for w in workers if str(w) in seen}
+        first = [frame for frame in self._first if frame.worker in (wire.EVERYONE, *workers)]
         with self._opening:
             if not (self._caller.cancelled or self._caller.ended):
-                self._pending[connection.open(head, self._replies)] = set(workers)
+                self._pending[connection.open(head, self._replies, first)] = set(workers)
                 return
         self._give_up(workers, Failure("cancelled", "the request was cancelled"))
 
@@ -81,10 +104,10 @@ class Relay:
                 channel.signal(wire.DROP)
                 channel.end()
 
-    def _pass_down(self, dialling: list[threading.Thread]) -> None:
+    def _pass_down(self, dialling: list[threading.Thread], early: list[Frame | None]) -> None:
         for thread in dialling:
             thread.join()
-        while frame := self._caller.inbox.get()[1]:
+        while frame := early.pop() if early else self._caller.inbox.get()[1]:
             for channel, workers in list(self._pending.items()):
                 if frame.worker == wire.EVERYONE or frame.worker in workers:
                     channel.send([frame])
@@ -100,7 +123,7 @@ class Relay:
             with self._opening:
                 frames = [frame for arrival in arrivals for frame in self._account(*arrival)]
             expected -= sum(frame.kind == wire.DONE for frame in frames)
-            if frames:
+            if frames := self._gate.take(frames) if self._gate else frames:
                 self._caller.send(frames)
             for channel, frame in arrivals:
                 if frame and channel is not self._caller and not channel.ended:

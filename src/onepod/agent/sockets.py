@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import _socket
 import os
-import socket
 import struct
 import time
-from typing import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Callable, Iterator, Sequence
+
+if TYPE_CHECKING:
+    import socket
 
 _LONGEST_PATH = 100
 
 
-def connect(path: str) -> socket.socket:
-    sock = socket.socket(socket.AF_UNIX)
+def connect(path: str) -> _socket.socket:
+    """A bare socket, since importing the `socket` module would cost every command 3 ms."""
+    sock = _socket.socket(_socket.AF_UNIX)
     try:
         _by_short_path(path, sock.connect)
     except OSError:
@@ -23,6 +27,8 @@ def connect(path: str) -> socket.socket:
 
 def listen(path: str) -> socket.socket:
     """The folder must be private: the socket is open to others until its mode is set."""
+    import socket
+
     if os.path.lexists(path):
         os.unlink(path)
     sock = socket.socket(socket.AF_UNIX)
@@ -40,15 +46,15 @@ def accepted(listener: socket.socket) -> Iterator[socket.socket]:
             time.sleep(0.1)
 
 
-def send_descriptors(sock: socket.socket, descriptors: Sequence[int]) -> None:
+def send_descriptors(sock: _socket.socket, descriptors: Sequence[int]) -> None:
     packed = struct.pack(f"{len(descriptors)}i", *descriptors)
-    sock.sendmsg([b"\0"], [(socket.SOL_SOCKET, socket.SCM_RIGHTS, packed)])
+    sock.sendmsg([b"\0"], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, packed)])
 
 
 def receive_descriptors(sock: socket.socket) -> list[int]:
     """Empty if the other end has hung up."""
-    flags = getattr(socket, "MSG_CMSG_CLOEXEC", 0)
-    _, ancillary, _, _ = sock.recvmsg(1, socket.CMSG_SPACE(64), flags)
+    flags = getattr(_socket, "MSG_CMSG_CLOEXEC", 0)
+    _, ancillary, _, _ = sock.recvmsg(1, _socket.CMSG_SPACE(64), flags)
     descriptors = [fd for _, _, data in ancillary for (fd,) in struct.iter_unpack("i", data)]
     for descriptor in descriptors:
         os.set_inheritable(descriptor, False)

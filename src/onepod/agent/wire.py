@@ -9,7 +9,9 @@ from __future__ import annotations
 
 import json
 import struct
-from typing import Any, Dict, NamedTuple
+from typing import Any, Dict
+
+from onepod.agent.tuples import NamedTuple
 
 Json = Dict[str, Any]
 
@@ -28,6 +30,7 @@ WINDOW = 2 << 20  # as wide as OpenSSH's own
 PIECE = 256 << 10  # the most data to put in one frame
 _LARGEST = 256 << 20
 _HEADER = struct.Struct("!BIiII")
+_parse = json.JSONDecoder().raw_decode
 
 
 class Frame(NamedTuple):
@@ -48,7 +51,7 @@ def encode(head: Json) -> bytes:
 
 
 def decode(head: bytes) -> Json:
-    value: Json = json.loads(head) if head else {}
+    value: Json = _parse(head.decode())[0] if head else {}
     return value
 
 

@@ -14,14 +14,6 @@ from onepod.spec.errors import OnepodError, UsageError
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
 
 
-def run() -> int:
-    """The installed program."""
-    collector.disable()  # there is nothing to collect while modules load, or at the end
-    code = main()
-    collector.freeze()
-    return code
-
-
 def main(argv: Sequence[str] | None = None) -> int:
     terminal = Terminal()
     failure = 1

@@ -7,9 +7,10 @@ For a command `x`, its module has `add_x(parser)` and `do_x(args) -> exit code`.
 import argparse
 import sys
 from collections.abc import Sequence
-from typing import NamedTuple, NoReturn
+from typing import NoReturn
 
 import onepod
+from onepod.agent.tuples import NamedTuple
 from onepod.cli.terminal import Terminal
 from onepod.spec.errors import UsageError, did_you_mean
 from onepod.spec.realm import current_realm

@@ -8,7 +8,7 @@ import queue
 import threading
 from collections.abc import Callable, Iterator
 
-from onepod.agent.channel import spawn
+from onepod.agent.threads import spawn
 from onepod.cli.common import Args
 from onepod.pod.job import Job
 from onepod.pod.session import Session

@@ -23,7 +23,7 @@ def sources() -> list[str]:
 
 def stamp() -> str:
     """Changes when onepod is upgraded. Much cheaper than the version."""
-    total = sum(os.stat(os.path.join(CODE, path)).st_mtime_ns for path in sources())
+    total = sum(os.stat(f"{CODE}/{path}").st_mtime_ns for path in sources())
     return f"{total % 0xFFFFFFFB:08x}"
 
 

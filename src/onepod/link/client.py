@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import os
-import socket
 import time
+from _socket import socket
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from onepod.agent import disk, python_command, sockets, wire
 from onepod.agent.call import Call, Reply
+from onepod.agent.tuples import NamedTuple
 from onepod.agent.wire import Json
 from onepod.link import bundle
 from onepod.link.failures import NOT_REACHED, Contended, Interrupted, check
@@ -36,7 +37,7 @@ class Link:
         self.parked: dict[str, Parked] = {}
         self._path = os.path.join(folder, f"link-{bundle.stamp()}.sock")
 
-    def call(self, op: str, args: Json, workers: Sequence[int], **envelope: object) -> Call:
+    def call(self, op: str, args: Json, workers: Sequence[int], **envelope: Any) -> Call:
         """One attempt at a request."""
         try:
             sock = sockets.connect(self._path)
@@ -71,7 +72,7 @@ class Link:
                 with Call(sock, "link.stop", {}, [wire.LINK]) as call:
                     call.receive(timeout=5)
 
-    def _start(self) -> socket.socket:
+    def _start(self) -> socket:
         import contextlib
         import subprocess
 

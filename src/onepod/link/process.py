@@ -17,10 +17,11 @@ import time
 from collections.abc import Callable
 
 from onepod.agent import disk, sockets, ssh, wire
-from onepod.agent.channel import Connection, spawn
+from onepod.agent.channel import Connection
 from onepod.agent.jobs.guard import Guard
 from onepod.agent.node import Node
 from onepod.agent.request import Request
+from onepod.agent.threads import joinable, spawn
 from onepod.agent.wire import Json
 from onepod.link import bundle
 
@@ -61,7 +62,7 @@ class LinkNode(Node):
         key = request.args["key"]
         if key not in self.guards:
             # Silence proves nothing here: it may be this machine that is off the network.
-            self.guards[key] = spawn(Guard(self, key, patience=float("inf")).run)
+            self.guards[key] = joinable(Guard(self, key, patience=float("inf")).run)
         return {}
 
 

@@ -6,11 +6,11 @@ import contextlib
 import os
 import posixpath
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 from onepod.agent.files import tree
 from onepod.agent.files.items import Packer
 from onepod.agent.request import Failure
+from onepod.agent.tuples import NamedTuple
 from onepod.agent.wire import Json
 from onepod.link.client import repeat
 from onepod.link.failures import check

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
 from onepod.agent.call import Reply
+from onepod.agent.tuples import NamedTuple
 from onepod.agent.wire import Json
 from onepod.link.client import Stream
 from onepod.link.failures import NOT_REACHED, check

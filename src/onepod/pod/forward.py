@@ -6,7 +6,7 @@ import contextlib
 import errno
 import socket
 
-from onepod.agent.channel import spawn
+from onepod.agent.threads import spawn
 from onepod.link.failures import check
 from onepod.pod.session import Session
 from onepod.spec.errors import OnepodError, UsageError

@@ -1,4 +1,4 @@
-"""Starts a job on all hosts or on none, in two round trips: one to get ready, and one to go."""
+"""Starts a job on all hosts or on none, in one round trip: the hub says go when all are ready."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from collections import deque
 from typing import TYPE_CHECKING
 
 from onepod.agent.call import Call, Reply
+from onepod.agent.jobs.draft import completed
 from onepod.agent.wire import Json
 from onepod.link.client import Parked, repeat
 from onepod.link.failures import check
@@ -14,6 +15,8 @@ from onepod.pod.session import Session
 
 if TYPE_CHECKING:
     from onepod.pod.sync.send import Sync
+
+_WITHDRAW_SECONDS = 5.0
 
 
 def key_of(job: Json) -> str:
@@ -25,65 +28,69 @@ class Gang:
 
     def __init__(self, session: Session, args: Json, draft: Json, fixed: Json) -> None:
         self._session = session
-        self._args = {**args, "follow": not fixed}  # a supervisor follows from its own offsets
-        self._draft = draft
-        self._fixed = fixed
-        self._sync: Sync | None = None  # whose first round is still to be sent
+        # A supervisor follows from its own offsets.
+        self._args = {**args, "draft": draft, "fixed": fixed, "follow": not fixed}
+        self._sync: Sync | None = None  # whose first round is still to be answered
+        self._envelope: Json = {}  # of the latest attempt, while that may have started the job
 
     def start(self, request_id: str, sync: bool) -> Json:
-        if sync:
-            from onepod.pod.sync.send import syncing
+        try:
+            return (sync and self._with_sync(request_id)) or repeat(self._attempt, request_id)
+        except KeyboardInterrupt:
+            if self._envelope and (self._sync is None or self._sync.all_sent):
+                self._withdraw()
+            raise
 
-            with syncing(self._session) as under_way:
-                if len(under_way.workers) == len(self._session.workers):
-                    self._sync = under_way
-                    if job := repeat(self._attempt, request_id):
-                        return job
-                under_way.finish()
-        return repeat(self._attempt, request_id)
+    def _with_sync(self, request_id: str) -> Json:
+        """The job's record, or nothing if only the sync is done."""
+        from onepod.pod.sync.send import syncing
+
+        with syncing(self._session) as under_way:
+            if len(under_way.workers) == len(self._session.workers):
+                self._sync = under_way
+                if job := repeat(self._attempt, request_id):
+                    return job
+            under_way.finish()
+        return {}
 
     def _attempt(self, envelope: Json) -> Json:
         """The job's record, or nothing if the sync needs more rounds."""
-        session = self._session
+        workers, self._envelope = self._session.workers, envelope
         args = {**self._args, "sync": self._sync is not None}
-        call = session.link.call("job.start", args, session.workers, **envelope)
+        call = self._session.link.call(
+            "job.start", args, workers, more=self._sync is not None, gate=len(workers), **envelope
+        )
         try:
             if self._sync:
                 self._sync.send(call)
-            answers = self._next_of_each(call, deque())
-            check(answers)
-            if sync := self._sync:
-                sync.take({answer.worker: answer.head for answer in answers})
-                self._sync = None
-                if sync.workers:
-                    call.close()
-                    return {}
-            job = self._record([answer.head for answer in answers])
-            self._go(call, job)
+            ready = self._next_of_each(call, deque())
+            check(ready)
+            if go := self._outcome(call, {reply.worker: reply.head for reply in ready}):
+                return self._see_started(call, completed(args, go, ready[0].head["mesh"]))
         except BaseException:
             call.close()
             raise
-        return job
+        call.close()
+        return {}
 
-    def _record(self, ready: list[Json]) -> Json:
-        if earlier := next((head["started"] for head in ready if "started" in head), None):
-            return dict(earlier)
-        job_id = max(self._draft["id"], *(head["next"] for head in ready))
-        now = {"id": job_id, "started": time.time(), "mesh": ready[0]["mesh"]}
-        return {**self._draft, **now, **self._fixed}
+    def _outcome(self, call: Call, ready: dict[int, Json]) -> Json:
+        """What the hosts are told when they go ahead, or nothing if they do not."""
+        sync, self._sync = self._sync, None
+        if begun := next((head["begun"] for head in ready.values() if "begun" in head), None):
+            call.send(begun)  # an earlier attempt passed the gate, and may have missed some hosts
+            return dict(begun)
+        votes = [head["vote"] for head in ready.values() if "vote" in head]
+        if len(votes) < len(ready):
+            self._envelope = {}
+        if sync:
+            sync.take(ready)
+        return {"highest": max(votes), "time": time.time()} if self._envelope else {}
 
-    def _go(self, call: Call, job: Json) -> None:
+    def _see_started(self, call: Call, job: Json) -> Json:
         unread: deque[Reply] = deque()
-        try:
-            call.send(job)
-            answers = self._next_of_each(call, unread)
-        except KeyboardInterrupt:
-            call.close()
-            self._stop(job, {"state": "cancelled"}, [])
-            raise
+        answers = self._next_of_each(call, unread)
         if failed := [answer for answer in answers if answer.error not in ("", "broken")]:
-            workers = [answer.worker for answer in failed]
-            self._stop(job, {"state": "lost", "worker": min(workers)}, workers)
+            self._stop_for(job, [answer.worker for answer in failed])
         check(failed or answers)
         parked = self._session.link.parked
         while parked:
@@ -92,6 +99,7 @@ class Gang:
             parked[key_of(job)] = Parked(call, unread)
         else:
             call.close()
+        return {**job, "started": answers[0].head["started"]}
 
     def _next_of_each(self, call: Call, later: deque[Reply]) -> list[Reply]:
         """One reply from every worker. What the quick ones send meanwhile goes to `later`."""
@@ -105,8 +113,15 @@ class Gang:
                 break
         return list(answers.values())
 
-    def _stop(self, job: Json, stop: Json, except_on: list[int]) -> None:
-        workers = [worker for worker in self._session.workers if worker not in except_on]
-        self._session.link.gather(
-            "job.stop", {"key": key_of(job), "stop": stop, "grace": 0}, workers
-        )
+    def _stop_for(self, job: Json, failed: list[int]) -> None:
+        order = {"key": key_of(job), "stop": {"state": "lost", "worker": min(failed)}, "grace": 0}
+        others = [worker for worker in self._session.workers if worker not in failed]
+        self._session.link.gather("job.stop", order, others)
+
+    def _withdraw(self) -> None:
+        """Ends the job if the hub has said go. Ctrl-C does not wait long for a silent host."""
+        envelope = {**self._envelope, "attempt": self._envelope["attempt"] + 1}
+        deadline = time.monotonic() + _WITHDRAW_SECONDS
+        with self._session.link.call("job.withdraw", {}, self._session.workers, **envelope) as call:
+            while call.pending and call.receive(max(0.0, deadline - time.monotonic())):
+                pass

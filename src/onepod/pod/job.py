@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 from onepod.agent.wire import Json
 from onepod.pod import jobs
-from onepod.pod.execute import OnOutput
 from onepod.pod.jobs import JobStatus
 from onepod.pod.session import Command, Session, Workers
 from onepod.spec.pods import Host
 
 if TYPE_CHECKING:
     from onepod.pod.copy import CopyResult
+    from onepod.pod.execute import OnOutput
     from onepod.pod.setup.apply import SetupResult
 
 

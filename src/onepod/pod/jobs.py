@@ -6,19 +6,22 @@ import contextlib
 import os
 import time
 from collections.abc import Mapping, Sequence
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal
 
 from onepod.agent import wire
 from onepod.agent.call import Reply
 from onepod.agent.jobs import verdict
+from onepod.agent.tuples import NamedTuple
 from onepod.agent.wire import Json
 from onepod.link.client import Stream
 from onepod.link.failures import NOT_REACHED, check, name_workers
-from onepod.pod.execute import OnOutput
 from onepod.pod.gang import Gang, key_of
 from onepod.pod.session import Command, Session
 from onepod.pod.supervisor import journal
 from onepod.spec.errors import UsageError
+
+if TYPE_CHECKING:
+    from onepod.pod.execute import OnOutput
 
 JobState = Literal[
     "pending", "running", "recovering", "succeeded", "failed", "cancelled", "timed_out", "lost"

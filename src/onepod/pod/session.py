@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
 
 from onepod.agent import disk
+from onepod.agent.tuples import NamedTuple
 from onepod.agent.wire import Json
 from onepod.link.client import Link
 from onepod.spec.env import resolve_env

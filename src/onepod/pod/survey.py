@@ -8,7 +8,8 @@ import stat
 from collections import Counter
 from typing import NamedTuple
 
-from onepod.pod.sync.scan import Stat, TooManyFilesError, scan
+from onepod.pod.sync.scan import TooManyFilesError, scan
+from onepod.pod.sync.statuses import Stat
 from onepod.spec.errors import UsageError
 from onepod.spec.project import Setup
 from onepod.spec.setupkeys import parse_python

@@ -1,8 +1,8 @@
 """Accelerator types: what a name such as v4-32 means in hosts, chips and runtime."""
 
 import re
-from typing import NamedTuple
 
+from onepod.agent.tuples import NamedTuple
 from onepod.spec.errors import UsageError, did_you_mean
 from onepod.spec.pods import Host
 

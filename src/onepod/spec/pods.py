@@ -1,6 +1,8 @@
 """A pod as the user asks for it, and as a provider reports it."""
 
-from typing import Literal, NamedTuple
+from typing import Literal
+
+from onepod.agent.tuples import NamedTuple
 
 PodState = Literal["queued", "creating", "ready", "preempted", "failed", "deleting"]
 Options = tuple[tuple[str, str], ...]

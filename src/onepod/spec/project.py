@@ -1,7 +1,8 @@
 """A project: its folder and what its onepod.toml says, with every {{variable}} filled."""
 
-from typing import Literal, NamedTuple
+from typing import Literal
 
+from onepod.agent.tuples import NamedTuple
 from onepod.spec.pods import PodSpec
 
 

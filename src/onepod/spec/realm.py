@@ -2,7 +2,8 @@
 
 import os
 import sys
-from typing import NamedTuple
+
+from onepod.agent.tuples import NamedTuple
 
 
 class Realm(NamedTuple):

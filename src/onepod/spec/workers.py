@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
-from typing import Literal, NamedTuple
+from typing import Literal
 
+from onepod.agent.tuples import NamedTuple
 from onepod.spec.errors import UsageError, did_you_mean
 from onepod.spec.pods import Host
 

@@ -115,10 +115,10 @@ class Packer:
                 with contextlib.suppress(FileNotFoundError):  # a running job may delete files
                     self.add_tree(os.path.join(source, name), f"{path}/{name}" if path else name)
 
-    def flush(self, end: bool = False) -> None:
+    def flush(self, end: bool = False, **more: object) -> None:
         data = b"".join(self._data)
         packed = len(data) > 512 and _compresses(data)
-        head = {"items": self._items, "packed": packed, "end": end}
+        head = {"items": self._items, "packed": packed, "end": end, **more}
         self._items, self._data, self._size = [], [], 0
         self._send(head, zlib.compress(data, 1) if packed else data)
 

@@ -8,10 +8,11 @@ from __future__ import annotations
 import json
 import os
 import stat
-from typing import List, Mapping, NamedTuple
+from typing import List, Mapping
 
 from onepod.agent import disk
 from onepod.agent.files.items import weight
+from onepod.agent.tuples import NamedTuple
 
 _FORMAT = b'{"format": 1}\n'
 Mark = List[int]
@@ -47,7 +48,10 @@ class Manifest:
 
     def is_current(self) -> bool:
         """False if another agent has written since."""
-        return self._size == (os.path.getsize(self._path) if os.path.exists(self._path) else 0)
+        try:
+            return self._size == os.stat(self._path).st_size
+        except FileNotFoundError:
+            return not self._size
 
     def update(self, changes: Mapping[str, Entry | None]) -> None:
         if not changes:

@@ -22,6 +22,7 @@ class Mirror:
     def __init__(self, root: str, state: str) -> None:
         self.scratch = os.path.join(state, "incoming")
         os.makedirs(self.scratch, exist_ok=True)
+        self._tidy()
         self.manifest = Manifest(os.path.join(state, "manifest"))
         self.set_aside: list[str] = []
         self.aside_folder = ""
@@ -35,6 +36,7 @@ class Mirror:
         if not self.manifest.is_current():
             self.manifest = Manifest(os.path.join(self._state, "manifest"))
             self._stop_watching()
+            self._tidy()
         entries = self.manifest.entries
         touched = self._changes.touched() if self._changes else None
         if touched is None:
@@ -51,8 +53,6 @@ class Mirror:
         self.manifest.update(dict.fromkeys(lost))
 
     def stage(self) -> Stage:
-        for name in os.listdir(self.scratch):  # left by an agent that was killed
-            disk.remove(os.path.join(self.scratch, name))
         return Stage(self.scratch, self._source)
 
     def commit(self, stage: Stage) -> int:
@@ -81,6 +81,10 @@ class Mirror:
         self.refresh()
         return deleted
 
+    def _tidy(self) -> None:
+        for name in os.listdir(self.scratch):  # left by an agent that was killed
+            disk.remove(os.path.join(self.scratch, name))
+
     def _stop_watching(self) -> None:
         if self._changes:
             self._changes.close()
@@ -97,7 +101,7 @@ class Mirror:
     def _source(self, path: str, digest: str) -> str | None:
         entry = self.manifest.entries.get(path)
         usable = entry and entry.version.endswith(f":{digest}") and self._is_ours(path)
-        return os.path.join(self._root, path) if usable else None
+        return f"{self._root}/{path}" if usable else None
 
     def _entry(self, staged: Staged) -> Entry:
         version = items.version_of(staged.item)
@@ -114,7 +118,7 @@ class Mirror:
         return Entry(version, mark)
 
     def _delete(self, path: str) -> bool:
-        target = os.path.join(self._root, path)
+        target = f"{self._root}/{path}"
         if not self._is_ours(path):
             return False
         if self.manifest.entries[path].version[0] == "d":
@@ -124,7 +128,7 @@ class Mirror:
         return True
 
     def _clear(self, path: str, status: os.stat_result, new: Staged | None) -> None:
-        target = os.path.join(self._root, path)
+        target = f"{self._root}/{path}"
         old = self._replaced.get(path)
         if stat.S_ISDIR(status.st_mode):
             if _remove_if_unused(target):

@@ -7,11 +7,12 @@ import errno
 import os
 import stat
 import zlib
-from typing import IO, Any, Callable, NamedTuple
+from typing import IO, Any, Callable
 
 from onepod.agent import disk
 from onepod.agent.files.items import Item
 from onepod.agent.request import Failure
+from onepod.agent.tuples import NamedTuple
 from onepod.agent.wire import PIECE, Json
 
 
@@ -30,7 +31,7 @@ class Stage:
     def __init__(self, scratch: str, source: Callable[[str, str], str | None] | None = None):
         self.staged: list[Staged] = []
         self._scratch = scratch
-        self._prefix = os.path.join(scratch, f".onepod-{os.urandom(4).hex()}-")
+        self._prefix = f"{scratch}/.onepod-{os.urandom(4).hex()}-"
         self._count = 0
         self._source = source
         self._file: IO[bytes] | None = None
@@ -119,12 +120,12 @@ class Tree:
 
     def place(self, staged: Staged) -> None:
         kind, path = staged.item[:2]
-        target = os.path.join(self._root, path)
+        target = f"{self._root}/{path}"
         if kind == "d":
             self._folder(path)
             os.chmod(target, staged.item[2])
             return
-        self._folder(os.path.dirname(path))
+        self._folder(path.rpartition("/")[0])
         if status := lstat(target):
             self._clear(path, status, staged)
         self._folders.discard(path)
@@ -137,13 +138,15 @@ class Tree:
 
     def _folder(self, path: str) -> None:
         if path not in self._folders:
-            self._folder(os.path.dirname(path))
-            target = os.path.join(self._root, path)
+            self._folder(path.rpartition("/")[0])
+            target = f"{self._root}/{path}"
             status = lstat(target)
             if status and not stat.S_ISDIR(status.st_mode):
                 self._clear(path, status, None)
                 disk.remove(target)
-            os.makedirs(target, exist_ok=True)
+                status = None
+            if not status:
+                os.makedirs(target, exist_ok=True)
             self._folders.add(path)
 
     def _refuse_other_kinds(self, path: str, status: os.stat_result, new: Staged | None) -> None:

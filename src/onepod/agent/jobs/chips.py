@@ -17,7 +17,7 @@ _PASSING_SECONDS = 3.0
 
 def claim(folder: str) -> IO[bytes]:
     """Held until closed. Refused, with the job's name, while a job runs."""
-    path = os.path.join(folder, "chips.lock")
+    path = f"{folder}/chips.lock"
     deadline = time.monotonic() + _PASSING_SECONDS
     while True:
         try:

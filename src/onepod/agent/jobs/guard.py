@@ -10,9 +10,9 @@ from queue import Empty, SimpleQueue
 from typing import Sequence
 
 from onepod.agent.call import Call, Reply
-from onepod.agent.channel import spawn
 from onepod.agent.jobs import verdict
 from onepod.agent.node import Node
+from onepod.agent.threads import spawn
 from onepod.agent.wire import Json
 
 STOP_GRACE = 1.0

@@ -16,7 +16,7 @@ import signal
 import socket
 import time
 
-from onepod.agent import disk, processes, sockets
+from onepod.agent import processes, sockets
 from onepod.agent.jobs.log import LogWriter
 from onepod.agent.secrets import Redactor
 from onepod.agent.wire import Json
@@ -40,7 +40,7 @@ def main() -> None:
     signal.signal(signal.SIGCHLD, lambda *_: None)
     while descriptors := sockets.receive_descriptors(agent):
         listener, chips, orders = descriptors
-        with open(orders, "rb") as file:
+        with open(orders, "rb", buffering=0) as file:
             order = json.loads(file.read())
         signal.signal(signal.SIGTERM, lambda *_: None)
         if not Keeper(socket.socket(fileno=listener), chips, order, signals).run():
@@ -55,6 +55,7 @@ class Keeper:
         self._chips = chips
         self._order = order
         self._log = LogWriter(order["folder"])
+        self._exit_file = os.open(f"{order['folder']}/exit.part", os.O_WRONLY | os.O_CREAT, 0o600)
         self._poller = select.poll()
         self._pipes: dict[int, tuple[int, Redactor]] = {}
         self._followers: dict[int, socket.socket] = {}
@@ -97,7 +98,7 @@ class Keeper:
         argv = processes.argv_of(order["command"])
         environment = order["environment"]
         # Room for the exit, taken now in case the disk fills.
-        disk.write_file(os.path.join(order["folder"], "exit.part"), b" " * 512)
+        os.write(self._exit_file, b" " * 512)
         actions: list[tuple[int, ...]] = []
         for stream in (1, 2):
             reader, writer = os.pipe()
@@ -176,8 +177,9 @@ class Keeper:
             follower.setblocking(False)
             self._followers[follower.fileno()] = follower
             self._poller.register(follower, select.POLLIN)
-            with contextlib.suppress(OSError):  # for output written while it waited to be accepted
-                follower.send(b".")
+            if not self._log.is_empty:  # for output written while it waited to be accepted
+                with contextlib.suppress(OSError):
+                    follower.send(b".")
         else:
             self._obey(descriptor)
 
@@ -211,7 +213,7 @@ class Keeper:
             os.close(descriptor)
 
     def _write_exit(self) -> None:
-        part = os.path.join(self._order["folder"], "exit.part")
-        with open(part, "r+b") as file:
-            file.write(json.dumps(self._exit).encode())
-        os.rename(part, os.path.join(self._order["folder"], "exit.json"))
+        folder = self._order["folder"]
+        os.pwrite(self._exit_file, json.dumps(self._exit).encode(), 0)
+        os.close(self._exit_file)
+        os.rename(f"{folder}/exit.part", f"{folder}/exit.json")

@@ -10,7 +10,9 @@ from __future__ import annotations
 import contextlib
 import os
 import struct
-from typing import NamedTuple
+from typing import Iterator
+
+from onepod.agent.tuples import NamedTuple
 
 FILE_BYTES = 64 << 20
 FILES_KEPT = 16
@@ -23,6 +25,7 @@ class Chunk(NamedTuple):
     stream: int
     data: bytes
     end: int  # the offset to read from next
+    gap: int  # how many bytes before it were rotated away
 
 
 class LogWriter:
@@ -34,6 +37,10 @@ class LogWriter:
         self._start = 0
         self._size = 0
         self._descriptor = self._open(0)
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self._start or self._size)
 
     def write(self, stream: int, data: bytes) -> None:
         """Never fails: a full disk costs output, not the job."""
@@ -67,8 +74,8 @@ class LogWriter:
             os.unlink(_path(self._folder, start))
 
 
-def read(folder: str, offset: int) -> tuple[int, list[Chunk]]:
-    """How many bytes after `offset` were rotated away, and the next whole records."""
+def read(folder: str, offset: int) -> Iterator[Chunk]:
+    """The whole records from `offset` on, at least all that were there when it began."""
     while starts := _starts(folder):
         position = max(offset, starts[0])
         start = max(start for start in starts if start <= position)
@@ -77,21 +84,23 @@ def read(folder: str, offset: int) -> tuple[int, list[Chunk]]:
                 block = os.pread(file.fileno(), _READ_BYTES, position - start)
         except FileNotFoundError:
             continue
-        return position - offset, _parse(block, position)
-    return 0, []
+        chunks = _parse(block, position, gap=position - offset)
+        yield from chunks
+        if not chunks or (len(block) < _READ_BYTES and start == starts[-1]):
+            return
+        offset = chunks[-1].end
 
 
 def tail(folder: str, stream: int, size: int = 1 << 16) -> bytes:
     """The last bytes of one stream in the newest file."""
     last = b""
-    for offset in _starts(folder)[-1:]:
-        while chunks := read(folder, offset)[1]:
-            last = (last + b"".join(c.data for c in chunks if c.stream == stream))[-size:]
-            offset = chunks[-1].end
+    for chunk in read(folder, max(_starts(folder), default=0)):
+        if chunk.stream == stream:
+            last = (last + chunk.data)[-size:]
     return last
 
 
-def _parse(block: bytes, offset: int) -> list[Chunk]:
+def _parse(block: bytes, offset: int, gap: int) -> list[Chunk]:
     runs: list[tuple[int, list[bytes], int]] = []
     at = 0
     while at + _HEADER.size <= len(block):
@@ -102,7 +111,10 @@ def _parse(block: bytes, offset: int) -> list[Chunk]:
         pieces = runs.pop()[1] if runs and runs[-1][0] == stream else []
         pieces.append(block[at - size : at])
         runs.append((stream, pieces, offset + at))
-    return [Chunk(stream, b"".join(pieces), end) for stream, pieces, end in runs]
+    return [
+        Chunk(stream, b"".join(pieces), end, 0 if n else gap)
+        for n, (stream, pieces, end) in enumerate(runs)
+    ]
 
 
 def _starts(folder: str) -> list[int]:
@@ -110,4 +122,4 @@ def _starts(folder: str) -> list[int]:
 
 
 def _path(folder: str, start: int) -> str:
-    return os.path.join(folder, f"log.{start}")
+    return f"{folder}/log.{start}"

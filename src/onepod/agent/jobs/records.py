@@ -11,7 +11,7 @@ from __future__ import annotations
 
 import os
 import re
-import socket
+from _socket import socket
 
 from onepod.agent import disk, processes, sockets
 from onepod.agent.host import Host
@@ -21,20 +21,52 @@ from onepod.agent.wire import Json
 
 FORMAT = 1
 OUTPUTS = "onepod-output"  # in the home folder: a folder for each job to write to
+_KEY = re.compile("[0-9]+-[0-9]+")
+_latest: dict[str, tuple[tuple[int, int], list[str]]] = {}  # by folder: a stamp, the last keys
 
 
 def keys(host: Host) -> list[str]:
     """Oldest first."""
     names = os.listdir(host.jobs) if os.path.isdir(host.jobs) else []
-    names = [name for name in names if re.fullmatch("[0-9]+-[0-9]+", name)]
-    return sorted(names, key=lambda name: [int(part) for part in name.split("-")])
+    return sorted(filter(_KEY.fullmatch, names), key=_numbers)
+
+
+def latest(host: Host) -> Record | None:
+    """Every start asks, and a pod may have run thousands of jobs, so they are seldom listed."""
+    stamp, found = _latest.get(host.jobs, (None, []))
+    if stamp != _stamp(host):
+        found = keys(host)
+    return Record(host, found[-1]) if found else None
+
+
+def create(host: Host, key: str, last: Record | None) -> Record:
+    """Only with the chips claimed, since `last` was the latest."""
+    record = Record(host, key)
+    os.makedirs(record.folder)
+    _latest[host.jobs] = (_stamp(host), sorted([key, last.key] if last else [key], key=_numbers))
+    return record
+
+
+def _stamp(host: Host) -> tuple[int, int]:
+    """Changes when an agent of another version makes a record, or someone removes one."""
+    try:
+        status = os.stat(host.jobs)
+    except FileNotFoundError:
+        return 0, 0
+    return status.st_mtime_ns, status.st_nlink
+
+
+def _numbers(key: str) -> tuple[int, int]:
+    job, _, attempt = key.partition("-")
+    return int(job), int(attempt)
 
 
 class Record:
     def __init__(self, host: Host, key: str) -> None:
         self.key = key
-        self.folder = os.path.join(host.jobs, key)
-        self.socket = os.path.join(self.folder, "keeper.sock")
+        self.id = _numbers(key)[0]
+        self.folder = f"{host.jobs}/{key}"
+        self.socket = f"{self.folder}/keeper.sock"
         self._worker = host.worker
 
     def job(self) -> Json:
@@ -46,13 +78,13 @@ class Record:
         return job
 
     def read(self, name: str) -> Json | None:
-        value: Json | None = disk.read_json(os.path.join(self.folder, f"{name}.json"))
+        value: Json | None = disk.read_json(f"{self.folder}/{name}.json")
         return value
 
     def write(self, name: str, value: Json) -> None:
-        disk.write_json(os.path.join(self.folder, f"{name}.json"), value)
+        disk.write_json(f"{self.folder}/{name}.json", value)
 
-    def keeper(self) -> socket.socket | None:
+    def keeper(self) -> socket | None:
         """A socket that gets a byte when there is new output, and closes when the job has ended."""
         try:
             return sockets.connect(self.socket)

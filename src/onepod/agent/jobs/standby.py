@@ -11,10 +11,10 @@ import time
 from typing import Iterator
 
 from onepod.agent import metadata
-from onepod.agent.channel import spawn
 from onepod.agent.host import Host
 from onepod.agent.jobs import records
 from onepod.agent.jobs.guard import Guard
+from onepod.agent.threads import spawn
 
 NOTICE_GRACE = 25.0  # of the 30 seconds that preemption gives
 _CHECK_SECONDS = 1.0
@@ -24,16 +24,12 @@ _watched: list[str] = []  # a job's folder, once for each guard that watches it
 
 def adopt_jobs(host: Host) -> None:
     """Picks up after an earlier agent."""
-    for key in records.keys(host)[-1:]:
-        if job := records.Record(host, key).read("job"):
-            stand_by(host, records.Record(host, key), job.get("recover", False))
+    if (record := records.latest(host)) and (job := record.read("job")):
+        stand_by(host, record, job.get("recover", False))
 
 
 def stand_by(host: Host, record: records.Record, recovers: bool) -> None:
-    if host.route.get("mesh"):  # else only the user's machine reaches every host
-        spawn(_wait_for_turn, host, record)
-    if address := metadata.server():
-        spawn(_wait_for_notice, host, record, address, recovers)
+    spawn(_look_after, host, record, recovers)
 
 
 @contextlib.contextmanager
@@ -45,10 +41,17 @@ def watched(record: records.Record) -> Iterator[None]:
         _watched.remove(record.folder)
 
 
+def _look_after(host: Host, record: records.Record, recovers: bool) -> None:
+    time.sleep(_FIRST_CHECK_SECONDS)
+    if address := metadata.server():
+        spawn(_wait_for_notice, host, record, address, recovers)
+    if host.route.get("mesh"):  # else only the user's machine reaches every host
+        _wait_for_turn(host, record)
+
+
 def _wait_for_turn(host: Host, record: records.Record) -> None:
     patience = 2 + host.worker if host.worker else 0
     alone = 0.0
-    time.sleep(_FIRST_CHECK_SECONDS)
     while record.read("verdict") is None:
         if alone >= patience:
             Guard(host, record.key).run()

@@ -25,6 +25,7 @@ OPERATIONS = {
     "outputs": "usage:outputs",
     "job.free": "jobs:free",
     "job.start": "jobs:start",
+    "job.withdraw": "jobs:withdraw",
     "job.follow": "jobs:follow",
     "job.watch": "jobs:watch",
     "job.stop": "jobs:stop",

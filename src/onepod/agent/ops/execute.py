@@ -11,10 +11,11 @@ import threading
 from typing import IO, Sequence
 
 from onepod.agent import disk, processes
-from onepod.agent.channel import spawn, write_all
+from onepod.agent.channel import write_all
 from onepod.agent.host import Host
 from onepod.agent.request import Failure, Request
 from onepod.agent.secrets import Redactor
+from onepod.agent.threads import joinable, spawn
 from onepod.agent.wire import Json
 
 _GRACE_SECONDS = 1.0
@@ -81,7 +82,7 @@ def _run(
 
     def stop(reason: str) -> None:
         stopped.setdefault("stopped", reason)
-        stoppers.append(spawn(_end, process, mark))
+        stoppers.append(joinable(_end, process, mark))
 
     request.on_cancel(lambda: stop("cancelled"))
     timer = threading.Timer(args["timeout"], stop, ["timed_out"]) if args.get("timeout") else None

@@ -30,13 +30,15 @@ def sync(host: Host, request: Request) -> Json:
 
 
 def receive_changes(host: Host, request: Request) -> Json:
+    """The last batch carries the fingerprint that the work folder should end with."""
     with _mirror(host, request) as mirror, mirror.stage() as stage:
-        while not stage.take(*request.receive()):
+        while not stage.take(*(batch := request.receive())):
             pass
         result: Json = {"deleted": mirror.commit(stage)}
         if mirror.set_aside:
             result.update(set_aside=mirror.set_aside[:100], aside_folder=mirror.aside_folder)
-        return {**result, "fingerprint": mirror.manifest.fingerprint}
+        fingerprint = mirror.manifest.fingerprint
+        return {**result, "fingerprint": fingerprint, "equal": fingerprint == batch[0]["wanted"]}
 
 
 def manifest(host: Host, request: Request) -> Json:
@@ -83,13 +85,14 @@ def pull(host: Host, request: Request) -> Json:
 def _mirror(host: Host, request: Request) -> Iterator[Mirror]:
     work = request.args["work"]
     root = host.work_folder(work)
-    state = os.path.join(host.folder, "sync", work.replace("%", "%25").replace("/", "%2F"))
-    os.makedirs(state, exist_ok=True)
+    state = f"{host.folder}/sync/" + work.replace("%", "%25").replace("/", "%2F")
+    if not os.path.isdir(state):
+        os.makedirs(state, exist_ok=True)
     # Not waited for without end: two syncs could each hold half of the hosts.
     deadline = time.monotonic() + _WAIT_SECONDS
     while True:
         try:
-            lock = disk.lock(os.path.join(state, "lock"), wait=False)
+            lock = disk.lock(f"{state}/lock", wait=False)
             break
         except BlockingIOError:
             if time.monotonic() > deadline:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import os
-import socket
+from _socket import SHUT_RDWR, socket
 from typing import IO, Callable
 
 from onepod.agent import processes, sockets, wire
 from onepod.agent.host import Host
-from onepod.agent.jobs import chips, launch, log, records, standby
+from onepod.agent.jobs import chips, draft, launch, log, records, standby
 from onepod.agent.jobs.records import Record
 from onepod.agent.request import Failure, Request
 from onepod.agent.wire import Json
@@ -24,50 +24,71 @@ def free(host: Host, request: Request) -> Json:
 
 
 def start(host: Host, request: Request) -> Json:
-    """Claims the chips, says that it is ready, and starts when the caller says that all are.
+    """Claims the chips, votes that it is ready, and starts when the gate says that all are.
 
     With "sync" it first takes changes, and with "follow" it goes on as that operation does. Each
     saves a round trip to every host.
     """
-    record = _start_once(host, request)
-    request.send({})
+    record, job = _start_once(host, request)
+    request.send({"started": job["started"]})
     return _follow(record, request, output=True, wait=True) if request.args["follow"] else {}
 
 
-def _start_once(host: Host, request: Request) -> Record:
+def withdraw(host: Host, request: Request) -> Json:
+    """Takes over from a start with the same request id, and ends the job if that began one."""
+    with contextlib.suppress(Failure):
+        chips.claim(host.folder).close()  # once that start has got somewhere, or given up
+    last = records.latest(host)
+    if last and _begun_by(last, request):
+        _wait(last, request, order=wire.encode({"stop": {"state": "cancelled"}, "grace": 0}))
+    return {}
+
+
+def _start_once(host: Host, request: Request) -> tuple[Record, Json]:
+    args, mesh = request.args, host.route["mesh"]
     claim: IO[bytes] | Failure
     try:
         claim = chips.claim(host.folder)
     except Failure as failure:
         claim = failure
     with contextlib.nullcontext() if isinstance(claim, Failure) else claim:
-        keys = records.keys(host)
-        last = Record(host, keys[-1]).read("job") if keys else None
-        if last and last["request"] == request.id:  # an earlier attempt got this far
-            request.send({"started": last})
+        last = records.latest(host)
+        if last and (job := _begun_by(last, request)):  # an earlier attempt got this far
+            while args["sync"] and not request.receive()[0]["end"]:
+                pass
+            request.send({"begun": {"highest": job["id"], "time": job["started"]}, "mesh": mesh})
             request.receive()
-            return Record(host, keys[-1])
+            return last, job
         if isinstance(claim, Failure):
             raise claim
         launch.prepare()
-        ready = {"next": int(keys[-1].split("-")[0]) + 1 if keys else 1, "mesh": host.route["mesh"]}
-        if request.args["sync"]:
+        ready = {"vote": last.id + 1 if last else 1, "mesh": mesh}
+        cwd = host.work_folder(args["work"])
+        if args["sync"]:
             from onepod.agent.ops.files import receive_changes
 
             ready.update(receive_changes(host, request))
-        cwd = host.work_folder(request.args["work"])
+            if not ready["equal"]:
+                del ready["vote"]
         request.send(ready)
-        job = {**request.receive()[0], "format": records.FORMAT, "request": request.id}
-        record = _launch(host, request.args, job, cwd, claim)
+        job = draft.completed(args, request.receive()[0], mesh)
+        job.update(format=records.FORMAT, request=request.id)
+        record = _launch(host, args, job, cwd, claim, last)
     standby.stand_by(host, record, job.get("recover", False))
-    return record
+    return record, job
 
 
-def _launch(host: Host, args: Json, job: Json, cwd: str, claim: IO[bytes]) -> Record:
-    record = Record(host, f"{job['id']}-{job['attempt']}")
-    output = os.path.join(host.home, records.OUTPUTS, str(job["id"]))
+def _begun_by(record: Record, request: Request) -> Json | None:
+    job = record.read("job")
+    return job if job and job["request"] == request.id else None
+
+
+def _launch(
+    host: Host, args: Json, job: Json, cwd: str, claim: IO[bytes], last: Record | None
+) -> Record:
+    output = f"{host.home}/{records.OUTPUTS}/{job['id']}"
     os.makedirs(output, exist_ok=True)
-    os.makedirs(record.folder)
+    record = records.create(host, f"{job['id']}-{job['attempt']}", last)
     ours = {
         "ONEPOD_JOB": str(job["id"]),
         "ONEPOD_ATTEMPT": str(job["attempt"]),
@@ -101,13 +122,11 @@ def _follow(record: Record, request: Request, output: bool, wait: bool) -> Json:
 
     def send_new_output() -> None:
         nonlocal offset
-        while output and not request.cancelled.is_set():
-            skipped, chunks = log.read(record.folder, offset)
-            if not chunks:
+        for chunk in log.read(record.folder, offset) if output else ():
+            if request.cancelled.is_set():
                 return
-            for chunk in chunks:
-                request.send({"stream": chunk.stream, "n": chunk.end, "gap": skipped}, chunk.data)
-                offset, skipped = chunk.end, 0
+            request.send({"stream": chunk.stream, "n": chunk.end, "gap": chunk.gap}, chunk.data)
+            offset = chunk.end
 
     if not wait:
         send_new_output()
@@ -179,7 +198,7 @@ def _wait(
     order: bytes = b"",
 ) -> Json:
     if keeper := record.keeper():
-        with keeper, contextlib.suppress(ConnectionError):
+        with contextlib.closing(keeper), contextlib.suppress(ConnectionError):
             request.on_cancel(lambda: _hang_up(keeper))
             if order:
                 keeper.sendall(order)
@@ -191,6 +210,6 @@ def _wait(
     return record.exit()
 
 
-def _hang_up(keeper: socket.socket) -> None:
+def _hang_up(keeper: socket) -> None:
     with contextlib.suppress(OSError):
-        keeper.shutdown(socket.SHUT_RDWR)
+        keeper.shutdown(SHUT_RDWR)

@@ -44,7 +44,7 @@ def leave(host: Host, request: Request) -> Json:
 def _stop_jobs(host: Host) -> None:
     for key in records.keys(host):
         if keeper := records.Record(host, key).keeper():
-            with keeper, contextlib.suppress(ConnectionError):
+            with contextlib.closing(keeper), contextlib.suppress(ConnectionError):
                 keeper.sendall(wire.encode({"stop": {"state": "cancelled"}, "grace": 3.0}))
                 while keeper.recv(1 << 16):
                     pass

@@ -70,10 +70,9 @@ def _latest_job(host: Host) -> Json:
     """With its exit code and last words, if it failed here by itself."""
     from onepod.agent.jobs import log, records
 
-    for key in records.keys(host)[-1:]:
-        record = records.Record(host, key)
+    if record := records.latest(host):
         keeper = record.keeper()
-        job: Json = {"id": key.partition("-")[0], "running": keeper is not None}
+        job: Json = {"id": str(record.id), "running": keeper is not None}
         if keeper:
             keeper.close()
         elif (end := record.read("exit")) and end.get("code") and "stop" not in end:

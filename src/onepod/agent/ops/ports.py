@@ -5,9 +5,9 @@ from __future__ import annotations
 import contextlib
 import socket
 
-from onepod.agent.channel import spawn
 from onepod.agent.host import Host
 from onepod.agent.request import Failure, Request
+from onepod.agent.threads import joinable
 from onepod.agent.wire import Json
 
 
@@ -15,7 +15,7 @@ def connect(host: Host, request: Request) -> Json:
     with _open(request.args["port"]) as sock:
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         request.on_cancel(lambda: _shut(sock, socket.SHUT_RDWR))
-        writer = spawn(_pass_in, request, sock)
+        writer = joinable(_pass_in, request, sock)
         try:
             while data := sock.recv(1 << 16):
                 request.send({}, data)

@@ -13,9 +13,9 @@ import subprocess
 import termios
 from typing import IO, Sequence
 
-from onepod.agent.channel import spawn
 from onepod.agent.host import Host
 from onepod.agent.request import Failure, Request
+from onepod.agent.threads import spawn
 from onepod.agent.wire import Json
 
 _TERMINFO = ("~/.terminfo", "/etc/terminfo", "/lib/terminfo", "/usr/share/terminfo")

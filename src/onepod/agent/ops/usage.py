@@ -30,8 +30,8 @@ def idle(host: Host, request: Request) -> Json:
     """What is using the host, if anything, and else for how many seconds nothing has."""
     if use := _use(host):
         host.activity.last = time.time()
-    ends = [records.Record(host, key).read("exit") for key in records.keys(host)[-1:]]
-    last = max([host.activity.last, *(end["time"] for end in ends if end)])
+    end = record.read("exit") if (record := records.latest(host)) else None
+    last = max(host.activity.last, end["time"] if end else 0)
     return {"use": use, "seconds": time.time() - last}
 
 
@@ -63,10 +63,9 @@ def outputs(host: Host, request: Request) -> Json:
 
 
 def _use(host: Host) -> str:
-    for key in records.keys(host)[-1:]:
-        if keeper := records.Record(host, key).keeper():
-            keeper.close()
-            return f"job {key.partition('-')[0]}"
+    if (record := records.latest(host)) and (keeper := record.keeper()):
+        keeper.close()
+        return f"job {record.id}"
     if commands := [op for op in host.activity.running if not op.startswith("job.")]:
         return f"onepod {commands[0]}"
     if holders := devices.holders():

@@ -7,10 +7,11 @@ import os
 import shlex
 import subprocess
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from onepod.agent import wire
 from onepod.agent.files.items import digest_of, file_digest, new_hash
+from onepod.agent.tuples import NamedTuple
 from onepod.pod.setup import gitscripts, repos
 from onepod.pod.setup.repos import Clone
 from onepod.pod.setup.requirements import read_requirements

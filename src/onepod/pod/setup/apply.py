@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Sequence
-from typing import NamedTuple
 
+from onepod.agent.tuples import NamedTuple
 from onepod.link.failures import name_workers
 from onepod.pod.execute import HostResult, execute
 from onepod.pod.session import Session

@@ -13,9 +13,9 @@ import subprocess
 import tempfile
 import zlib
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
 
 from onepod.agent import disk
+from onepod.agent.tuples import NamedTuple
 from onepod.pod import copy
 from onepod.pod.execute import execute
 from onepod.pod.session import Session

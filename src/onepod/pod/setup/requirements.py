@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import os
 import re
-from typing import NamedTuple
 
+from onepod.agent.tuples import NamedTuple
 from onepod.pod.sync.ignore import Ignore
 from onepod.spec.errors import UsageError
 from onepod.spec.project import Project

@@ -8,7 +8,7 @@ import threading
 import time
 import traceback
 
-from onepod.agent.channel import spawn
+from onepod.agent.threads import spawn
 from onepod.pod.supervisor.journal import Journal
 from onepod.pod.supervisor.steps import Supervisor
 from onepod.spec.realm import Realm

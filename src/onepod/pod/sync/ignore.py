@@ -13,8 +13,8 @@ from __future__ import annotations
 import os
 import stat
 from collections.abc import Sequence
-from typing import NamedTuple
 
+from onepod.agent.tuples import NamedTuple
 from onepod.pod.sync.patterns import Patterns, narrow
 from onepod.pod.sync.repository import Git, Repository, find_top, git_folder
 from onepod.spec.errors import UsageError

@@ -6,62 +6,102 @@ import marshal
 import os
 import stat
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Sequence
 
 from onepod.agent import disk
 from onepod.agent.files import items
-from onepod.pod.sync import delta
-from onepod.pod.sync.scan import Stat
+from onepod.pod.sync import ahead, delta
+from onepod.pod.sync.scan import look_at
+from onepod.pod.sync.statuses import Folder, Stat, sum_of
 from onepod.spec.errors import UsageError
 from onepod.spec.sizes import format_size
 
 LARGEST_FILE = 20 * 10**9
-_FORMAT = 1
+_FORMAT = 2
 
 
 class Index:
-    def __init__(self, path: str) -> None:
+    """Statuses are kept by folder, each with a sum, so a folder with no change is not unpacked."""
+
+    def __init__(self, state: str) -> None:
         self.versions: dict[str, str] = {}
         self.signatures: dict[str, delta.Signature] = {}
         self.fingerprint = 0
-        self._stats: dict[str, Stat] = {}
-        self._path = path
-        self._changed = False
+        self._folders: dict[Folder, tuple[int, bytes]] = {}
+        self._doubted: set[str] = set()  # to be read again, whatever their status
+        self._state = state
+        self._changed = self._new_names = False
         try:
-            with open(path, "rb") as file:
+            with open(state + ".index", "rb") as file:
                 version, *saved = marshal.loads(file.read())
             if version == _FORMAT:
-                self.versions, self.signatures, self.fingerprint, self._stats = saved
+                self.versions, self.signatures, self.fingerprint = saved[:3]
+                self._folders, self._doubted = saved[3:]
         except (OSError, EOFError, ValueError, TypeError):
             pass
 
-    def update(self, root: str, found: Mapping[str, Stat]) -> tuple[list[str], list[str]]:
-        """Takes in a scan. Returns the paths that are new or changed, and those that are gone."""
-        gone = list(self.versions.keys() - found.keys())
+    def update(self, root: str, folders: Sequence[Folder]) -> tuple[list[str], list[str]]:
+        """Returns the paths that are new or changed, and those that are gone."""
+        self._new_names = self._folders.keys() != set(folders)
+        before, found = self._differing(folders)
+        doubted, self._doubted = self._doubted, set()
+        gone = list(before.keys() - found.keys())
+        for path in gone:
+            self._put(path, None)
         changed = []
-        known = self._stats.get
         now = time.time_ns()
-        suspects = [path for path, status in found.items() if known(path) != status]
+        suspects = [p for p, status in found.items() if before.get(p) != status or p in doubted]
         check_sizes((path, found[path]) for path in suspects)
         for path in suspects:
             try:
                 version = self._read(os.path.join(root, path), path, found[path])
             except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
                 gone.append(path)
+                self.correct(path, None)
                 continue
             if version != self.versions.get(path):
                 changed.append(path)
-            self.put(path, version)
-            if _has_settled(found[path], now):
-                self._stats[path] = found[path]
-        for path in gone:
-            self.put(path, None)
+            self._put(path, version)
+            if not _has_settled(found[path], now):
+                self._doubted.add(path)
         return changed, gone
 
-    def put(self, path: str, version: str | None) -> None:
-        """Also makes the next sync read the file again."""
+    def correct(self, path: str, version: str | None) -> None:
+        """For a file that changed while it was being read. The next sync reads it again."""
+        self._put(path, version)
+        self._doubted.add(path)
+
+    def save(self) -> None:
+        if self._changed:
+            saved = (self.versions, self.signatures, self.fingerprint, self._folders, self._doubted)
+            disk.write_file(self._state + ".index", marshal.dumps((_FORMAT, *saved)))
+        if self._new_names:
+            ahead.remember(self._state, list(self._folders))
+
+    def _differing(self, folders: Sequence[Folder]) -> tuple[dict[str, Stat], dict[str, Stat]]:
+        """The statuses in the folders that are not as they were: then, and now."""
+        old, self._folders = self._folders, {}
+        doubted = {path[: path.rfind("/") + 1] for path in self._doubted}
+        doubted.update(f"{path}/" for path in self._doubted)
+        early = ahead.sums()
+        found: dict[str, Stat] = {}
+        for folder in folders:
+            known = old[folder][0] if folder in old and folder[1] not in doubted else None
+            if known is None or early.get(folder) != known:
+                statuses = look_at(folder)
+                if (total := sum_of(statuses)) != known:
+                    self._folders[folder] = (total, marshal.dumps(statuses))
+                    found.update(statuses)
+                    continue
+            self._folders[folder] = old.pop(folder)
+        self._changed = bool(found or old)
+        before: dict[str, Stat] = {}
+        for _, packed in old.values():
+            before.update(marshal.loads(packed))
+        return before, found
+
+    def _put(self, path: str, version: str | None) -> None:
         self._changed = True
-        self._stats.pop(path, None)
         if old := self.versions.pop(path, None):
             self.fingerprint -= items.weight(path, old)
         if version:
@@ -69,11 +109,6 @@ class Index:
             self.fingerprint += items.weight(path, version)
         if path in self.signatures and not (version or "").endswith(self.signatures[path][0]):
             del self.signatures[path]
-
-    def save(self) -> None:
-        if self._changed:
-            saved = (_FORMAT, self.versions, self.signatures, self.fingerprint, self._stats)
-            disk.write_file(self._path, marshal.dumps(saved))
 
     def _read(self, source: str, path: str, status: Stat) -> str:
         mode, size = status[:2]

@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import os
 import re
-from typing import NamedTuple
 
+from onepod.agent.tuples import NamedTuple
 from onepod.spec.text import wide_encoding
 
 _SPECIAL = "*?[\\"

@@ -7,8 +7,8 @@ from __future__ import annotations
 
 import os
 import time
-from typing import NamedTuple
 
+from onepod.agent.tuples import NamedTuple
 from onepod.pod.sync.stamps import Stamp, is_settled, stamp_of
 
 # Plain tuples, for marshal: the environment, the stamps of git's files, then git's answers

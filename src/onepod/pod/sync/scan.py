@@ -23,9 +23,9 @@ from onepod.pod.sync.stamps import (
     stamp_of,
     unreliable_devices,
 )
+from onepod.pod.sync.statuses import Folder, Stat, statuses_of
 from onepod.spec.errors import UsageError
 
-Stat = tuple[int, int, int, int, int]  # st_mode, st_size, st_mtime_ns, st_ctime_ns, st_ino
 MAX_FILES = 500_000
 
 # A folder's stamp (None if it may not be trusted), marks, rule sources, the names of its files
@@ -43,24 +43,32 @@ class TooManyFilesError(UsageError):
 
 def scan(root: str, exclude: Sequence[str], cache_file: str | None = None) -> dict[str, Stat]:
     """Files, links and folders by their path below the root, parents first."""
+    found: dict[str, Stat] = {}
+    for folder in list_folders(root, exclude, cache_file):
+        found.update(look_at(folder))
+    return found
+
+
+def look_at(folder: Folder) -> dict[str, Stat]:
+    try:
+        return statuses_of(folder)
+    except OSError as error:
+        raise _unreadable(folder[0], folder[1], error) from None
+
+
+def list_folders(root: str, exclude: Sequence[str], cache_file: str | None) -> list[Folder]:
+    """Names come first, so that a project that is too large is refused before any file's lstat."""
     root = os.path.realpath(root)
     if not os.path.isdir(root):
         raise UsageError(f"{root} is not a folder", "Check that the project is still there.")
     key = (_CACHE_FORMAT, sys.getfilesystemencoding(), root, list(exclude))
     memory, old = load_cache(cache_file, key) or ({}, {})
     git = Git(memory)
-    # Names come first, so that a project that is too large is refused before any file's lstat.
     new, modes = _list_tree(root_rules(root, exclude, git), old, git)
     if cache_file and (new != old or git.memory != memory):
         save_cache(cache_file, key, (git.memory, new))
-    found: dict[str, Stat] = {}
     base = os.path.join(root, "")
-    for prefix, mode in modes.items():
-        if prefix:
-            found[prefix[:-1]] = (mode, 0, 0, 0, 0)
-        if names := new[prefix][3]:
-            _add_files(found, base, prefix, names.split("/"))
-    return found
+    return [(base, prefix, mode, new[prefix][3]) for prefix, mode in modes.items()]
 
 
 def _list_tree(
@@ -121,27 +129,6 @@ def _list_folder(rules: Rules, room: int) -> tuple[str, list[tuple[str, int]]]:
                 if room < 0:
                     break
     return "/".join(sorted(files)), sorted(folders, reverse=True)
-
-
-def _add_files(found: dict[str, Stat], base: str, prefix: str, names: list[str]) -> None:
-    lstat, file_type, kept = os.lstat, stat.S_IFMT, (stat.S_IFREG, stat.S_IFLNK)
-    try:
-        folder = os.open(base + prefix, os.O_RDONLY | os.O_DIRECTORY)
-        try:
-            for name in names:
-                try:
-                    s = lstat(name, dir_fd=folder)
-                except FileNotFoundError:
-                    continue
-                mode = s.st_mode
-                if file_type(mode) in kept:
-                    found[prefix + name] = (mode, s.st_size, s.st_mtime_ns, s.st_ctime_ns, s.st_ino)
-        finally:
-            os.close(folder)
-    except _GONE:
-        return
-    except OSError as error:
-        raise _unreadable(base, prefix, error) from None
 
 
 def _count(listing: _Listing) -> int:

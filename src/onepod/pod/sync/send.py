@@ -10,18 +10,19 @@ import os
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import NamedTuple
 
 from onepod.agent import disk, wire
 from onepod.agent.call import Call
 from onepod.agent.files import items
+from onepod.agent.tuples import NamedTuple
 from onepod.agent.wire import Json
 from onepod.link.client import repeat
 from onepod.link.failures import check, name_workers
 from onepod.pod.session import Session
 from onepod.pod.sync.delta import Delta, Signature
 from onepod.pod.sync.index import Index
-from onepod.pod.sync.scan import scan
+from onepod.pod.sync.scan import list_folders
+from onepod.pod.sync.stamps import state_path
 from onepod.spec.errors import HostError, OnepodError, UsageError
 
 _ROUNDS = 4
@@ -57,13 +58,10 @@ def sync(session: Session, force: bool = False) -> SyncResult:
 def syncing(session: Session, force: bool = False) -> Iterator[Sync]:
     root = session.project.root
     check_root(root)
-    state = os.path.join(session.link.folder, f"sync-{zlib.crc32(os.fsencode(root)):08x}")
+    state = state_path(session.link.folder, root)
     try:
         with disk.lock(state + ".lock"):
-            index = Index(state + ".index")
-            under_way = Sync(session, index, state + ".scan", force)
-            yield under_way
-            index.save()
+            yield Sync(session, state, force)
     except PermissionError as error:
         raise OnepodError(
             f"cannot read {error.filename}", "Make it readable, or list it in [sync] exclude."
@@ -83,17 +81,18 @@ def plan(wanted: Mapping[str, str], held: Iterable[Mapping[str, str]]) -> Change
 class Sync:
     """Goes in rounds of `send` and `take`. The first may ride on another request."""
 
-    def __init__(self, session: Session, index: Index, scan_cache: str, force: bool) -> None:
+    def __init__(self, session: Session, state: str, force: bool) -> None:
         self.workers: Sequence[int] = session.mirrors()  # those that are not known to be equal
+        self.all_sent = False  # from when hosts may have a whole round
         self._session = session
-        self._index = index
+        self._index = index = Index(state)
         self._args = {"work": session.work, "force": force}
         self._sent: set[str] = set()
         self._deleted = dict.fromkeys(session.workers, 0)
         self._bytes = 0
         self._base = Base(dict(index.versions), dict(index.signatures))
         root, exclude = session.project.root, session.project.exclude
-        changes = Changes(*index.update(root, scan(root, exclude, scan_cache)))
+        changes = Changes(*index.update(root, list_folders(root, exclude, state + ".scan")))
         self._changes = changes if self._base.versions else Changes()  # hosts may well have it all
 
     def finish(self) -> SyncResult:
@@ -118,29 +117,32 @@ class Sync:
         holders = {v[-32:]: path for path, v in self._base.versions.items() if v[-32:] in wanted}
         for path in changes.put:
             if path in versions and not call.settled():
-                self._pack(packer, path, self._base, holders)
-        packer.flush(end=True)
+                self._pack(packer, path, holders)
+        self.all_sent = True
+        packer.flush(end=True, wanted=self._index.fingerprint)
         self._bytes += call.bytes_sent
 
     def take(self, results: Mapping[int, Json]) -> None:
         """Plans the next round, for the hosts whose fingerprint differs."""
         self._report(results)
-        found = {worker: results[worker]["fingerprint"] for worker in self.workers}
-        self.workers = [w for w in self.workers if found[w] != self._index.fingerprint]
+        self.workers = [worker for worker in self.workers if not results[worker]["equal"]]
         if self.workers:
-            held = repeat(partial(self._manifests, {found[w]: w for w in self.workers}))
+            samples = {results[worker]["fingerprint"]: worker for worker in self.workers}
+            held = repeat(partial(self._manifests, samples))
             self._changes, self._base = plan(self._index.versions, held), _NOTHING
+        else:
+            self._index.save()
 
     def _exchange(self, envelope: Json) -> dict[int, Json]:
-        with self._session.link.call("sync", self._args, self.workers, **envelope) as call:
+        with self._session.link.call(
+            "sync", self._args, self.workers, more=True, **envelope
+        ) as call:
             self.send(call)
             replies = list(call)
         check(replies)
         return {reply.worker: reply.head for reply in replies}
 
-    def _pack(
-        self, packer: items.Packer, path: str, base: Base, holders: Mapping[str, str]
-    ) -> None:
+    def _pack(self, packer: items.Packer, path: str, holders: Mapping[str, str]) -> None:
         kind, rest = self._index.versions[path].split(":", 1)
         if kind == "d":
             packer.add(["d", path, int(rest, 8)])
@@ -156,17 +158,17 @@ class Sync:
                 item = packer.add_file(
                     path, mode, [[holders[digest], digest, 0, None]], lambda: digest
                 )
-            elif path in base.signatures:
-                delta = Delta(source, path, base.signatures[path])
+            elif path in self._base.signatures:
+                delta = Delta(source, path, self._base.signatures[path])
                 item = packer.add_file(path, mode, delta.parts(), delta.digest)
             else:
                 item = packer.add_file(path, mode, items.read_pieces(source))
         except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
-            self._index.put(path, None)  # it went while we looked; the fingerprints will tell
+            self._index.correct(path, None)  # it went while we looked; the fingerprints will tell
             self._sent.discard(path)
             return
         if item[4] != digest:
-            self._index.put(path, items.version_of(item))
+            self._index.correct(path, items.version_of(item))
 
     def _manifests(self, workers: Mapping[int, int], envelope: Json) -> list[Mapping[str, str]]:
         """What the workers hold, given one for each fingerprint. That of nothing is 0."""

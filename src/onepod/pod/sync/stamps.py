@@ -5,12 +5,20 @@ from __future__ import annotations
 import marshal
 import os
 import zlib
-from typing import Any
+
+TYPE_CHECKING = False  # `ahead` loads this before anything has imported typing
+if TYPE_CHECKING:
+    from typing import Any
 
 Stamp = tuple[int, ...]
 
 # File systems that may leave a folder's times alone when its entries change.
 _UNRELIABLE = (b"fuse", b"vfat", b"msdos", b"exfat", b"9p", b"drvfs", b"vboxsf", b"cifs", b"smb")
+
+
+def state_path(pod_folder: str, root: str) -> str:
+    """What the names of sync's files for one pod and project begin with."""
+    return os.path.join(pod_folder, f"sync-{zlib.crc32(os.fsencode(root)):08x}")
 
 
 def stamp_of(status: os.stat_result) -> Stamp:

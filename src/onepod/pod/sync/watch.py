@@ -15,7 +15,8 @@ from collections.abc import Iterator
 import watchfiles
 
 from onepod.pod.sync.ignore import Ignore
-from onepod.pod.sync.scan import Stat, scan
+from onepod.pod.sync.scan import scan
+from onepod.pod.sync.statuses import Stat
 from onepod.spec.errors import UsageError
 from onepod.spec.project import Project
 
