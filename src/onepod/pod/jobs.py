@@ -97,9 +97,10 @@ def records(session: Session) -> list[Json]:
     for worker in session.workers[:3]:  # every host knows every job
         replies |= session.link.gather("job.list", {}, [worker])
         if not replies[worker].error:
-            return list({job["id"]: job for job in replies[worker].head["jobs"]}.values())
-    check(replies.values())
-    raise AssertionError("unreachable")
+            break
+    else:
+        check(replies.values())
+    return list({job["id"]: job for job in replies[worker].head["jobs"]}.values())
 
 
 def statuses(session: Session, jobs: Sequence[Json]) -> list[JobStatus]:
