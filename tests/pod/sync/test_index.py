@@ -87,3 +87,10 @@ def test_the_look_ahead_spares_all_folders_but_those_with_a_change(root, tmp_pat
     looked_at = ["", "a/", "b/", "c/"] if damaged else ["a/", "c/"]
     assert done.stdout.splitlines() == ["[]", *looked_at, "(['a/edited', 'c/new'], [])"]
     assert not done.stderr
+
+
+def test_an_index_that_cannot_be_saved_costs_only_time(root, tmp_path):
+    write(root, {"a": b"1"})
+    (tmp_path / "state.index").mkdir()
+    for _ in range(2):
+        assert list(update(root, tmp_path / "state").versions) == ["a"]

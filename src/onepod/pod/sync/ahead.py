@@ -15,7 +15,7 @@ from onepod.pod.sync.statuses import Folder, statuses_of, sum_of
 from onepod.spec.realm import current_realm
 
 _FORMAT = 1
-_pipes: list[int] = []  # from the second process, until it is read
+_begun: list[tuple[int, int]] = []  # the second process and the pipe from it, until that is read
 
 
 def begin() -> None:
@@ -24,9 +24,9 @@ def begin() -> None:
         if not (path := _nearest_list()):
             return
         reader, writer = os.pipe()
-        if os.fork():
+        if child := os.fork():
             os.close(writer)
-            _pipes.append(reader)
+            _begun.append((child, reader))
             return
     except OSError:
         return
@@ -43,13 +43,16 @@ def begin() -> None:
 
 def sums() -> dict[Folder, int]:
     """What the look found, once. Nothing if none was begun."""
-    if not _pipes:
+    if not _begun:
         return {}
-    with open(_pipes.pop(), "rb", buffering=0) as pipe:
-        try:
-            return dict(marshal.loads(pipe.read()))
-        except (EOFError, ValueError):  # it failed, and sync's own look will find out why
-            return {}
+    child, reader = _begun.pop()
+    with open(reader, "rb", buffering=0) as pipe:
+        data = pipe.read()
+    try:
+        os.waitpid(child, 0)
+        return dict(marshal.loads(data))
+    except (ChildProcessError, EOFError, ValueError):  # sync's own look will do
+        return {}
 
 
 def remember(state: str, folders: list[Folder]) -> None:

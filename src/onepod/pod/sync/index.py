@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import marshal
 import os
 import stat
@@ -74,7 +75,8 @@ class Index:
     def save(self) -> None:
         if self._changed:
             saved = (self.versions, self.signatures, self.fingerprint, self._folders, self._doubted)
-            disk.write_file(self._state + ".index", marshal.dumps((_FORMAT, *saved)))
+            with contextlib.suppress(OSError):  # a job may be starting, and must be seen to
+                disk.write_file(self._state + ".index", marshal.dumps((_FORMAT, *saved)))
         if self._new_names:
             ahead.remember(self._state, list(self._folders))
 
