@@ -1,12 +1,14 @@
 """Lets a fixture have the machine to itself, while the other pytest workers wait between tests."""
 
 import fcntl
+import os
 from contextlib import contextmanager
 
 
 @contextmanager
 def turn(tmp_path_factory, alone):
-    folder = tmp_path_factory.getbasetemp().parent  # the one that all workers share
+    own = tmp_path_factory.getbasetemp()
+    folder = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
     with open(folder / "machine.lock", "w") as machine:
         # Whoever waits for the machine holds the queue, so that later ones cannot pass.
         with open(folder / "queue.lock", "w") as queue:

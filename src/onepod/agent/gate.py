@@ -1,4 +1,4 @@
-"""Lets a request go ahead on all workers or on none, with no trip back to the user's machine.
+"""Lets a request go ahead on all workers or on none. The node that reaches them all decides.
 
 A worker that is ready puts a number as "vote" in its first reply, and waits. Once all have voted,
 each is sent the "highest" vote and the "time". Any other reply keeps the gate shut for good. The

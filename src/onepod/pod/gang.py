@@ -1,7 +1,8 @@
-"""Starts a job on all hosts or on none, in one round trip: the hub says go when all are ready."""
+"""Starts a job on all hosts or on none, in one round trip: a gate says go when all are ready."""
 
 from __future__ import annotations
 
+import contextlib
 import time
 from collections import deque
 from typing import TYPE_CHECKING
@@ -10,13 +11,12 @@ from onepod.agent.call import Call, Reply
 from onepod.agent.jobs.draft import completed
 from onepod.agent.wire import Json
 from onepod.link.client import Parked, repeat
-from onepod.link.failures import check
+from onepod.link.failures import Unreached, check
 from onepod.pod.session import Session
+from onepod.spec.errors import LinkError, OnepodError
 
 if TYPE_CHECKING:
     from onepod.pod.sync.send import Sync
-
-_WITHDRAW_SECONDS = 5.0
 
 
 def key_of(job: Json) -> str:
@@ -31,14 +31,21 @@ class Gang:
         # A supervisor follows from its own offsets.
         self._args = {**args, "draft": draft, "fixed": fixed, "follow": not fixed}
         self._sync: Sync | None = None  # whose first round is still to be answered
-        self._envelope: Json = {}  # of the latest attempt, while that may have started the job
+        self._envelope: Json = {}  # of the latest attempt
+        self._may_have_begun = False
 
     def start(self, request_id: str, sync: bool) -> Json:
+        """If it raises, the job does not run, or the user has been told that it might."""
         try:
             return (sync and self._with_sync(request_id)) or repeat(self._attempt, request_id)
-        except KeyboardInterrupt:
-            if self._envelope and (self._sync is None or self._sync.all_sent):
-                self._withdraw()
+        except BaseException as error:
+            # A supervisor tries again with the same request id, and so finds the job.
+            tries_again = self._args["fixed"] and isinstance(error, Exception)
+            if not self._may_have_begun or tries_again:
+                raise
+            self._withdraw()
+            if isinstance(error, Unreached):  # which would say that starting again is safe
+                raise LinkError(error.message, *error.hints) from None
             raise
 
     def _with_sync(self, request_id: str) -> Json:
@@ -60,10 +67,15 @@ class Gang:
         call = self._session.link.call(
             "job.start", args, workers, more=self._sync is not None, gate=len(workers), **envelope
         )
+        earlier = self._may_have_begun
         try:
             if self._sync:
-                self._sync.send(call)
+                self._sync.send(call, before_end=self._let_go)
+            else:
+                self._let_go()
             ready = self._next_of_each(call, deque())
+            if not earlier and any(map(_shuts_the_gate, ready)):
+                self._may_have_begun = False
             check(ready)
             if go := self._outcome(call, {reply.worker: reply.head for reply in ready}):
                 return self._see_started(call, completed(args, go, ready[0].head["mesh"]))
@@ -73,18 +85,19 @@ class Gang:
         call.close()
         return {}
 
+    def _let_go(self) -> None:
+        self._may_have_begun = True
+
     def _outcome(self, call: Call, ready: dict[int, Json]) -> Json:
         """What the hosts are told when they go ahead, or nothing if they do not."""
-        sync, self._sync = self._sync, None
-        if begun := next((head["begun"] for head in ready.values() if "begun" in head), None):
+        begun: Json = next((head["begun"] for head in ready.values() if "begun" in head), {})
+        if begun:
             call.send(begun)  # an earlier attempt passed the gate, and may have missed some hosts
-            return dict(begun)
+        elif self._sync:
+            self._sync.take(ready)
+        self._sync = None
         votes = [head["vote"] for head in ready.values() if "vote" in head]
-        if len(votes) < len(ready):
-            self._envelope = {}
-        if sync:
-            sync.take(ready)
-        return {"highest": max(votes), "time": time.time()} if self._envelope else {}
+        return {"highest": max(votes), "time": time.time()} if len(votes) == len(ready) else begun
 
     def _see_started(self, call: Call, job: Json) -> Json:
         unread: deque[Reply] = deque()
@@ -119,9 +132,22 @@ class Gang:
         self._session.link.gather("job.stop", order, others)
 
     def _withdraw(self) -> None:
-        """Ends the job if the hub has said go. Ctrl-C does not wait long for a silent host."""
-        envelope = {**self._envelope, "attempt": self._envelope["attempt"] + 1}
-        deadline = time.monotonic() + _WITHDRAW_SECONDS
-        with self._session.link.call("job.withdraw", {}, self._session.workers, **envelope) as call:
-            while call.pending and call.receive(max(0.0, deadline - time.monotonic())):
-                pass
+        """Ends the job if it has begun."""
+        session, first = self._session, self._envelope["attempt"] + 1
+
+        def ask(envelope: Json) -> None:
+            envelope["attempt"] += first
+            with session.link.call("job.withdraw", {}, session.workers, **envelope) as call:
+                check(call)
+
+        try:
+            with contextlib.suppress(OSError):  # the terminal may have closed
+                session.progress.waiting("making sure that the job does not run")
+            repeat(ask, self._envelope["id"])
+        except (OnepodError, KeyboardInterrupt):
+            session.progress.note("The job may have started. Look with: onepod jobs")
+
+
+def _shuts_the_gate(reply: Reply) -> bool:
+    """A broken connection proves nothing: it may be the one to the hub."""
+    return reply.error != "broken" and "vote" not in reply.head

@@ -15,6 +15,7 @@ from onepod.agent.request import Failure, Request
 from onepod.agent.wire import Json
 
 _LATE_START_SECONDS = 10
+_JOBS_SINCE = 100  # that other commands may have run before a retry arrives
 
 
 def free(host: Host, request: Request) -> Json:
@@ -38,9 +39,8 @@ def withdraw(host: Host, request: Request) -> Json:
     """Takes over from a start with the same request id, and ends the job if that began one."""
     with contextlib.suppress(Failure):
         chips.claim(host.folder).close()  # once that start has got somewhere, or given up
-    last = records.latest(host)
-    if last and _begun_by(last, request):
-        _wait(last, request, order=wire.encode({"stop": {"state": "cancelled"}, "grace": 0}))
+    if record := _begun_by(host, request):
+        _wait(record, request, order=wire.encode({"stop": {"state": "cancelled"}, "grace": 0}))
     return {}
 
 
@@ -52,16 +52,18 @@ def _start_once(host: Host, request: Request) -> tuple[Record, Json]:
     except Failure as failure:
         claim = failure
     with contextlib.nullcontext() if isinstance(claim, Failure) else claim:
-        last = records.latest(host)
-        if last and (job := _begun_by(last, request)):  # an earlier attempt got this far
+        is_retry = request.attempt or args["fixed"]  # a restarted supervisor counts from 0
+        if is_retry and (record := _begun_by(host, request)):
+            job = record.job()
             while args["sync"] and not request.receive()[0]["end"]:
                 pass
             request.send({"begun": {"highest": job["id"], "time": job["started"]}, "mesh": mesh})
             request.receive()
-            return last, job
+            return record, job
         if isinstance(claim, Failure):
             raise claim
         launch.prepare()
+        last = records.latest(host)
         ready = {"vote": last.id + 1 if last else 1, "mesh": mesh}
         cwd = host.work_folder(args["work"])
         if args["sync"]:
@@ -78,9 +80,10 @@ def _start_once(host: Host, request: Request) -> tuple[Record, Json]:
     return record, job
 
 
-def _begun_by(record: Record, request: Request) -> Json | None:
-    job = record.read("job")
-    return job if job and job["request"] == request.id else None
+def _begun_by(host: Host, request: Request) -> Record | None:
+    """The job that an earlier attempt at the request began."""
+    recent = (Record(host, key) for key in reversed(records.keys(host)[-_JOBS_SINCE:]))
+    return next((r for r in recent if (r.read("job") or {}).get("request") == request.id), None)
 
 
 def _launch(

@@ -79,6 +79,7 @@ class Index:
                 disk.write_file(self._state + ".index", marshal.dumps((_FORMAT, *saved)))
         if self._new_names:
             ahead.remember(self._state, list(self._folders))
+        self._changed = self._new_names = False
 
     def _differing(self, folders: Sequence[Folder]) -> tuple[dict[str, Stat], dict[str, Stat]]:
         """The statuses in the folders that are not as they were: then, and now."""

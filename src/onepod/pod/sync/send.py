@@ -8,7 +8,7 @@ from __future__ import annotations
 import contextlib
 import os
 import zlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 
 from onepod.agent import disk, wire
@@ -83,7 +83,6 @@ class Sync:
 
     def __init__(self, session: Session, state: str, force: bool) -> None:
         self.workers: Sequence[int] = session.mirrors()  # those that are not known to be equal
-        self.all_sent = False  # from when hosts may have a whole round
         self._session = session
         self._index = index = Index(state)
         self._args = {"work": session.work, "force": force}
@@ -105,9 +104,10 @@ class Sync:
                 f"{[*self._changes.put, *self._changes.gone, 'none now'][0]}",
                 "If a job writes to them, list them in [sync] exclude.",
             )
+        self._index.save()
         return SyncResult(len(self._sent), max(self._deleted.values()), self._bytes)
 
-    def send(self, call: Call) -> None:
+    def send(self, call: Call, before_end: Callable[[], None] = lambda: None) -> None:
         changes, versions = self._changes, self._index.versions
         packer = items.Packer(call.send)
         for path in changes.gone:
@@ -118,20 +118,20 @@ class Sync:
         for path in changes.put:
             if path in versions and not call.settled():
                 self._pack(packer, path, holders)
-        self.all_sent = True
+        before_end()
         packer.flush(end=True, wanted=self._index.fingerprint)
         self._bytes += call.bytes_sent
 
     def take(self, results: Mapping[int, Json]) -> None:
         """Plans the next round, for the hosts whose fingerprint differs."""
         self._report(results)
-        self.workers = [worker for worker in self.workers if not results[worker]["equal"]]
+        self.workers = [worker for worker, result in results.items() if not result["equal"]]
         if self.workers:
             samples = {results[worker]["fingerprint"]: worker for worker in self.workers}
             held = repeat(partial(self._manifests, samples))
             self._changes, self._base = plan(self._index.versions, held), _NOTHING
         else:
-            self._index.save()
+            self._index.save()  # now, while the hosts start a job
 
     def _exchange(self, envelope: Json) -> dict[int, Json]:
         with self._session.link.call(
