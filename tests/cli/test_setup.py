@@ -1,4 +1,9 @@
+import json
 import zipfile
+
+from tests.support.cli import User
+from tests.support.programs import eventually
+from tests.support.sessions import kill
 
 CONFIG = """
 [env]
@@ -78,3 +83,17 @@ def test_requirements_work_when_ignored_by_git_and_in_utf_16(onepod):
     assert seen.stdout == "--- 0-3 (4) ---\n1.0\n"
     (onepod.folder / "pins.txt").unlink()
     assert "pins.txt does not exist\n  Local/My Needs.txt names" in onepod("setup", code=2).stderr
+
+
+def test_set_up_carries_on_when_the_agent_dies_under_a_step(onepod, tmp_path):
+    user = User(tmp_path / "orphan", onepod.env, onepod.emulator)
+    step = "echo ran >> runs; until [ -e go ]; do sleep 0.05; done"
+    user.write("onepod.toml", f"[[setup.step]]\nrun = '{step}'\nworkers = '1'\n")
+    with user.start("setup") as setting_up:
+        eventually((user.work(1) / "runs").exists, 60)
+        agent = user.work(1).parent / ".onepod/pods/pod-1/agent.json"
+        kill(json.loads(agent.read_text())["pid"])
+        (user.work(1) / "go").touch()
+        said = setting_up.communicate()[1]
+    assert setting_up.returncode == 0, said
+    assert (user.work(1) / "runs").read_text() == "ran\n"

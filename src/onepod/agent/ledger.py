@@ -31,7 +31,8 @@ class Ledger:
                 raise Failure("cancelled", "a later attempt has taken over")
             if not isinstance(earlier, OnceRequest):
                 if once and "id" in head:
-                    self._write_down(head["id"], is_retry=head["attempt"] > 0)
+                    is_risky = head["attempt"] > 0 and not head["args"].get("repeatable")
+                    self._write_down(head["id"], refuse_known=is_risky)
                 request = (OnceRequest if once else Request)(worker, head, channel)
                 if request.id:
                     self._requests[request.id] = request
@@ -63,10 +64,10 @@ class Ledger:
                 if finished and now - finished > DETACHED_SECONDS:
                     del self._requests[request.id]
 
-    def _write_down(self, request_id: str, is_retry: bool) -> None:
+    def _write_down(self, request_id: str, refuse_known: bool) -> None:
         """The ids are also on disk, so that a restarted agent knows what its predecessor began."""
         line = f"{request_id}\n".encode()
-        for path in (self._path, self._path + ".old") if is_retry else ():
+        for path in (self._path, self._path + ".old") if refuse_known else ():
             with contextlib.suppress(FileNotFoundError), open(path, "rb") as earlier:
                 if line in earlier.read():
                     raise Failure("unknown", "the command was started, but its outcome is lost")

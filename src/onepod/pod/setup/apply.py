@@ -123,11 +123,13 @@ class _Setup:
             session.progress.output(worker, stream, data)
 
         # "keep": if this process is killed the action runs on, and a repeat waits for it.
+        # "repeatable": so does a new agent, if the one that began the action is killed.
         args = {
             **session.command_args(action.command),
             "stamp": [action.name, action.key],
             "redo": [worker for worker in workers if self._is_done(action, worker)],
             "keep": True,
+            "repeatable": True,
         }
         session.progress.waiting(f"setup: {action.name} on {name_workers(workers)}")
         return [
