@@ -27,7 +27,8 @@ def user(tmp_path_factory):
         pytest.skip("Ray's metadata addresses are fixed, so it needs a network namespace")
     [borrowed] = Path(need("ray")).parents[1].glob("lib/python*/site-packages")
     before = guard.attempts_to_leave()
-    with emulated_user(tmp_path_factory.mktemp("ray")) as someone:
+    deep = tmp_path_factory.mktemp("ray-in-a-folder-too-deep-for-a-unix-socket")
+    with emulated_user(deep) as someone:
         shutil.copytree(REPO / "examples/sweep", someone.folder, dirs_exist_ok=True)
         pod = (someone.folder / "onepod.toml").read_text().partition("[setup]")[0]
         folders = f"{borrowed} {sysconfig.get_path('purelib')}"

@@ -80,9 +80,10 @@ def test_a_second_up_changes_nothing(user, status):
     assert status["dashboard"] in again.stdout
 
 
-def test_rays_own_limits_on_a_start_are_longer_than_ours(user):
+def test_ray_waits_for_a_busy_head_and_says_why_before_we_give_up(user):
     limits = user("ray", "submit", "--", "python", "-c", LIMITS).stdout.splitlines()[-1]
-    assert min(json.loads(limits)) > START_SECONDS
+    workers, *head = json.loads(limits)
+    assert workers > START_SECONDS > max(head) >= min(head) > 120
 
 
 def test_ray_holds_the_chips(user):

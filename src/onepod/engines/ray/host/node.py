@@ -22,13 +22,15 @@ from pathlib import Path
 HERE = Path(__file__).parent
 _USUAL_PORTS = {"gcs": 6379, "dashboard": 8265, "client": 10001, "metrics": 0, "autoscaler": 0}
 _NEEDED = ("ray", "aiohttp", "aiohttp_cors", "grpc", "opencensus", "prometheus_client")
-# Ray's own limits on a start, of 30 to 60 s, end a head that is only busy. `ray up` has a limit.
+# Ray's own limits on a start, of 30 to 60 s, end a head that is only busy. The head's stay under
+# the 300 s of `ray up`, since Ray says what is wrong when they run out.
 _PATIENCE = {
     "RAY_NUM_REDIS_GET_RETRIES": "3600",  # a worker's wait for the head
-    "RAY_DASHBOARD_STARTUP_TIMEOUT_S": "3600",
-    "RAY_DASHBOARD_SUBPROCESS_MODULE_WAIT_READY_TIMEOUT": "3600",
-    "RAY_agent_register_timeout_ms": "3600000",
+    "RAY_DASHBOARD_STARTUP_TIMEOUT_S": "240",
+    "RAY_DASHBOARD_SUBPROCESS_MODULE_WAIT_READY_TIMEOUT": "240",
+    "RAY_agent_register_timeout_ms": "240000",
 }
+_LONGEST_TMPDIR = 60  # the dashboard's multiprocessing puts a unix socket 32 bytes below it
 _RAY = "import sys; del sys.path[0]; from ray.scripts.scripts import main; main()"
 
 
@@ -129,6 +131,8 @@ def _set_variables(ports: dict[str, int], folder: Path) -> None:
         RAY_USAGE_STATS_REPORT_URL="http://127.0.0.1:9",  # it also reports that reports are off
         RAY_TMPDIR=str(folder),
     )
+    if len(os.fsencode(os.environ.get("TMPDIR", ""))) > _LONGEST_TMPDIR:
+        os.environ["TMPDIR"] = str(folder)
     for name, value in _PATIENCE.items():
         os.environ.setdefault(name, value)
     os.environ.setdefault("DASHBOARD_METRIC_PORT", str(ports["metrics"]))
