@@ -58,8 +58,9 @@ def is_alive(pid: int) -> bool:
 
 
 def send_signal(pids: Iterable[int], number: int) -> None:
+    """Parents come first: a shell that saw its child end would go on to its next command."""
     privileged = []
-    for pid in pids:
+    for pid in sorted(pids, key=_birth):
         try:
             os.kill(pid, number)
         except ProcessLookupError:
@@ -84,6 +85,14 @@ def end_marked(mark: str, grace: float, known: Iterable[int] = ()) -> None:
     while (pids := marked(mark) | set(filter(is_alive, pids))) and time.monotonic() < deadline + 5:
         send_signal(pids, signal.SIGKILL)
         time.sleep(0.02)
+
+
+def _birth(pid: int) -> tuple[int, int]:
+    """Ids wrap around, so they only order those that started within one tick."""
+    try:
+        return int(_read(f"/proc/{pid}/stat").rpartition(b") ")[2].split()[19]), pid
+    except (OSError, IndexError):
+        return 0, pid
 
 
 def _has_children_files() -> bool:
