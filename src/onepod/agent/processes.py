@@ -52,7 +52,7 @@ def marked(mark: str) -> set[int]:
 
 def is_alive(pid: int) -> bool:
     try:
-        return _read(f"/proc/{pid}/stat").rpartition(b") ")[2][:1] != b"Z"
+        return _status(pid)[:1] != [b"Z"]
     except OSError:
         return False
 
@@ -90,9 +90,14 @@ def end_marked(mark: str, grace: float, known: Iterable[int] = ()) -> None:
 def _birth(pid: int) -> tuple[int, int]:
     """Ids wrap around, so they only order those that started within one tick."""
     try:
-        return int(_read(f"/proc/{pid}/stat").rpartition(b") ")[2].split()[19]), pid
+        return int(_status(pid)[19]), pid
     except (OSError, IndexError):
         return 0, pid
+
+
+def _status(pid: int) -> list[bytes]:
+    """The fields of /proc/PID/stat after the name, which may itself hold spaces."""
+    return _read(f"/proc/{pid}/stat").rpartition(b") ")[2].split()
 
 
 def _has_children_files() -> bool:
