@@ -32,8 +32,11 @@ from onepod.spec.progress import Progress
 from onepod.spec.realm import Realm
 from onepod.store.pods import PodRecord, forget_pod, list_pods, load_pod, save_pod
 
-_BEST_FIRST = ("ready", "creating", "queued", "preempted", "failed", "deleting")
-_ALIVE = _BEST_FIRST[:3]
+_BEST_FIRST = (
+    *("ready", "repairing", "unknown", "creating", "queued"),
+    *("stopped", "preempted", "failed", "deleting"),
+)
+_ALIVE = _BEST_FIRST[:5]
 _SUPERVISOR_PATIENCE = 30.0
 # Where to look for pods that the database does not have: in a project of the default provider,
 # or wherever these settings would put one.

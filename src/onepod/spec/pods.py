@@ -4,7 +4,17 @@ from typing import Literal
 
 from onepod.agent.tuples import NamedTuple
 
-PodState = Literal["queued", "creating", "ready", "preempted", "failed", "deleting"]
+PodState = Literal[
+    "queued",
+    "creating",
+    "ready",
+    "repairing",  # its hosts are down and keep their disks; they come back by themselves
+    "stopped",  # the same, until somebody starts them
+    "unknown",  # the provider said something that onepod does not understand
+    "preempted",
+    "failed",
+    "deleting",
+]
 Options = tuple[tuple[str, str], ...]
 AGENT = "agent"  # the backend of pods whose hosts stay, and are reached over SSH
 
