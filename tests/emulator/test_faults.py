@@ -1,7 +1,8 @@
 import pytest
 
 from onepod.emulator import control
-from onepod.spec.errors import QuotaError, UsageError
+from onepod.spec.errors import OutageError, QuotaError, UsageError
+from tests.support.emulator import Key
 
 ZONE = "us-central2-b"
 
@@ -22,6 +23,33 @@ def test_zone_faults_hold_until_they_are_cleared(cloud):
     cloud.wait(place, "queued")
     control.inject(cloud.realm, "clear")
     assert cloud.wait(place).hosts
+
+
+@pytest.mark.parametrize(
+    ("words", "state"), [(("stop", "pod"), "stopped"), (("maintenance", "pod", 0), "repairing")]
+)
+def test_a_pod_comes_back_with_its_disks_and_host_keys(cloud, tmp_path, words, state):
+    cloud.configure(key_delay=0)
+    info, key = cloud.create(type="v4-16"), Key(tmp_path / "key")
+    login = cloud.provider.access(info, key.public, "").logins[1]
+    key.output(login, "echo kept > file")
+    control.inject(cloud.realm, *words)
+    assert cloud.provider.describe(info.place).state == state
+    assert not key.opens(login)
+    control.inject(cloud.realm, "clear")
+    assert cloud.wait(info.place) == info
+    assert key.output(login, "cat file") == "kept"
+
+
+def test_an_outage_lasts_until_its_time_or_until_it_is_cleared(cloud, monkeypatch):
+    control.inject(cloud.realm, "api-outage", "0.2")
+    assert cloud.provider.discover("") == []
+    monkeypatch.setenv("ONEPOD_API_PATIENCE", "0")
+    control.inject(cloud.realm, "api-outage", "1h")
+    with pytest.raises(OutageError, match="currently unavailable"):
+        cloud.provider.discover("")
+    control.inject(cloud.realm, "clear")
+    assert cloud.provider.discover("") == []
 
 
 def test_the_provider_gets_through_failing_calls(cloud):

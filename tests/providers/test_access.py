@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from onepod.providers.tpu_api.keys import with_keys
+from onepod.providers.google.keys import with_keys
 from onepod.spec.errors import AccessError, CloudError, LinkError
 from tests.support.emulator import Key
 from tests.support.programs import eventually

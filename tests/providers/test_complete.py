@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from onepod.providers import get_provider
-from onepod.providers.cloud import get_cloud
+from onepod.providers.google.cloud import get_cloud
 from onepod.spec.errors import AccessError, LinkError, UsageError
 from onepod.spec.pods import Disk, Place, PodSpec
 from onepod.spec.realm import Realm
@@ -109,7 +109,7 @@ assert "google.auth" not in sys.modules
 
 
 def test_without_credentials_the_error_says_how_to_log_in(google, monkeypatch):
-    monkeypatch.setattr("onepod.providers.cloud.on_compute_engine", lambda: False)
+    monkeypatch.setattr("onepod.providers.google.cloud.on_compute_engine", lambda: False)
     with pytest.raises(AccessError, match="gcloud auth application-default login"):
         get_cloud(google).connect()
 

@@ -5,8 +5,8 @@ import socket
 import pytest
 from google.oauth2.credentials import Credentials
 
-from onepod.providers.cloud import Connection
-from onepod.providers.tpu_api import TpuApi, client, planning
+from onepod.providers.google.cloud import Connection
+from onepod.providers.tpu_api import TpuApi, planning
 from onepod.spec.errors import AccessError, CloudError, QuotaError, UsageError
 from onepod.spec.pods import Place
 from tests.support.programs import eventually
@@ -129,7 +129,7 @@ def test_stale_credentials_say_how_to_log_in(cloud, monkeypatch):
 
 
 def test_a_cloud_that_never_answers_is_given_up_on(cloud, monkeypatch):
-    monkeypatch.setattr(client, "ATTEMPTS", 2)
+    monkeypatch.setenv("ONEPOD_API_PATIENCE", "0")
     provider = TpuApi(cloud.realm)
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))

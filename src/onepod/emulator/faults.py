@@ -20,9 +20,13 @@ class Fault(NamedTuple):
 FAULTS = {
     "preempt": Fault("POD [SECONDS]", "take a pod away, after a notice"),
     "maintenance": Fault("POD [SECONDS]", "take a pod's hosts down for repair, after a notice"),
+    "stop": Fault("POD", "stop a pod's nodes, which keep their disks"),
+    "deny-zone": Fault("ZONE", "close a zone to the project"),
+    "no-type": Fault("ZONE", "refuse requests, for want of the accelerator type"),
     "stockout": Fault("ZONE", "make requests wait"),
     "quota": Fault("ZONE", "refuse requests"),
     "api-errors": Fault("RATE", "fail this share of API calls, such as 0.3"),
+    "api-outage": Fault("SECONDS", "fail every API call for a while"),
     "kill-host": Fault("POD WORKER", "switch one host off"),
     "cut-link": Fault("POD [SECONDS]", "drop connections from outside for a while"),
     "disk-full": Fault("POD WORKER", "make writes fail on one host"),

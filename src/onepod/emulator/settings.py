@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from onepod.spec.errors import UsageError, did_you_mean
 
 PROJECT = "emulated-project"
+PROJECT_NUMBER = "123456789012"
 ACCOUNT = "user@example.com"
 DEFAULT_QUOTA = 4096  # chips in a zone
 API_ERRORS = ("429", "500", "503", "lost")
@@ -30,6 +31,9 @@ class Settings(NamedTuple):
     hosts_isolated: bool = False  # hosts cannot reach each other over SSH
     api_errors: Sequence[str] = ()  # how the next calls that change something will fail
     api_error_rate: float = 0.0  # the share of all TPU API calls that fail in one of those ways
+    api_down: bool = False  # every call to the TPU API gets 503
+    denied_zones: Sequence[str] = ()  # every call that names one gets 403
+    typeless_zones: Sequence[str] = ()  # these have no accelerator type at all
 
     def changed(self, changes: Mapping[str, Any]) -> Settings:
         for name, value in changes.items():

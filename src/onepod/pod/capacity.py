@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import time
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 
 from onepod.providers.base import Provider, Request
 from onepod.spec.durations import format_duration
@@ -13,13 +14,18 @@ from onepod.spec.errors import (
     CapacityError,
     CloudError,
     OnepodError,
+    OutageError,
     QuotaError,
     UsageError,
+    ZoneError,
 )
 from onepod.spec.pods import Place, PodInfo, PodSpec
 from onepod.spec.progress import Progress
 
 _SLOWEST_POLL_SECONDS = 10.0
+_GRANTED = ("creating", "repairing")  # the timeout is for the queue, so it spares these
+_SILENT = "no answer from the API"
+_HOPEFUL = ("queued", "unknown", *_GRANTED)
 
 
 def acquire(
@@ -29,79 +35,113 @@ def acquire(
     requests: Sequence[Request],
     waiting: Iterable[Place],
     progress: Progress,
+    refused: Mapping[Place, OnepodError] | None = None,
 ) -> PodInfo:
-    """Sends `requests`, and waits for them and for those already `waiting`.
+    """Sends `requests`, but for those already `refused`, and waits for them and those `waiting`.
 
-    However this ends, at most the pod that it returns is left.
+    However this ends, at most the pod that it returns is left, or the error says what else is.
     """
-    asked = list(waiting)
-    refusals: dict[Place, OnepodError] = {}
+    race = _Race(provider, spec, progress, list(waiting), dict(refused or {}))
     try:
-        for request in requests:
-            progress.waiting(f"asking for a {spec.type} in {request.place.zone}")
-            asked.append(request.place)  # first: the reply may be lost, or interrupted
-            try:
-                provider.submit(request)
-            except (QuotaError, CapacityError) as error:
-                refusals[request.place] = error
-            except (AccessError, UsageError):  # it was turned away, so there is nothing to withdraw
-                asked.pop()
-                raise
-        winner = _wait(provider, spec, asked, refusals, progress)
-        asked.remove(winner.place)
+        winner = race.run(requests)
+        race.asked.remove(winner.place)
         return winner
     finally:
-        withdraw(provider, owner, asked, progress)
+        withdraw(provider, owner, race.asked, progress)
 
 
 def withdraw(provider: Provider, owner: str, places: Iterable[Place], progress: Progress) -> None:
-    """Tries every place, whatever goes wrong at one. Raises if something may be left."""
-    left: dict[Place, OnepodError] = {}
+    """Tries every place, whatever is raised at one. Raises if something may be left.
+
+    An interruption is put off until the end. Only a further one at the same place gives it up.
+    """
+    left: dict[Place, BaseException] = {}
+    interruption = None
     for place in places:
-        with contextlib.suppress(OSError):  # the terminal may have closed
-            progress.waiting(f"withdrawing the request in {place.zone}")
-        try:
-            info = provider.describe(place)
-            if info is None or info.owner == owner:  # another may have taken the name meanwhile
-                provider.delete(place)
-        except OnepodError as error:
-            left[place] = error
+        for is_first in (True, False):
+            try:
+                if is_first:
+                    with contextlib.suppress(Exception):  # the terminal may have closed
+                        progress.waiting(f"withdrawing the request in {place.zone}")
+                info = provider.describe(place)
+                if info is None or info.owner == owner:  # another may have taken the name
+                    provider.delete(place)
+                left.pop(place, None)
+            except Exception as error:
+                left[place] = error
+            except BaseException as error:
+                left[place] = interruption = error
+                continue
+            break
     if left:
         name = next(iter(left)).name
         raise CloudError(
             f"a request could not be withdrawn, so {name} may be billing",
-            *(f"{place.zone}: {error.message}" for place, error in left.items()),
+            *(f"{place.zone}: {_reason(error)}" for place, error in left.items()),
             f"Carry on with `onepod up {name}`, or delete it with `onepod down {name}`.",
         ) from next(iter(left.values()))
+    if interruption:
+        raise interruption
 
 
-def _wait(
-    provider: Provider,
-    spec: PodSpec,
-    asked: Sequence[Place],
-    refusals: dict[Place, OnepodError],
-    progress: Progress,
-) -> PodInfo:
-    started = time.monotonic()
-    while True:
-        hopeful = []
-        for place in [place for place in asked if place not in refusals]:
-            info = provider.describe(place)
-            if info and info.state == "ready":
-                return info
-            if info and info.state in ("queued", "creating"):
-                hopeful.append(info)
-            else:
-                refusals[place] = _refusal(spec, place, info)
-        if not hopeful:
-            raise _combined(spec, refusals)
-        waited = time.monotonic() - started
-        # Hosts that are being created have been granted: the timeout is for the queue.
-        if waited > spec.timeout and all(info.state == "queued" for info in hopeful):
-            raise _no_capacity(spec, [info.place for info in hopeful], waited)
-        states = ", ".join(f"{info.state} in {info.place.zone}" for info in hopeful)
-        progress.waiting(f"{spec.name} ({spec.type}): {states}")
-        time.sleep(min(0.1 + waited / 5, _SLOWEST_POLL_SECONDS))
+@dataclass
+class _Race:
+    provider: Provider
+    spec: PodSpec
+    progress: Progress
+    asked: list[Place]  # wherever there may be something to withdraw
+    refusals: dict[Place, OnepodError]  # the zones that have dropped out
+
+    def run(self, requests: Sequence[Request]) -> PodInfo:
+        unsent = {r.place: r for r in requests if r.place not in self.refusals}
+        started, is_late = time.monotonic(), False
+        while True:
+            unsent = {p: request for p, request in unsent.items() if self._send(request, is_late)}
+            states = dict.fromkeys(unsent, _SILENT)
+            for place in [p for p in self.asked if p not in self.refusals and p not in unsent]:
+                try:
+                    info = self.provider.describe(place)
+                except OutageError:  # its place in the queue may have taken hours
+                    states[place] = _SILENT
+                    continue
+                except ZoneError as error:
+                    self.refusals[place] = error
+                    continue
+                if info and info.state == "ready":
+                    return info
+                if info and info.state in _HOPEFUL:
+                    states[place] = info.state
+                else:
+                    self.refusals[place] = _refusal(self.spec, place, info)
+            if not states:
+                raise _combined(self.spec, self.refusals)
+            waited = time.monotonic() - started
+            is_late = waited > self.spec.timeout
+            if is_late and not {_SILENT, *_GRANTED} & set(states.values()):
+                raise _no_capacity(self.spec, states, waited)
+            words = ", ".join(f"{state} in {place.zone}" for place, state in states.items())
+            self.progress.waiting(f"{self.spec.name} ({self.spec.type}): {words}")
+            time.sleep(min(0.1 + waited / 5, _SLOWEST_POLL_SECONDS))
+
+    def _send(self, request: Request, is_last_try: bool) -> bool:
+        """Returns whether it has to be sent again."""
+        place, is_new = request.place, request.place not in self.asked
+        self.progress.waiting(f"asking for a {self.spec.type} in {place.zone}")
+        if is_new:
+            self.asked.append(place)  # first: the reply may be lost, or interrupted
+        try:
+            self.provider.submit(request)
+        except OutageError as error:
+            if not is_last_try:
+                return True
+            self.refusals[place] = error
+        except (QuotaError, CapacityError, ZoneError) as error:
+            self.refusals[place] = error
+        except (AccessError, UsageError):
+            if is_new:  # it was turned away, so there is nothing to withdraw
+                self.asked.remove(place)
+            raise
+        return False
 
 
 def _no_capacity(spec: PodSpec, places: Iterable[Place], waited: float = 0) -> CapacityError:
@@ -136,5 +176,12 @@ def _combined(spec: PodSpec, refusals: Mapping[Place, OnepodError]) -> OnepodErr
     kind = (
         CapacityError if CapacityError in kinds else kinds.pop() if len(kinds) == 1 else CloudError
     )
-    causes = (f"{place.zone}: {error.message}" for place, error in refusals.items())
+    causes = (f"{place.zone}: {_reason(error)}" for place, error in refusals.items())
     return kind(f"no zone could supply a {spec.type}", *causes, "Nothing is billing.")
+
+
+def _reason(error: BaseException) -> str:
+    if not isinstance(error, OnepodError):
+        return repr(error) if isinstance(error, Exception) else "interrupted"
+    said = [hint for hint in error.hints if hint.startswith("Google says")]
+    return ". ".join([error.message, *said])

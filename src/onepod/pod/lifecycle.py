@@ -25,6 +25,7 @@ from onepod.spec.errors import (
     NotFoundError,
     OnepodError,
     UsageError,
+    ZoneError,
     did_you_mean,
 )
 from onepod.spec.pods import AGENT, Place, PodInfo, PodSpec
@@ -73,7 +74,14 @@ def obtain(realm: Realm, spec: PodSpec, progress: Progress) -> tuple[PodInfo, bo
             labelled = provider.discover(spec.project, spec.options)
             places += [info.place for info in labelled if _is_mine(realm, info, spec.name)]
         places = list(dict.fromkeys(places))
-        found = _describe(realm, places)
+        found, closed = _look(realm, places)
+        for place in [place for place in places if place in closed]:
+            if not record or place not in record.places:
+                places.remove(place)  # nothing was ever asked for there
+            elif not found:
+                raise closed[place]  # the pod may be there
+            else:
+                progress.note(f"A request may be left in {place.zone}: {closed[place].message}")
         for info in found:
             _check_reusable(realm, info, spec)
             if info.backend != AGENT and info.place != requests[0].place:
@@ -97,7 +105,9 @@ def obtain(realm: Realm, spec: PodSpec, progress: Progress) -> tuple[PodInfo, bo
         else:
             try:
                 wanted = [request for request in requests if request.place not in alive]
-                info = capacity.acquire(provider, spec, owner(realm), wanted, alive, progress)
+                info = capacity.acquire(
+                    provider, spec, owner(realm), wanted, alive, progress, closed
+                )
             except BaseException:
                 with contextlib.suppress(OnepodError):  # the first error says more
                     if not _describe(realm, places):
@@ -158,9 +168,9 @@ def survey(realm: Realm, project: Scope = "", progress: Progress | None = None) 
         try:
             found += _describe(realm, record.places)
         except OnepodError as error:
-            if backend_name(record.spec.provider) == AGENT:
+            if backend_name(record.spec.provider) == AGENT and not isinstance(error, ZoneError):
                 raise
-            if progress:  # one cluster that is out of reach must not hide the pods that bill
+            if progress:  # one place that is out of reach must not hide the pods that bill
                 progress.note(f"{record.spec.name} is not listed: {error.message}")
     like = PodSpec(project=project) if isinstance(project, str) else project
     try:
@@ -208,6 +218,8 @@ def delete(realm: Realm, name: str, progress: Progress, project: Scope = "") -> 
         for info in found:
             _refuse_namesake(realm, info)
             _delete(realm, info.place, progress)
+        if record := load_pod(realm, name):  # raises while a zone that was asked is closed
+            _describe(realm, set(record.places) - {info.place for info in found})
         _forget(realm, name)
         return found
 
@@ -309,8 +321,22 @@ def _find(realm: Realm, name: str, project: Scope) -> list[PodInfo]:
 
 
 def _describe(realm: Realm, places: Iterable[Place]) -> list[PodInfo]:
-    found = (describe(realm, place) for place in places)
-    return _best_first(info for info in found if info)
+    """A closed zone hides no pod that is elsewhere, and never reads as "there is none"."""
+    found, closed = _look(realm, places)
+    if closed and not found:
+        raise next(iter(closed.values()))
+    return found
+
+
+def _look(realm: Realm, places: Iterable[Place]) -> tuple[list[PodInfo], dict[Place, ZoneError]]:
+    """What there is, best first, and the places whose zone is closed to the project."""
+    found, closed = [], {}
+    for place in places:
+        try:
+            found.append(describe(realm, place))
+        except ZoneError as error:
+            closed[place] = error
+    return _best_first(filter(None, found)), closed
 
 
 def _best_first(found: Iterable[PodInfo]) -> list[PodInfo]:

@@ -7,8 +7,8 @@ import os
 import socket
 
 from onepod.agent import disk
-from onepod.providers.cloud import gcloud_account
-from onepod.providers.tpu_api.labels import label_value
+from onepod.providers.google.cloud import gcloud_account
+from onepod.providers.google.labels import label_value
 from onepod.spec.realm import Realm
 
 

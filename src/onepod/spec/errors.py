@@ -9,6 +9,8 @@ OnepodError
 │   └── SetupError     a set-up step failed
 └── CloudError         the cloud refused or failed
     ├── AccessError    no credentials, API not enabled, or no permission
+    ├── OutageError    its API did not answer, or failed in a way that passes
+    ├── ZoneError      one zone is closed to the project, or lacks the type
     ├── QuotaError     the project may not have this much
     └── CapacityError  the zone has none free
 """
@@ -60,6 +62,14 @@ class CloudError(OnepodError):
 
 class AccessError(CloudError):
     """No credentials, the API is not enabled, or no permission."""
+
+
+class OutageError(CloudError):
+    """The API did not answer, or failed in a way that passes. The call may have taken effect."""
+
+
+class ZoneError(CloudError):
+    """One zone cannot be used. That says nothing of what is in it."""
 
 
 class QuotaError(CloudError):

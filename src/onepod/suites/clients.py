@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
-from onepod.providers.cloud import get_cloud
+from onepod.providers.google.cloud import get_cloud
 from onepod.spec.errors import AccessError, CloudError, UsageError
 from onepod.spec.realm import Realm
 

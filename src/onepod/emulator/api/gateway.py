@@ -46,13 +46,15 @@ class Gateway:
             failure = self._next_failure(route)
             if failure in _PASSING:
                 raise ApiError(*_PASSING[failure])
-            reply = json.dumps(route.handler(request, *arguments))
+            document = route.handler(request, *arguments)
+            is_googles = not request.path.startswith("/emulator/")
+            reply = json.dumps(_from_the_future(document) if is_googles else document)
             return None if failure == "lost" else Response(200, reply)
         except Exception as error:
             if not isinstance(error, ApiError):
                 logging.exception("%s %s failed", request.method, request.path)
                 error = ApiError("INTERNAL", f"The emulator failed: {error!r}")
-            return Response(error.http_status, json.dumps(error.document()))
+            return Response(error.http_status, json.dumps(_from_the_future(error.document())))
 
     def _authenticate(self, request: Request) -> None:
         given = request.headers.get("authorization", "").removeprefix("Bearer ")
@@ -76,6 +78,10 @@ class Gateway:
                 "or it is disabled.",
                 "SERVICE_DISABLED",
             )
+        for zone in settings.denied_zones:
+            if f"/locations/{zone}/" in request.path:
+                message = f"Permission denied on 'locations/{zone}' (or it may not exist)."
+                raise ApiError("PERMISSION_DENIED", message, "LOCATION_POLICY_VIOLATED")
         if permission and any(fnmatchcase(permission, pattern) for pattern in settings.denied):
             raise ApiError(
                 "PERMISSION_DENIED",
@@ -85,6 +91,8 @@ class Gateway:
 
     def _next_failure(self, route: Route) -> str:
         settings = self._cloud.settings
+        if route.permission.startswith("tpu.") and settings.api_down:
+            return "503"
         changes = route.permission.endswith((".create", ".update", ".delete"))
         if route.permission.startswith("tpu.") and self._dice.random() < settings.api_error_rate:
             return self._dice.choice(("429", "503", "lost"))
@@ -92,3 +100,13 @@ class Gateway:
             return ""
         self._cloud.settings = settings._replace(api_errors=settings.api_errors[1:])
         return settings.api_errors[0]
+
+
+def _from_the_future(value: object, is_reply: bool = True) -> object:
+    """Adds a field that no client knows to a reply, to each item of a list and to each `Any`."""
+    if isinstance(value, list):
+        return [_from_the_future(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    fields = {key: _from_the_future(item, False) for key, item in value.items()}
+    return {**fields, "fieldFromTheFuture": "NEW"} if is_reply or "@type" in value else fields

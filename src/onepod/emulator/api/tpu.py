@@ -13,8 +13,9 @@ from typing import Any
 from onepod.emulator.api.routes import Route
 from onepod.emulator.cloud.errors import ApiError
 from onepod.emulator.cloud.messages import Message, Node, document, parse_tpu
+from onepod.emulator.cloud.operations import Operation
 from onepod.emulator.cloud.queue import Queue
-from onepod.emulator.cloud.state import Cloud
+from onepod.emulator.cloud.state import Cloud, zone_of
 from onepod.emulator.web import Request
 
 _LOCATION = "projects/[^/]+/locations/[^/]+"
@@ -24,7 +25,7 @@ _UPDATABLE = ("description", "tags", "labels", "metadata")
 class TpuService:
     def __init__(self, cloud: Cloud, queue: Queue) -> None:
         self._cloud, self._queue = cloud, queue
-        self._by_request_id: dict[tuple[str, str], Message] = {}
+        self._by_request_id: dict[tuple[str, str], Operation] = {}
         self.create_requests: deque[dict[str, Any]] = deque(maxlen=1000)
 
     def routes(self) -> list[Route]:
@@ -67,7 +68,7 @@ class TpuService:
 
     def _create_node(self, request: Request, parent: str) -> object:
         message = self._accept(request, parent, "Node")
-        return document(self._queue.create_node(parent, request.query.get("nodeId", ""), message))
+        return self._queue.create_node(parent, request.query.get("nodeId", ""), message)
 
     def _list_nodes(self, request: Request, parent: str) -> object:
         messages = {name: node.message for name, node in self._cloud.nodes.items()}
@@ -77,7 +78,7 @@ class TpuService:
         return document(self._cloud.node(name).message)
 
     def _delete_node(self, request: Request, name: str) -> object:
-        return document(self._queue.delete_node(name))
+        return self._queue.delete_node(name)
 
     def _update_node(self, request: Request, name: str) -> object:
         node, new = self._cloud.node(name), _parse("Node", request)
@@ -96,7 +97,7 @@ class TpuService:
             self._cloud.spread_keys()
             return node.message
 
-        return document(self._cloud.operations.begin("update", name, work()))
+        return self._cloud.operations.begin("update", name, work())
 
     def _guest_attributes(self, request: Request, name: str) -> object:
         node, asked = self._cloud.node(name), _parse("GetGuestAttributesRequest", request)
@@ -122,7 +123,7 @@ class TpuService:
         return {"guestAttributes": replies}
 
     def _get_operation(self, request: Request, name: str) -> object:
-        return document(self._cloud.operations.get(name))
+        return self._cloud.operations.get(name)
 
     def _accept(self, request: Request, parent: str, kind: str) -> Message:
         message = _parse(kind, request)
@@ -132,10 +133,10 @@ class TpuService:
             raise ApiError("INVALID_ARGUMENT", f"Malformed name: '{parent}'")
         return message
 
-    def _once(self, request: Request, act: Callable[[], Message]) -> object:
+    def _once(self, request: Request, act: Callable[[], Operation]) -> object:
         """A request id that was seen before gets the first call's operation."""
         if not (request_id := request.query.get("requestId")):
-            return document(act())
+            return act()
         try:
             uuid.UUID(request_id)
         except ValueError:
@@ -143,7 +144,7 @@ class TpuService:
         key = (request.path, request_id)
         if key not in self._by_request_id:
             self._by_request_id[key] = act()
-        return document(self._by_request_id[key])
+        return self._by_request_id[key]
 
     def _page(
         self, request: Request, parent: str, field: str, messages: Mapping[str, Message]
@@ -154,10 +155,15 @@ class TpuService:
             raise ApiError("INVALID_ARGUMENT", f"Invalid page size: '{wanted}'")
         size = min(int(wanted) or self._cloud.settings.page_size, self._cloud.settings.page_size)
         names = sorted(name for name in messages if name.startswith(prefix) and name > after)
-        reply: dict[str, object] = {field: [document(messages[name]) for name in names[:size]]}
+        closed = {zone_of(name) for name in names} & set(self._cloud.settings.denied_zones)
+        names = [name for name in names if zone_of(name) not in closed]
+        reply: dict[str, object] = {
+            field: [document(messages[name]) for name in names[:size]],
+            "unreachable": sorted(closed),
+        }
         if len(names) > size:
             reply["nextPageToken"] = names[size - 1]
-        return reply
+        return {key: value for key, value in reply.items() if value}
 
 
 def _parse(kind: str, request: Request) -> Message:

@@ -27,6 +27,7 @@ class Faults:
     def __init__(self, cloud: Cloud, queue: Queue) -> None:
         self._cloud, self._queue = cloud, queue
         self._undo: list[Callable[[], object]] = []
+        self._outage: asyncio.TimerHandle | None = None
 
     def preempt(self, pod: str, notice: float = _SECONDS) -> None:
         nodes = self._nodes(pod)
@@ -43,7 +44,32 @@ class Faults:
         )
         for node in nodes:
             node.message.health = Node.UNHEALTHY_MAINTENANCE
-        self._after(notice, nodes, None)
+        self._undo.append(partial(self._restart, nodes))
+        self._undo.append(self._after(notice, nodes, None).cancel)
+
+    def stop(self, pod: str) -> None:
+        nodes = self._nodes(pod)
+        _announce(nodes, Node.STOPPED, {})
+        _switch_off(_machines(nodes), nodes)
+        self._undo.append(partial(self._restart, nodes))
+
+    def deny_zone(self, zone: str) -> None:
+        self._set(denied_zones=[*self._cloud.settings.denied_zones, zone])
+
+    def no_type(self, zone: str) -> None:
+        self._set(typeless_zones=[*self._cloud.settings.typeless_zones, zone])
+
+    def api_outage(self, seconds: float) -> None:
+        cloud = self._cloud
+
+        def switch(down: bool) -> None:
+            if self._outage:
+                self._outage.cancel()
+            cloud.settings = cloud.settings._replace(api_down=down)
+
+        switch(True)
+        self._outage = asyncio.get_running_loop().call_later(seconds, switch, False)
+        self._undo.append(partial(switch, False))
 
     def stockout(self, zone: str) -> None:
         self._set(stock={**self._cloud.settings.stock, zone: 0})
@@ -142,7 +168,9 @@ class Faults:
         cloud.configure(cloud.settings.changed(changes))
         self._undo.append(lambda: cloud.configure(cloud.settings.changed(before)))
 
-    def _after(self, notice: float, nodes: Sequence[LiveNode], suspending: Entry | None) -> None:
+    def _after(
+        self, notice: float, nodes: Sequence[LiveNode], suspending: Entry | None
+    ) -> asyncio.Task[None]:
         async def end() -> None:
             if notice:
                 await asyncio.sleep(notice)
@@ -153,7 +181,17 @@ class Faults:
 
         if not notice:
             _switch_off(_machines(nodes), nodes)
-        self._cloud.operations.spawn(end())
+        return self._cloud.operations.spawn(end())
+
+    def _restart(self, nodes: Sequence[LiveNode]) -> None:
+        for node in nodes:
+            if node.message.state in (Node.READY, Node.REPAIRING, Node.STOPPED):
+                node.message.health = Node.HEALTHY
+                for machine in node.machines:
+                    machine.notices.clear()
+                if not all(machine.is_on for machine in node.machines):
+                    node.message.state = Node.STARTING
+                    self._cloud.operations.spawn(self._cloud.restart(node))
 
     def _nodes(self, pod: str) -> list[LiveNode]:
         """Of a running pod, in slice order."""

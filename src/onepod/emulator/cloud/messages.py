@@ -11,13 +11,15 @@ from google.cloud import tpu_v2
 from google.protobuf import json_format
 
 from onepod.emulator.cloud.errors import ApiError
+from onepod.emulator.settings import PROJECT_NUMBER
 from onepod.spec.accelerators import Accelerator, parse_accelerator
 from onepod.spec.errors import UsageError
 
 Message = Any  # protobuf builds these classes at run time
 Node: Any = tpu_v2.Node.pb()
 QueueState: Any = tpu_v2.QueuedResourceState.pb()
-OperationMetadata: Any = tpu_v2.OperationMetadata.pb()
+_SCOPES = ("devstorage.read_write", "logging.write", "cloud-platform", "pubsub")
+_CHIPS = {"v5litepod": "V5LITE_POD"}  # the others are their name in capitals
 
 
 def parse(message: Message, body: bytes) -> Message:
@@ -40,6 +42,26 @@ def parse_tpu(kind: str, version: str, body: bytes) -> Message:
 
 def document(message: Message) -> dict[str, Any]:
     return json_format.MessageToDict(message)
+
+
+def fill_in(node: Message, accelerator: Accelerator) -> None:
+    """What the service adds to a node that it was asked for, and spells in its own way."""
+    _, project, _, zone, *_ = node.name.split("/")
+    chip = accelerator.name.partition("-")[0]
+    kinds = tpu_v2.AcceleratorConfig.Type.__members__
+    node.accelerator_config.type_ = kinds.get(_CHIPS.get(chip, chip.upper()), 0)
+    node.accelerator_config.topology = accelerator.topology
+    node.cidr_block = "127.64.0.0/16"
+    config, region = node.network_config, zone.rpartition("-")[0]
+    for field, scope in (("network", "global"), ("subnetwork", f"regions/{region}")):
+        if "/" not in (name := getattr(config, field) or "default"):
+            setattr(config, field, f"projects/{project}/{scope}/{field}s/{name}")
+    account = node.service_account
+    account.email = account.email or f"{PROJECT_NUMBER}-compute@developer.gserviceaccount.com"
+    if not account.scope:
+        account.scope.extend(f"https://www.googleapis.com/auth/{scope}" for scope in _SCOPES)
+    node.scheduling_config.SetInParent()
+    node.shielded_instance_config.SetInParent()
 
 
 def check_id(kind: str, text: str) -> None:

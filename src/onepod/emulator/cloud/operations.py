@@ -8,33 +8,35 @@ import uuid
 from collections.abc import Coroutine
 from typing import Any
 
-from google.longrunning.operations_pb2 import Operation
 from google.protobuf.empty_pb2 import Empty
+from google.protobuf.timestamp_pb2 import Timestamp
 
 from onepod.emulator.cloud.errors import ApiError, not_found
-from onepod.emulator.cloud.messages import Message, OperationMetadata
+from onepod.emulator.cloud.messages import Message, document
 
+# JSON, not a message: the service sends a type of metadata that its own protos do not name.
+Operation = dict[str, Any]
+_TYPES = "type.googleapis.com"
 _KEPT = 10_000
 
 
 class Operations:
     def __init__(self) -> None:
-        self._all: dict[str, Message] = {}
+        self._all: dict[str, Operation] = {}
         self._tasks: set[asyncio.Task[None]] = set()
 
-    def get(self, name: str) -> Message:
+    def get(self, name: str) -> Operation:
         if name not in self._all:
             raise not_found(name)
         return self._all[name]
 
-    def begin(self, verb: str, target: str, work: Coroutine[Any, Any, Message]) -> Message:
+    def begin(self, verb: str, target: str, work: Coroutine[Any, Any, Message]) -> Operation:
         """The operation ends with what the work returns, or with the ApiError that it raises."""
         location = "/".join(target.split("/")[:4])
-        operation = Operation(name=f"{location}/operations/operation-{uuid.uuid4()}")
-        about = OperationMetadata(target=target, verb=verb, api_version="v2")
-        about.create_time.GetCurrentTime()
-        operation.metadata.Pack(about)
-        self._all[operation.name] = operation
+        about = {"@type": f"{_TYPES}/google.cloud.common.OperationMetadata", "apiVersion": "v2"}
+        about |= {"createTime": _now(), "target": target, "verb": verb}
+        name = f"{location}/operations/operation-{uuid.uuid4()}"
+        self._all[name] = operation = {"name": name, "metadata": about}
         if len(self._all) > _KEPT:
             del self._all[next(iter(self._all))]
         self.spawn(_conclude(operation, work))
@@ -52,13 +54,20 @@ class Operations:
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
 
-async def _conclude(operation: Message, work: Coroutine[Any, Any, Message]) -> None:
+async def _conclude(operation: Operation, work: Coroutine[Any, Any, Message]) -> None:
     try:
-        result = await work
-        operation.response.Pack(Empty() if result is None else result)
+        result = await work or Empty()
+        kind = f"{_TYPES}/{result.DESCRIPTOR.full_name}"
+        operation["response"] = {"@type": kind, **document(result)}
     except Exception as error:
         if not isinstance(error, ApiError):
-            logging.exception("%s failed", operation.name)
+            logging.exception("%s failed", operation["name"])
             error = ApiError("INTERNAL", f"The emulator failed: {error!r}")
-        operation.error.code, operation.error.message = error.code, error.message
-    operation.done = True
+        operation["error"] = {"code": error.code, "message": error.message}
+    operation["done"], operation["metadata"]["endTime"] = True, _now()
+
+
+def _now() -> str:
+    stamp = Timestamp()
+    stamp.GetCurrentTime()
+    return stamp.ToJsonString()

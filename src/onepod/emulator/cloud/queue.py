@@ -8,6 +8,7 @@ import time
 
 from onepod.emulator.cloud.errors import ApiError, already_exists, not_found
 from onepod.emulator.cloud.messages import Message, Node, QueueState, check_id, check_node
+from onepod.emulator.cloud.operations import Operation
 from onepod.emulator.cloud.state import Cloud, LiveNode, zone_of
 from onepod.emulator.settings import DEFAULT_QUOTA
 
@@ -47,7 +48,7 @@ class Queue:
         found = (self._cloud.nodes.get(name) for name in entry.node_names)
         return [n for n in found if n and n.message.queued_resource == entry.message.name]
 
-    def create(self, parent: str, resource_id: str, message: Message) -> Message:
+    def create(self, parent: str, resource_id: str, message: Message) -> Operation:
         check_id("queued resource", resource_id)
         message.name = f"{parent}/queuedResources/{resource_id}"
         if message.name in self.entries:
@@ -57,13 +58,13 @@ class Queue:
         _expand_slices(message, resource_id)
         message.create_time.GetCurrentTime()
         entry = Entry(message)
-        self._admit(entry.node_names, entry.chips)
+        self._admit(entry.node_names, entry.chips, message.tpu.node_spec[0].node)
         self.entries[message.name] = entry
         entry.enter("ACCEPTED")
         entry.progress = self._cloud.operations.spawn(self._deliver(entry))
         return self._begin("create", message.name, asyncio.sleep(0, message))
 
-    def delete(self, name: str, force: bool) -> Message:
+    def delete(self, name: str, force: bool) -> Operation:
         entry = self.entry(name)
         state = entry.state
         if state in ("PROVISIONING", "SUSPENDING", "DELETING") or (state == "ACTIVE" and not force):
@@ -82,11 +83,11 @@ class Queue:
 
         return self._begin("delete", name, work())
 
-    def create_node(self, parent: str, node_id: str, template: Message) -> Message:
+    def create_node(self, parent: str, node_id: str, template: Message) -> Operation:
         check_id("node", node_id)
         node = LiveNode(f"{parent}/nodes/{node_id}", template)
         zone = zone_of(parent)
-        self._admit([node.message.name], node.accelerator.chips)
+        self._admit([node.message.name], node.accelerator.chips, template)
         if stocked := self._cloud.in_stock(zone, node.accelerator.chips):
             self._cloud.add([node])
 
@@ -99,7 +100,7 @@ class Queue:
 
         return self._begin("create", node.message.name, work())
 
-    def delete_node(self, name: str) -> Message:
+    def delete_node(self, name: str) -> Operation:
         node = self._cloud.node(name)
         if node.message.state in (Node.CREATING, Node.DELETING):
             raise ApiError("ABORTED", f"Another operation on '{name}' is in progress")
@@ -115,12 +116,15 @@ class Queue:
             await self._cloud.remove(self.nodes(entry))
             entry.enter("SUSPENDED", initiator)
 
-    def _admit(self, node_names: list[str], chips: int) -> None:
+    def _admit(self, node_names: list[str], chips: int, template: Message) -> None:
+        zone = zone_of(node_names[0])
+        if zone in self._cloud.settings.typeless_zones:
+            message = f"the accelerator {template.accelerator_type} was not found in zone {zone}"
+            raise ApiError("INVALID_ARGUMENT", f"Cloud TPU received a bad request. {message}")
         claimed = {name for entry in self.entries.values() for name in entry.node_names}
         for name in node_names:
             if name in claimed or name in self._cloud.nodes:
                 raise already_exists(name)
-        zone = zone_of(node_names[0])
         held = sum(entry.chips for name, entry in self.entries.items() if zone_of(name) == zone)
         for name, node in self._cloud.nodes.items():
             if zone_of(name) == zone and name not in claimed:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from onepod.emulator.cloud.errors import ApiError, not_found
-from onepod.emulator.cloud.messages import Message, Node, check_node
+from onepod.emulator.cloud.messages import Message, Node, check_node, fill_in
 from onepod.emulator.cloud.operations import Operations
 from onepod.emulator.host import guest
 from onepod.emulator.host.identity import Identity, Slice
@@ -29,6 +29,7 @@ class LiveNode:
         message.name, message.id = name, secrets.randbits(63)
         message.state, message.api_version = Node.CREATING, Node.V2
         message.create_time.GetCurrentTime()
+        fill_in(message, self.accelerator)
         self.machines: list[Machine] = []
         self.keyring = guest.Keyring()
         self.updating = False
@@ -122,6 +123,18 @@ class Cloud:
                 endpoint = node.message.network_endpoints.add(ip_address=addresses.internal)
                 endpoint.port, endpoint.access_config.external_ip = 8470, addresses.external
             node.message.state, node.message.health = Node.READY, Node.HEALTHY
+
+    async def restart(self, node: LiveNode) -> None:
+        """Switches on the hosts that are off, with the disks and host keys that they had."""
+        for machine in (machine for machine in node.machines if not machine.is_on):
+            if node.message.state != Node.STARTING:
+                return
+            ports = await machine.boot(self._layout)
+            if node.message.state != Node.STARTING:  # it was deleted meanwhile
+                return machine.unplug()
+            self._network.attach(machine.me.addresses, Route(machine.me.instance, *ports))
+        self._network.publish(self.settings.hosts_isolated)
+        node.message.state = Node.READY
 
     async def remove(self, nodes: Sequence[LiveNode]) -> None:
         for node in nodes:

@@ -30,13 +30,16 @@ class Machine:
 
     async def boot(self, layout: Layout) -> tuple[int, int]:
         """Returns its SSH ports: for the outside, and for other hosts."""
-        files.create(self.me, layout)
+        if self.sshd is None:  # after that it has a disk and a host key
+            files.create(self.me, layout)
+        self.is_on = True
         self._metadata_server = await web.serve(
             lambda request: metadata.answer(self.me, self._node_metadata, self.notices, request)
         )
         self.runtime = runtime = Runtime(self.me)
         variables = environment.build(self.me, layout, self._metadata_server.address, runtime.port)
-        self.sshd = Sshd(variables, self._authorized_keys)
+        self.sshd = self.sshd or Sshd(variables, self._authorized_keys)
+        self.sshd.environment = variables
         return await self.sshd.listen()
 
     def unplug(self) -> None:

@@ -106,7 +106,7 @@ class Visit:
         return True
 
     def _check_credentials(self) -> None:
-        from onepod.providers.cloud import get_cloud
+        from onepod.providers.google.cloud import get_cloud
 
         try:
             get_cloud(self._realm).connect()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from onepod.providers.tpu_api.labels import OWNER, POD
+from onepod.providers.google.labels import OWNER, POD
 from onepod.spec.accelerators import Accelerator, parse_accelerator
 from onepod.spec.pods import Host
 

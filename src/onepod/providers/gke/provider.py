@@ -13,7 +13,7 @@ from onepod.providers import backend_name
 from onepod.providers.base import Request
 from onepod.providers.gke import kube, manifests, names
 from onepod.providers.gke.kube import Absent, Conflict, Kube
-from onepod.providers.tpu_api.labels import POD, PREFIX
+from onepod.providers.google.labels import POD, PREFIX
 from onepod.spec.errors import CloudError, UsageError
 from onepod.spec.podkeys import pod_name_from
 from onepod.spec.pods import Access, Options, Place, PodInfo, PodSpec

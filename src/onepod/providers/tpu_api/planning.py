@@ -6,8 +6,8 @@ import math
 from typing import Any
 
 from onepod.providers.base import Request
-from onepod.providers.cloud import TPU_ENDPOINT
-from onepod.providers.tpu_api import labels
+from onepod.providers.google import labels
+from onepod.providers.google.cloud import TPU_ENDPOINT
 from onepod.spec.pods import Disk, Place, PodSpec
 
 PROVIDER = "tpu-api"
@@ -17,6 +17,11 @@ EXPIRY_SLACK = 300
 
 def parent(place: Place) -> str:
     return f"projects/{place.project}/locations/{place.zone}"
+
+
+def path(place: Place, kind: str, name: str = "") -> str:
+    """Of a collection, or of one resource in it."""
+    return f"v2/{parent(place)}/{kind}/{name}".rstrip("/")
 
 
 def request(spec: PodSpec, zone: str, owner: str) -> Request:
@@ -36,7 +41,7 @@ def request(spec: PodSpec, zone: str, owner: str) -> Request:
         body["reservationName"] = spec.reservation
     elif spec.reservation or spec.reserved:  # "-" is any reservation of the project
         body["reservationName"] = f"{parent(place)}/reservations/{spec.reservation or '-'}"
-    url = f"{TPU_ENDPOINT}/v2/{parent(place)}/queuedResources?queuedResourceId={spec.name}"
+    url = f"{TPU_ENDPOINT}/{path(place, 'queuedResources')}?queuedResourceId={spec.name}"
     return Request(place, "POST", url, body)
 
 

@@ -2,25 +2,23 @@
 
 from __future__ import annotations
 
-import json
 import logging
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
-from typing import Any
-
-from google.cloud import tpu_v2
+from typing import Any, cast
 
 from onepod.providers.base import Request
-from onepod.providers.tpu_api import labels
-from onepod.providers.tpu_api.client import TIMEOUT, Client, Services, polls
-from onepod.providers.tpu_api.failures import Action, Refusal
-from onepod.providers.tpu_api.planning import PROVIDER, parent
-from onepod.providers.tpu_api.states import Parts, node_names, short, summarize, template
+from onepod.providers.google import labels
+from onepod.providers.google.failures import Action, Refusal
+from onepod.providers.google.rest import Call, Client, polls
+from onepod.providers.tpu_api.planning import PROVIDER, path
+from onepod.providers.tpu_api.replies import Node, QueuedResource, short
+from onepod.providers.tpu_api.states import Parts, node_names, summarize, template
 from onepod.spec.errors import CloudError, NotFoundError, UsageError
 from onepod.spec.pods import Place, PodInfo
 
+_QUEUE, _NODES = "queuedResources", "nodes"
 _ACCEPT_SECONDS = 600
 _DELETE_SECONDS = 3600  # a pod that is being provisioned cannot be deleted until that ends
 log = logging.getLogger(__name__)
@@ -32,31 +30,20 @@ class Pods:
 
     def create(self, request: Request) -> None:
         place = request.place
-        wanted = tpu_v2.QueuedResource.from_json(json.dumps(request.body))
-        # A new id for each call, the same for its retries. An id made from the request would
-        # make the cloud ignore a pod that is created again soon after its deletion.
-        message = tpu_v2.CreateQueuedResourceRequest(
-            parent=parent(place),
-            queued_resource_id=place.name,
-            queued_resource=wanted,
-            request_id=str(uuid.uuid4()),
-        )
+        query = {"queuedResourceId": place.name, **_request_id()}
+        call = Call("POST", path(place, _QUEUE), query, request.body)
         try:
-            self._client.operate(
-                _action("create", place),
-                lambda services: services.tpu.create_queued_resource(message, timeout=TIMEOUT),
-                _ACCEPT_SECONDS,
-            )
+            self._client.operate(_action("create", place), call, _ACCEPT_SECONDS)
         except Refusal as refusal:
             if refusal.status != "ALREADY_EXISTS":
                 raise
-            self._check_is_repeat(place, wanted, refusal)
+            self._check_is_repeat(place, cast(QueuedResource, request.body), refusal)
 
     def describe(self, place: Place) -> PodInfo | None:
         parts = self._find(place)
         return None if parts is None else summarize(place, parts)
 
-    def ready_nodes(self, place: Place) -> Sequence[tpu_v2.Node]:
+    def ready_nodes(self, place: Place) -> Sequence[Node]:
         parts = self._find(place)
         if parts is None:
             raise NotFoundError(f"there is no pod {place.name} in {place.zone}")
@@ -69,11 +56,12 @@ class Pods:
         return parts.nodes
 
     def discover(self, project: str) -> list[PodInfo]:
-        def place_of(resource: Any) -> Place:  # the name may hold the project's number
-            return Place(PROVIDER, project, resource.name.split("/")[3], short(resource.name))
+        def place_of(resource: Node | QueuedResource) -> Place:
+            name = resource["name"]  # it may hold the project's number
+            return Place(PROVIDER, project, name.split("/")[3], short(name))
 
-        queue = list(self._list(project, "queued_resources"))
-        nodes = {place_of(node): node for node in self._list(project, "nodes")}
+        queue = list(self._list(project, _QUEUE))
+        nodes = {place_of(node): node for node in self._list(project, _NODES)}
         pods = []
         for queued in queue:
             place, names = place_of(queued), node_names(queued)
@@ -90,34 +78,31 @@ class Pods:
         if parts is None:
             return
         if parts.queued is not None:
-            name = short(parts.queued.name)
+            name = short(parts.queued["name"])
             if others := sorted(set(node_names(parts.queued)) - set(parts.names)):
                 raise UsageError(
                     f"{place.name} is one slice of the queued resource {name}",
                     f"Deleting it would also delete {', '.join(others)}. To do that, name {name}.",
                 )
-            self._remove(place._replace(name=name), self._queued, _delete_queued)
+            self._remove(place._replace(name=name), _QUEUE)
         for node in parts.nodes:
-            self._remove(place._replace(name=short(node.name)), self._node, _delete_node)
+            self._remove(place._replace(name=short(node["name"])), _NODES)
 
-    def _remove(
-        self,
-        place: Place,
-        get: Callable[[Place], Any],
-        delete: Callable[[Place, str, Services], Any],
-    ) -> None:
+    def _remove(self, place: Place, kind: str) -> None:
         """Asks until the cloud agrees, and returns when the resource can no longer be found."""
         action, said = _action("delete", place), ""
         for _ in polls(_DELETE_SECONDS):
-            resource = get(place)
+            resource = self._get(place, kind)
             if resource is None:
                 return
-            state = getattr(resource.state, "state", resource.state)
-            if getattr(state, "name", "") == "DELETING":
+            if (resource.get("state", {}) if kind == _QUEUE else resource).get(
+                "state"
+            ) == "DELETING":
                 continue
+            query = {"force": "true", **_request_id()} if kind == _QUEUE else {}
             try:
-                send = partial(delete, place, str(uuid.uuid4()))
-                self._client.operate(action, send, _DELETE_SECONDS)
+                call = Call("DELETE", path(place, kind, place.name), query)
+                self._client.operate(action, call, _DELETE_SECONDS)
             except Refusal as refusal:
                 if refusal.status not in ("FAILED_PRECONDITION", "ABORTED", "NOT_FOUND"):
                     raise
@@ -128,7 +113,7 @@ class Pods:
             f"Try again with: onepod down {place.name}",
         )
 
-    def _check_is_repeat(self, place: Place, wanted: Any, refusal: Refusal) -> None:
+    def _check_is_repeat(self, place: Place, wanted: QueuedResource, refusal: Refusal) -> None:
         """Passes if what exists is what this same owner asked for earlier."""
         queued = self._queued(place)
         ours = summarize(place, Parts(wanted, (), ()))
@@ -159,60 +144,46 @@ class Pods:
         node = self._node(place)
         if node is None:
             return None
-        if node.queued_resource:
-            queued = self._queued(place._replace(name=short(node.queued_resource)))
+        if maker := node.get("queuedResource"):
+            queued = self._queued(place._replace(name=short(maker)))
         return Parts(queued, [place.name], [node])
 
-    def _queued(self, place: Place) -> tpu_v2.QueuedResource | None:
-        name = f"{parent(place)}/queuedResources/{place.name}"
-        return self._client.find(
-            _action("look up", place),
-            lambda services: services.tpu.get_queued_resource(name=name, timeout=TIMEOUT),
-        )
+    def _queued(self, place: Place) -> QueuedResource | None:
+        return cast("QueuedResource | None", self._get(place, _QUEUE))
 
-    def _node(self, place: Place) -> tpu_v2.Node | None:
-        name = f"{parent(place)}/nodes/{place.name}"
-        return self._client.find(
-            _action("look up", place),
-            lambda services: services.tpu.get_node(name=name, timeout=TIMEOUT),
-        )
+    def _node(self, place: Place) -> Node | None:
+        return cast("Node | None", self._get(place, _NODES))
+
+    def _get(self, place: Place, kind: str) -> Any:
+        return self._client.find(_action("look up", place), path(place, kind, place.name))
 
     def _list(self, project: str, kind: str) -> Iterator[Any]:
-        """Page by page, so that a retry repeats one page and not the listing."""
-        request = {"parent": f"projects/{project}/locations/-", "page_token": ""}
-        while True:
-            page = self._client.call(
-                Action(f"list the TPUs of {project}", project),
-                lambda services: getattr(services.tpu, f"list_{kind}")(request, timeout=TIMEOUT),
-            )
-            yield from getattr(page, kind)
-            if page.unreachable:
-                log.warning("pods may be missing: no answer from %s", ", ".join(page.unreachable))
-            if not page.next_page_token:
-                return
-            request["page_token"] = page.next_page_token
+        action = Action(f"list the TPUs of {project}", project)
+        for page in self._client.pages(action, path(Place(PROVIDER, project, "-", ""), kind)):
+            yield from page.get(kind, [])
+            if silent := page.get("unreachable"):
+                log.warning("pods may be missing: no answer from %s", ", ".join(silent))
 
 
 def _action(verb: str, place: Place) -> Action:
     return Action(f"{verb} {place.name} in {place.zone}", place.project)
 
 
-def _belongs(node: tpu_v2.Node, queued: tpu_v2.QueuedResource) -> bool:
+def _request_id() -> dict[str, str]:
+    """New for each call, and the same for its retries.
+
+    An id made from the request would make the cloud ignore a pod that is created again soon after
+    its deletion.
+    """
+    return {"requestId": str(uuid.uuid4())}
+
+
+def _belongs(node: Node, queued: QueuedResource) -> bool:
     """A dead queued resource may name a node that someone else has made since."""
-    if node.queued_resource:
-        return short(node.queued_resource) == short(queued.name)
-    return bool(queued.state.state == tpu_v2.QueuedResourceState.State.ACTIVE)
+    if maker := node.get("queuedResource"):
+        return short(maker) == short(queued["name"])
+    return queued.get("state", {}).get("state") == "ACTIVE"
 
 
 def _is_marked(parts: Parts) -> bool:
-    return labels.POD in template(parts).labels
-
-
-def _delete_queued(place: Place, request_id: str, services: Services) -> Any:
-    name = f"{parent(place)}/queuedResources/{place.name}"
-    request = {"name": name, "force": True, "request_id": request_id}
-    return services.tpu.delete_queued_resource(request, timeout=TIMEOUT)
-
-
-def _delete_node(place: Place, request_id: str, services: Services) -> Any:
-    return services.tpu.delete_node(name=f"{parent(place)}/nodes/{place.name}", timeout=TIMEOUT)
+    return labels.POD in template(parts).get("labels", {})

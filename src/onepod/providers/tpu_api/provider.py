@@ -6,13 +6,14 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from onepod.providers.base import Request
-from onepod.providers.cloud import get_cloud
-from onepod.providers.tpu_api import checks, planning
+from onepod.providers.google import checks
+from onepod.providers.google.cloud import get_cloud
+from onepod.providers.tpu_api import planning
 from onepod.spec.pods import Access, Options, Place, PodInfo, PodSpec
 from onepod.spec.realm import Realm
 
 if TYPE_CHECKING:
-    from onepod.providers.tpu_api.client import Client
+    from onepod.providers.google.rest import Client
     from onepod.providers.tpu_api.pods import Pods
 
 
@@ -58,7 +59,7 @@ class TpuApi:
 
     @cached_property
     def _client(self) -> Client:
-        from onepod.providers.tpu_api.client import Client
+        from onepod.providers.google.rest import Client
 
         return Client(self._cloud)
 

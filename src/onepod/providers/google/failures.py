@@ -3,14 +3,43 @@
 from __future__ import annotations
 
 import re
-from typing import Literal, NamedTuple
+from contextlib import suppress
+from typing import Any, Literal, NamedTuple, TypedDict
 
-from onepod.providers.cloud import LOG_IN
-from onepod.spec.errors import AccessError, CapacityError, CloudError, QuotaError
+from onepod.providers.google.cloud import LOG_IN
+from onepod.spec.errors import (
+    AccessError,
+    CapacityError,
+    CloudError,
+    OutageError,
+    QuotaError,
+    ZoneError,
+)
 
 _RATE = re.compile(r"per (minute|second|\d+ seconds)|rate limit|too many requests", re.I)
 _STOCK = re.compile(r"capacity|stock ?out|not have enough resources|resource_pool_exhausted", re.I)
 _EXPIRED = re.compile(r"expired|valid.?until", re.I)
+_CLOSED_ZONE = re.compile(r"denied on 'locations/|location \S+ is not found or access is", re.I)
+_NO_TYPE = re.compile(
+    r"accelerator.* not (found|supported|available) in (the )?(zone|location)", re.I
+)
+# google.rpc.Code: a name's place is its number.
+_CODES = (
+    *("OK", "CANCELLED", "UNKNOWN", "INVALID_ARGUMENT", "DEADLINE_EXCEEDED", "NOT_FOUND"),
+    *("ALREADY_EXISTS", "PERMISSION_DENIED", "RESOURCE_EXHAUSTED", "FAILED_PRECONDITION"),
+    *("ABORTED", "OUT_OF_RANGE", "UNIMPLEMENTED", "INTERNAL", "UNAVAILABLE", "DATA_LOSS"),
+    "UNAUTHENTICATED",
+)
+_HTTP_STATUSES = {
+    400: "INVALID_ARGUMENT",
+    401: "UNAUTHENTICATED",
+    403: "PERMISSION_DENIED",
+    404: "NOT_FOUND",
+    408: "DEADLINE_EXCEEDED",
+    409: "ABORTED",
+    429: "RESOURCE_EXHAUSTED",
+    501: "UNIMPLEMENTED",
+}
 _ROLES = {
     "tpu": "roles/tpu.admin",
     "compute": "roles/compute.viewer",
@@ -24,6 +53,13 @@ class Refusal(CloudError):
     status = ""
 
 
+class Status(TypedDict, total=False):
+    """google.rpc.Status, as an operation or a resource holds one."""
+
+    code: int
+    message: str
+
+
 class Failure(NamedTuple):
     status: str  # gRPC's name for it
     message: str
@@ -35,7 +71,24 @@ class Action(NamedTuple):
 
     words: str  # "create llama in us-central2-b"
     project: str
-    service: str = "tpu"
+    service: str = "tpu"  # its name under googleapis.com, and its field of `Connection`
+
+
+def from_status(status: Status) -> Failure:
+    name = dict(enumerate(_CODES)).get(status.get("code", 2), "UNKNOWN")
+    return Failure(name, status.get("message", ""))
+
+
+def from_http(code: int, document: Any) -> Failure:
+    status = _HTTP_STATUSES.get(code, "UNAVAILABLE" if code >= 500 else "UNKNOWN")
+    with suppress(LookupError, TypeError, AttributeError):
+        body = document["error"]
+        reasons = [detail["reason"] for detail in body.get("details", []) if "reason" in detail]
+        if body.get("status") in _CODES[3:]:
+            status = body["status"]
+        return Failure(status, body["message"], reasons[0] if reasons else "")
+    # Not Google's words, but a proxy's page, say. Its 404 does not mean that a pod is gone.
+    return Failure("UNAVAILABLE" if code == 404 else status, f"HTTP status {code}")
 
 
 def cause(failure: Failure) -> Literal["", "quota", "capacity", "expired"]:
@@ -49,7 +102,7 @@ def cause(failure: Failure) -> Literal["", "quota", "capacity", "expired"]:
     return "capacity" if _STOCK.search(failure.message) else ""
 
 
-def is_passing(failure: Failure) -> bool:
+def _is_passing(failure: Failure) -> bool:
     if failure.status == "RESOURCE_EXHAUSTED":
         return cause(failure) == ""
     return _rate_limited(failure) or failure.status in (
@@ -63,6 +116,12 @@ def explain(failure: Failure, action: Action) -> CloudError:
     project, said = action.project, f"Google says: {failure.message}"
     if failure.status == "UNAUTHENTICATED":
         return expired_credentials(said)
+    if failure.reason == "LOCATION_POLICY_VIOLATED" or _CLOSED_ZONE.search(failure.message):
+        fix = f"Choose another zone, or ask Google to open this one to {project}."
+        return ZoneError(f"the zone does not let {project} {action.words}", said, fix)
+    if _NO_TYPE.search(failure.message):
+        fix = "See what a zone has: gcloud compute tpus accelerator-types list --zone ZONE"
+        return ZoneError(f"could not {action.words}: the zone lacks that type", said, fix)
     if failure.status == "PERMISSION_DENIED" and not _rate_limited(failure):
         return _denied(failure, action, said)
     if failure.status == "RESOURCE_EXHAUSTED" and cause(failure) == "quota":
@@ -77,8 +136,10 @@ def explain(failure: Failure, action: Action) -> CloudError:
         return CapacityError(
             f"no TPUs are free to {action.words}", said, "Add zones with --zone, or try later."
         )
-    advice = "This usually passes. Try again in a few minutes." if is_passing(failure) else ""
-    refusal = Refusal(f"could not {action.words}", said, advice)
+    if _is_passing(failure):
+        advice = "This usually passes. Try again in a few minutes."
+        return OutageError(f"could not {action.words}", said, advice)
+    refusal = Refusal(f"could not {action.words}", said)
     refusal.status = failure.status
     return refusal
 

@@ -30,7 +30,7 @@ class Connection(NamedTuple):
     credentials: Any  # google-auth's
     tpu: str = TPU_ENDPOINT
     compute: str = "https://compute.googleapis.com"
-    os_login: str = "https://oslogin.googleapis.com"
+    oslogin: str = "https://oslogin.googleapis.com"
     token_info: str = "https://oauth2.googleapis.com/tokeninfo"
     proxied: bool = True  # whether the user's proxy settings apply
 

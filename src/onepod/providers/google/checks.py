@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 import re
 
-from onepod.providers.tpu_api import labels
-from onepod.providers.tpu_api.zones import check_zone
+from onepod.providers.google import labels
+from onepod.providers.google.zones import check_zone
 from onepod.spec.accelerators import parse_accelerator
 from onepod.spec.errors import UsageError
 from onepod.spec.pods import PodSpec

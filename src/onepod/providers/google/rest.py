@@ -1,0 +1,189 @@
+"""Calls to Google's REST APIs, with retries, pages and operations, and errors in onepod's words.
+
+Replies stay plain JSON. Callers read the fields that they need, so a new field, enum value or
+`Any` type cannot matter, as it would to a protobuf parser.
+"""
+
+from __future__ import annotations
+
+import logging
+import os
+import random
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from typing import Any, NamedTuple, TypedDict, TypeVar
+
+import requests
+from google.auth import exceptions as auth_errors
+from google.auth.transport.requests import AuthorizedSession, Request
+
+from onepod.providers.google.cloud import Cloud, Connection
+from onepod.providers.google.failures import (
+    Action,
+    Failure,
+    Refusal,
+    Status,
+    expired_credentials,
+    explain,
+    from_http,
+    from_status,
+)
+from onepod.spec.durations import parse_duration
+from onepod.spec.errors import CloudError, OutageError, UsageError
+
+T = TypeVar("T")
+_TIMEOUT = 60.0  # for one HTTP request
+_PAUSES = (0.003, 0.009, 0.022, 0.056, 0.14, 0.35, 0.42)  # as shares of the patience
+log = logging.getLogger(__name__)
+
+
+class Call(NamedTuple):
+    method: str
+    path: str  # below the service's endpoint, version first: "v2/projects/..."
+    query: Mapping[str, str] = {}
+    body: Mapping[str, Any] | Callable[[], Mapping[str, Any]] | None = None  # made anew each try
+
+
+class Operation(TypedDict, total=False):
+    name: str
+    done: bool  # absent until it is
+    error: Status
+
+
+class Client:
+    def __init__(self, cloud: Cloud) -> None:
+        self._cloud = cloud
+        self._lock = threading.Lock()
+        self._open: tuple[Connection, AuthorizedSession] | None = None
+
+    def send(self, action: Action, call: Call) -> Any:
+        """The call must be safe to repeat: its reply may be lost after it took effect."""
+
+        def once(connection: Connection, session: AuthorizedSession) -> Any:
+            url = f"{getattr(connection, action.service)}/{call.path}"
+            body = call.body() if callable(call.body) else call.body
+            reply = session.request(
+                call.method, url, params=call.query, json=body, timeout=_TIMEOUT
+            )
+            return _document(reply, action)
+
+        return self._retry(action, once)
+
+    def find(self, action: Action, path: str) -> Any:
+        """The resource, or None if Google says that it does not exist."""
+        try:
+            return self.send(action, Call("GET", path))
+        except Refusal as refusal:
+            if refusal.status != "NOT_FOUND":
+                raise
+            return None
+
+    def pages(self, action: Action, path: str) -> Iterator[Any]:
+        """A retry repeats one page, and not the listing."""
+        query: dict[str, str] = {}
+        while True:
+            page = self.send(action, Call("GET", path, query))
+            yield page
+            if not page.get("nextPageToken"):
+                return
+            query = {"pageToken": page["nextPageToken"]}
+
+    def operate(self, action: Action, call: Call, seconds: float) -> None:
+        """Starts a google.longrunning operation, and waits for its end."""
+        operation: Operation = self.send(action, call)
+        poll = Call("GET", f"{call.path.partition('/')[0]}/{operation.get('name', '')}")
+        for _ in polls(seconds):
+            if not operation.get("done"):
+                operation = self.send(action, poll)
+            if "error" in operation:
+                raise explain(from_status(operation["error"]), action)
+            if operation.get("done"):
+                return
+        raise OutageError(
+            f"Google took over {seconds / 60:.0f} minutes to {action.words}",
+            "It may still finish. Run the command again to find out.",
+        )
+
+    def email(self, action: Action) -> str:
+        """Whose credentials these are, or "" if the token does not say."""
+
+        def once(connection: Connection, _: AuthorizedSession) -> str:
+            credentials = connection.credentials
+            with requests.Session() as session:
+                session.trust_env = connection.proxied
+                if not credentials.valid:
+                    credentials.refresh(Request(session))
+                if "@" in (email := getattr(credentials, "service_account_email", None) or ""):
+                    return email
+                form = {"access_token": credentials.token}
+                reply = session.post(connection.token_info, form, timeout=_TIMEOUT)
+                return str(_document(reply, action).get("email", ""))
+
+        return self._retry(action, once)
+
+    def _retry(self, action: Action, once: Callable[[Connection, AuthorizedSession], T]) -> T:
+        patience = _patience()
+        for pause in _PAUSES:
+            try:
+                return self._try(action, once)
+            except OutageError as error:
+                log.debug("trying again after: %s", error)
+            time.sleep(patience * pause * random.uniform(0.7, 1.3))
+        return self._try(action, once)
+
+    def _try(self, action: Action, once: Callable[[Connection, AuthorizedSession], T]) -> T:
+        try:
+            return once(*self._connected())
+        except (requests.RequestException, auth_errors.TransportError) as error:
+            raise self._unreachable(action, error) from None
+        except auth_errors.GoogleAuthError as error:
+            if error.retryable or isinstance(error.__cause__, auth_errors.TransportError):
+                raise self._unreachable(action, error) from None
+            raise expired_credentials(str(error.args[0] if error.args else "")) from None
+
+    def _connected(self) -> tuple[Connection, AuthorizedSession]:
+        with self._lock:
+            if self._open is None:
+                connection = self._cloud.connect()
+                session = AuthorizedSession(connection.credentials)
+                session.trust_env = connection.proxied
+                self._open = connection, session
+            return self._open
+
+    def _unreachable(self, action: Action, error: Exception) -> CloudError:
+        self._open = None  # the endpoint may have moved
+        return OutageError(
+            f"could not reach Google Cloud to {action.words}",
+            str(error),
+            "Check this machine's network and proxy settings.",
+        )
+
+
+def polls(seconds: float) -> Iterator[None]:
+    """Yields at once, then at growing intervals until the time is up."""
+    began = time.monotonic()
+    yield
+    while (waited := time.monotonic() - began) < seconds:
+        time.sleep(min(0.02 + waited / 4, 5))
+        yield
+
+
+def _patience() -> float:
+    """The seconds that the pauses between the tries of one call add up to."""
+    try:
+        return parse_duration(os.environ.get("ONEPOD_API_PATIENCE") or "30s")
+    except UsageError as error:
+        raise UsageError(f"ONEPOD_API_PATIENCE: {error.message}", *error.hints) from None
+
+
+def _document(reply: requests.Response, action: Action) -> dict[str, Any]:
+    document = None
+    with suppress(ValueError):
+        document = reply.json()
+    if not reply.ok:
+        raise explain(from_http(reply.status_code, document), action)
+    if not isinstance(document, dict):  # a hotel's log-in page, say
+        raise explain(Failure("UNAVAILABLE", "(a reply that is not JSON)"), action)
+    return document

@@ -1,0 +1,97 @@
+"""The fields of the API's replies that onepod reads. Google leaves out any that is empty."""
+
+from __future__ import annotations
+
+import re
+from datetime import datetime
+from typing import TypedDict
+
+from onepod.providers.google.failures import Status
+
+
+class AccessConfig(TypedDict, total=False):
+    externalIp: str
+
+
+class Endpoint(TypedDict, total=False):
+    ipAddress: str
+    accessConfig: AccessConfig
+
+
+class AcceleratorConfig(TypedDict, total=False):
+    type: str
+    topology: str
+
+
+class Scheduling(TypedDict, total=False):
+    spot: bool
+    preemptible: bool
+
+
+class Symptom(TypedDict, total=False):
+    symptomType: str
+    workerId: str
+    details: str
+
+
+class Node(TypedDict, total=False):
+    name: str
+    id: str
+    createTime: str
+    queuedResource: str
+    state: str
+    health: str
+    healthDescription: str
+    symptoms: list[Symptom]
+    acceleratorType: str
+    acceleratorConfig: AcceleratorConfig
+    schedulingConfig: Scheduling
+    networkConfigs: list[object]
+    networkEndpoints: list[Endpoint]
+    labels: dict[str, str]
+    metadata: dict[str, str]
+
+
+class Multislice(TypedDict, total=False):
+    nodeCount: int
+    nodeIdPrefix: str
+
+
+class NodeSpec(TypedDict, total=False):
+    nodeId: str
+    multisliceParams: Multislice
+    node: Node
+
+
+class Tpu(TypedDict, total=False):
+    nodeSpec: list[NodeSpec]
+
+
+class FailedData(TypedDict, total=False):
+    error: Status
+
+
+class QueueState(TypedDict, total=False):
+    state: str
+    stateInitiator: str
+    failedData: FailedData
+
+
+class QueuedResource(TypedDict, total=False):
+    name: str
+    createTime: str
+    state: QueueState
+    spot: object
+    tpu: Tpu
+
+
+def short(name: str) -> str:
+    return name.rpartition("/")[2]
+
+
+def created(resource: Node | QueuedResource) -> float:
+    """Unix time to the microsecond, or 0. Google writes 0, 3, 6 or 9 decimals."""
+    match = re.fullmatch(r"([-\dT:]{19})(?:\.(\d+))?Z", resource.get("createTime", ""))
+    if not match:
+        return 0.0
+    return datetime.fromisoformat(f"{match[1]}.{match[2] or '':0<6.6}+00:00").timestamp()
