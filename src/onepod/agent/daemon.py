@@ -7,7 +7,7 @@ import os
 import socket
 from importlib.machinery import SourceFileLoader
 
-from onepod.agent import disk, sockets
+from onepod.agent import disk, logind, sockets
 from onepod.agent.channel import Connection
 from onepod.agent.host import Host
 from onepod.agent.threads import spawn
@@ -22,6 +22,7 @@ def run(listener: socket.socket, folder: str, version: str, worker: int) -> None
     current = os.path.join(folder, "agent.json")
     disk.write_json(current, {"version": version, "pid": os.getpid()})
     spawn(_accept, listener, host)
+    spawn(logind.protect_tpu_vm)
     if os.path.isdir(host.jobs):
         from onepod.agent.jobs.standby import adopt_jobs
 

@@ -9,6 +9,7 @@ from typing import Callable
 
 from onepod.agent import CODE, disk, library
 from onepod.agent.channel import Connection
+from onepod.agent.login import Profiles
 from onepod.agent.node import Node
 from onepod.agent.ops import OPERATIONS, RUN_ONCE
 from onepod.agent.request import Failure, Request
@@ -25,8 +26,7 @@ class Host(Node):
         self.version = version
         self.home = os.path.expanduser("~")
         self.jobs = os.path.join(folder, "jobs")
-        # These describe the login that happened to start the agent.
-        self._environment = {k: v for k, v in os.environ.items() if not k.startswith("SSH_")}
+        self.profiles = Profiles()
         if route := disk.read_json(os.path.join(folder, "route.json")):
             super().take_route(route)
         library.publish(self.home)
@@ -79,7 +79,7 @@ class Host(Node):
         """The variables of a command, from a request's "work" and "env". The user's come last."""
         hosts = self.route["hosts"]
         users: dict[str, str] = args.get("env", {})
-        base = self._environment
+        base = self.profiles.login().variables
         port = users.get("JAX_COORDINATOR_PORT") or base.get("JAX_COORDINATOR_PORT", _JAX_PORT)
         environment = {
             "ONEPOD_WORKER": str(self.worker),

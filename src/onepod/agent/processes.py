@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import os
+import resource
 import signal
 import time
-from typing import Callable, Iterable
+from typing import Callable, Iterable, Mapping
 
 # In the environment of everything that one request started, so that even orphans can be found.
 MARK = "ONEPOD_REQUEST"
@@ -26,6 +27,16 @@ def not_started(argv: list[str], error: OSError) -> tuple[int, bytes]:
 
 def exit_code(status: int) -> int:
     return 128 + os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
+
+
+def raise_limits(limits: Mapping[str, int]) -> None:
+    """Of this process, and so of what it starts. -1 is no limit."""
+    for name, wanted in limits.items():
+        kind = getattr(resource, f"RLIMIT_{name}")
+        soft, hard = resource.getrlimit(kind)
+        if soft != resource.RLIM_INFINITY and (wanted < 0 or wanted > soft):
+            with contextlib.suppress(OSError, ValueError):
+                resource.setrlimit(kind, (hard if wanted < 0 else wanted, hard))
 
 
 def descendants(root: int) -> set[int]:

@@ -37,6 +37,8 @@ FAULTS = {
     "stale-lock": Fault("POD WORKER", "leave a libtpu lock file that cannot be opened"),
     "lose-chip": Fault("POD WORKER", "take one device file away"),
     "hugepages-off": Fault("POD", "switch transparent hugepages off"),
+    "slow-release": Fault("POD [SECONDS]", "keep the chips busy for a while after each job"),
+    "shuffle-ranks": Fault("POD", "make JAX's process numbers differ from the worker numbers"),
     "block-coordinator": Fault("POD", "drop connections to JAX's coordinator port"),
     "clear": Fault("", "end every fault that can be undone"),
 }

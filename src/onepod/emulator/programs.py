@@ -11,6 +11,7 @@ from pathlib import Path
 
 from uv import find_uv_bin
 
+from onepod.emulator.host.login import LOGINCTL
 from onepod.emulator.layout import Layout, replace_file
 from onepod.emulator.network import EXTERNAL, INTERNAL
 
@@ -29,6 +30,7 @@ def install(layout: Layout) -> None:
     for name in ("sudo", "apt-get", "apt", "dpkg-query"):
         command = shlex.join([_PYTHON, "-IS", str(_STANDINS / "admin.py"), name])
         _script(layout.host_bin / name, f'exec {command} "$@"')
+    _script(layout.host_bin / "loginctl", LOGINCTL)
     _script(
         layout.host_bin / "hostname",
         'case "$1" in -i|-I) file=address;; *) file=hostname;; esac',

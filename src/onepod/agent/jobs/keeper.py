@@ -17,12 +17,14 @@ import socket
 import time
 
 from onepod.agent import processes, sockets
+from onepod.agent.jobs import release
 from onepod.agent.jobs.log import LogWriter
 from onepod.agent.secrets import Redactor
 from onepod.agent.wire import Json
 
 _LEFTOVER_GRACE = 0.3
 _TIMEOUT_GRACE = 3.0
+_CHIPS_GRACE = 15.0  # a libtpu that is killed can leave its chips unusable
 _UNKILLABLE_SECONDS = 10.0
 _PIPE_BYTES = 1 << 16
 _PR_SET_CHILD_SUBREAPER = 36
@@ -62,6 +64,7 @@ class Keeper:
         self._pid = 0
         self._exit: Json = {}
         self._kill_at: float | None = None
+        self._lenient_until = 0.0
         self._timeout_at = time.monotonic() + order["timeout"] if order["timeout"] else None
         self._signals = signals
         self._may_go_on = True
@@ -105,6 +108,9 @@ class Keeper:
             self._pipes[reader] = (stream, Redactor(environment[n] for n in order["secrets"]))
             self._poller.register(reader, select.POLLIN)
             actions.append((os.POSIX_SPAWN_DUP2, writer, stream))
+        for warning in order["warnings"]:
+            self._log.write(2, f"onepod: {warning}. See: onepod doctor\n".encode())
+        processes.raise_limits(order["limits"])
         os.environ["PATH"] = environment["PATH"]
         try:
             os.chdir(order["cwd"])
@@ -138,7 +144,7 @@ class Keeper:
                     os.killpg(self._pid, signal.SIGKILL)
             return False
         if ended:
-            self._terminate(_LEFTOVER_GRACE)
+            self._terminate(_LEFTOVER_GRACE, lenient=True)
         return True
 
     def _check_clock(self) -> float | None:
@@ -147,6 +153,11 @@ class Keeper:
         if self._timeout_at and now >= self._timeout_at:
             self._timeout_at = None
             self._stop({"state": "timed_out"}, _TIMEOUT_GRACE)
+        if self._kill_at and self._kill_at <= now < self._lenient_until:
+            if release.deserves_time(self._order["folder"]):
+                self._kill_at = now + 0.2
+            else:
+                self._lenient_until = 0.0
         if self._kill_at and now >= self._kill_at:
             processes.send_signal(processes.descendants(os.getpid()), signal.SIGKILL)
             return 20
@@ -156,14 +167,16 @@ class Keeper:
     def _stop(self, stop: Json, grace: float) -> None:
         if not self._exit:
             self._exit = {"time": time.time(), "stop": stop}
-            self._terminate(grace)
+            self._terminate(grace, lenient=stop["state"] in ("failed", "timed_out"))
         elif self._kill_at and stop["state"] == "cancelled":  # only the user cuts a grace short
             self._kill_at = min(self._kill_at, time.monotonic() + grace)
+            self._lenient_until = 0.0
 
-    def _terminate(self, grace: float) -> None:
+    def _terminate(self, grace: float, lenient: bool) -> None:
         if self._kill_at is None:
             processes.send_signal(processes.descendants(os.getpid()), signal.SIGTERM)
             self._kill_at = time.monotonic() + grace
+            self._lenient_until = time.monotonic() + _CHIPS_GRACE if lenient else 0.0
 
     def _handle(self, descriptor: int) -> None:
         if descriptor in self._pipes:

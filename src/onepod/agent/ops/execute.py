@@ -37,11 +37,14 @@ def execute(host: Host, request: Request) -> Json:
         disk.write_json(path + ".next", {**done, name: key})
         # A shell holds the lock and puts the stamp in place, so both outlive a killed agent.
         script = f'"$@" {lock.fileno()}>&- && mv -- "$0.next" "$0"'
-        return _run(host, request, ["bash", "--norc", "-c", script, path], [lock.fileno()])
+        result = _run(host, request, ["bash", "--norc", "-c", script, path], [lock.fileno()])
+    host.profiles.forget(even_if_broken=False)  # one that hangs would hold up every step
+    return result
 
 
 def stamps(host: Host, request: Request) -> Json:
     """What set-up has done, and which of "paths" are gone."""
+    host.profiles.forget(even_if_broken=True)
     work = request.args["work"]
     gone = [p for p in request.args.get("paths", ()) if not os.path.exists(host.path(work, p))]
     return {"stamps": disk.read_json(_stamps_file(host, request)) or {}, "gone": gone}

@@ -9,7 +9,7 @@ from typing import IO, Callable
 
 from onepod.agent import processes, sockets, wire
 from onepod.agent.host import Host
-from onepod.agent.jobs import chips, draft, launch, log, records, standby
+from onepod.agent.jobs import chips, draft, launch, log, records, release, standby
 from onepod.agent.jobs.records import Record
 from onepod.agent.request import Failure, Request
 from onepod.agent.wire import Json
@@ -72,12 +72,23 @@ def _start_once(host: Host, request: Request) -> tuple[Record, Json]:
             ready.update(receive_changes(host, request))
             if not ready["equal"]:
                 del ready["vote"]
+        warnings = _get_ready(host, request, last) if "vote" in ready else []
         request.send(ready)
         job = draft.completed(args, request.receive()[0], mesh)
         job.update(format=records.FORMAT, request=request.id)
-        record = _launch(host, args, job, cwd, claim, last)
+        record = _launch(host, args, job, cwd, claim, last, warnings)
     standby.stand_by(host, record, job.get("recover", False))
     return record, job
+
+
+def _get_ready(host: Host, request: Request, last: Record | None) -> list[str]:
+    """All that may take long, so that hosts start together. Returns warnings for the job's log."""
+    warnings = []
+    if trouble := host.profiles.login().trouble:
+        warnings.append(f"this job lacks what the login profile sets, since that {trouble}")
+    if last and not release.wait_for_chips(last.folder, request.cancelled):
+        warnings.append("this host's chips are still busy")
+    return warnings
 
 
 def _begun_by(host: Host, request: Request) -> Record | None:
@@ -87,7 +98,13 @@ def _begun_by(host: Host, request: Request) -> Record | None:
 
 
 def _launch(
-    host: Host, args: Json, job: Json, cwd: str, claim: IO[bytes], last: Record | None
+    host: Host,
+    args: Json,
+    job: Json,
+    cwd: str,
+    claim: IO[bytes],
+    last: Record | None,
+    warnings: list[str],
 ) -> Record:
     output = f"{host.home}/{records.OUTPUTS}/{job['id']}"
     os.makedirs(output, exist_ok=True)
@@ -104,6 +121,8 @@ def _launch(
         "cwd": cwd,
         "command": args["command"],
         "environment": host.environment(args, **ours),
+        "limits": host.profiles.login().limits,
+        "warnings": warnings,
         "secrets": args.get("secrets", []),
         "timeout": args.get("timeout"),
     }
@@ -134,7 +153,8 @@ def _follow(record: Record, request: Request, output: bool, wait: bool) -> Json:
     if not wait:
         send_new_output()
         return {}
-    end = _wait(record, request, send_new_output)
+    with release.awaited(record.folder):
+        end = _wait(record, request, send_new_output)
     send_new_output()
     if end["code"] and "stop" not in end:
         last_words = log.tail(record.folder, 2) or log.tail(record.folder, 1)

@@ -8,7 +8,7 @@ import os
 import shutil
 import signal
 
-from onepod.agent import mounts, names, processes, wire
+from onepod.agent import logind, mounts, names, processes, wire
 from onepod.agent.host import Host
 from onepod.agent.jobs import records
 from onepod.agent.request import Request
@@ -34,6 +34,7 @@ def leave(host: Host, request: Request) -> Json:
     pods = os.path.dirname(host.folder)
     with contextlib.suppress(OSError):
         os.rmdir(pods)  # fails while another pod is here
+        logind.restore()
         for name in _SHARED:
             shutil.rmtree(os.path.join(os.path.dirname(pods), name), ignore_errors=True)
         os.rmdir(os.path.dirname(pods))

@@ -39,6 +39,7 @@ def examine(host: Host, request: Request) -> Json:
     return {
         **facts,
         "job": job,
+        "profile": host.profiles.login().trouble,
         "on_cpu": bool(unheld) and health.job_runs_on_cpu(job["id"]),
         "code": health.checksums(os.path.join(host.home, args["work"]), args["files"]),
         "blocked": coordinator if host.worker and health.is_blocked(coordinator) else "",

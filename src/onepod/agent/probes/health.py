@@ -14,7 +14,7 @@ import time
 import zlib
 from typing import Sequence
 
-from onepod.agent import devices
+from onepod.agent import devices, logind
 from onepod.agent.devices import read, rooted
 from onepod.agent.probes.owner import Process, libtpu_package, packages_in, shorten
 from onepod.agent.probes.sample import Sampler, disk_space
@@ -42,6 +42,7 @@ def examine(sample: Json, sampler: Sampler, venv: str) -> Json:
         "lock": lock_state(),
         "logs_forbidden": os.path.isdir(logs) and not os.access(logs, os.W_OK),
         "hugepages": read(rooted(HUGEPAGES)).rpartition("[")[2].partition("]")[0],
+        "loses_shm": logind.removes_shared_memory(),
         "oom_kills": int(kills or 0),
         "disk": _disk(),
         **_software(venv),

@@ -8,7 +8,7 @@ import signal
 import subprocess
 import time
 
-from onepod.agent import devices, processes
+from onepod.agent import devices, logind, processes
 from onepod.agent.probes import health
 from onepod.agent.probes.owner import Process
 from onepod.agent.request import Failure
@@ -36,6 +36,11 @@ def enable_hugepages(args: Json) -> None:
         _sudo("tee", path, text="always\n")
 
 
+def keep_shared_memory(args: Json) -> None:
+    if not logind.linger():
+        raise Failure("failed", "loginctl refused; ask root to run: loginctl enable-linger USER")
+
+
 def end_holders(args: Json) -> None:
     """Only the very processes that the user agreed to: a pid may have been used again."""
     agreed = {(pid, started) for pid, started in args["processes"]}
@@ -58,4 +63,9 @@ def _sudo(*argv: str, text: str = "") -> None:
     raise Failure("failed", "it needs root, and sudo did not give that without a password")
 
 
-REPAIRS = {"stale-lock": remove_lock, "hugepages-off": enable_hugepages, "chip-busy": end_holders}
+REPAIRS = {
+    "stale-lock": remove_lock,
+    "hugepages-off": enable_hugepages,
+    "chip-busy": end_holders,
+    "shm-removed": keep_shared_memory,
+}

@@ -137,6 +137,13 @@ class Faults:
             self._undo.append(partial(path.write_text, path.read_text()))
             path.write_text("always madvise [never]\n")
 
+    def slow_release(self, pod: str, seconds: float = _SECONDS) -> None:
+        self._change(_machines(self._nodes(pod)), "release_seconds", seconds)
+
+    def shuffle_ranks(self, pod: str) -> None:
+        for machine in _machines(self._nodes(pod)):
+            self._leave(machine.me.root / files.SHUFFLED)
+
     def block_coordinator(self, pod: str) -> None:
         """A listener whose queue is full drops new connections, as a firewall does."""
         address = self._machine(pod, 0).me.slice.coordinator

@@ -7,7 +7,7 @@ import re
 from pathlib import Path
 
 from onepod.emulator.host.identity import Identity
-from onepod.emulator.host.remains import MARKER
+from onepod.emulator.host.remains import MARKER, short_tmp
 from onepod.emulator.layout import Layout
 
 _SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/opt/homebrew/bin"
@@ -35,7 +35,7 @@ def build(me: Identity, layout: Layout, metadata_address: str, metrics_port: int
         "HOME": str(me.home),
         "PATH": f"{layout.host_bin}:{_SYSTEM_PATH}",
         "LANG": "C.UTF-8",
-        "TMPDIR": str(me.root / "tmp"),
+        "TMPDIR": str(short_tmp(me.root)),
         "PYTHONPATH": str(layout.host_python),
         "PIP_REQUIRE_VIRTUALENV": "true",  # the interpreter is the user's own
         "ONEPOD_HOST_ROOT": str(me.root),

@@ -5,12 +5,15 @@ from __future__ import annotations
 import shlex
 import shutil
 
+from onepod.emulator.host import login
 from onepod.emulator.host.identity import Identity
+from onepod.emulator.host.remains import short_tmp
 from onepod.emulator.layout import Layout
 from onepod.emulator.network import ssh_path
 
 LIBTPU, OLD_LIBTPU = "libtpu-0.0.17+emulated", "libtpu_nightly-0.1.dev20230615+emulated"
 HUGEPAGES = "sys/kernel/mm/transparent_hugepage/enabled"
+SHUFFLED = "etc/shuffled-ranks"  # standins/startup.py knows it by name
 _PACKAGES = "usr/local/lib/python3/dist-packages"
 LIBRARY = f"{_PACKAGES}/libtpu/libtpu.so"
 
@@ -27,14 +30,17 @@ _CHIPS = {
 
 
 def create(me: Identity, layout: Layout) -> None:
+    standins = shlex.quote(str(layout.host_bin))
     files = {
         "etc/hostname": me.instance,
         "etc/address": me.addresses.internal,
         "sys/class/dmi/id/product_name": "Google Compute Engine",
         HUGEPAGES: "[always] madvise never",
         "proc/vmstat": "oom_kill 0",
-        # /etc/profile resets PATH, which would bring the real sudo back in a login shell.
-        "home/.profile": f'PATH={shlex.quote(str(layout.host_bin))}:"$PATH"',
+        "etc/environment": "",
+        "etc/profile": login.PROFILE,
+        # `bash -l` reads this machine's /etc/profile, whose PATH would bring the real sudo back.
+        "home/.profile": f'case $PATH in *{standins}*) ;; *) PATH={standins}:"$PATH" ;; esac',
         "home/.bashrc": f"PS1='$USER@{me.instance}:\\w\\$ '",
         # Without it, Ray's dashboard asks three clouds' metadata addresses which one it is on.
         "home/ray_bootstrap_config.yaml": "{}",
@@ -58,10 +64,12 @@ def create(me: Identity, layout: Layout) -> None:
 
     folders = {name.rpartition("/")[0] for name in files}
     folders |= {"tmp", "usr/lib", "var/log", "var/lib/packages"}
+    folders |= {"dev/shm", "etc/profile.d", "run/systemd/seats", login.LINGER}
     for folder in sorted(folders):
         (me.root / folder).mkdir(parents=True, exist_ok=True)
     for name, text in files.items():
         (me.root / name).write_text(text + "\n")
+    short_tmp(me.root).symlink_to(me.root / "tmp")
     (me.root / "proc/meminfo").symlink_to("/proc/meminfo")
     (me.root / "usr/lib/libtpu.so").symlink_to(me.root / LIBRARY)
     install_libtpu(me, LIBTPU)

@@ -38,7 +38,7 @@ class Machine:
         )
         self.runtime = runtime = Runtime(self.me)
         variables = environment.build(self.me, layout, self._metadata_server.address, runtime.port)
-        self.sshd = self.sshd or Sshd(variables, self._authorized_keys)
+        self.sshd = self.sshd or Sshd(self.me.root, variables, self._authorized_keys)
         self.sshd.environment = variables
         return await self.sshd.listen()
 

@@ -31,12 +31,19 @@ class _Process(NamedTuple):
     in_job: bool
 
 
+def short_tmp(root: Path) -> Path:
+    """A link to the host's tmp. Programs put unix sockets there, whose paths hold 100 bytes."""
+    return Path(f"/tmp/onepod-{root.name}")
+
+
 def remove_hosts(roots: Collection[Path], sessions: Iterable[int] = ()) -> None:
     """`sessions` are processes known to be the hosts', whatever their environment now holds."""
     if roots:
         end_processes({root.name for root in roots}, set(sessions))
         _unmount(roots)
     for root in roots:
+        with suppress(OSError):
+            short_tmp(root).unlink()
         shutil.rmtree(root, ignore_errors=True)
         if root.exists():  # a job left a folder that its owner may not write to
             subprocess.run(["chmod", "-R", "u+rwX", root], stderr=subprocess.DEVNULL)

@@ -7,9 +7,12 @@ the device files open and libtpu loaded, and links to the real entry for the res
 from __future__ import annotations
 
 import asyncio
+import fcntl
 import os
 import shutil
+import signal
 import socket
+import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -23,6 +26,7 @@ from onepod.emulator.host.identity import Identity
 if TYPE_CHECKING:
     import grpc
 
+_AT_ONCE = os.O_RDONLY | os.O_NONBLOCK
 _TICK_SECONDS = 0.05
 _START_SECONDS = 0.3  # libtpu too takes a while; this keeps out of the way of a job's start
 _HOSTS_PER_TICK = 32  # a larger emulator looks less often, and so costs no more
@@ -34,6 +38,8 @@ class Runtime:
         self.libtpu = files.LIBTPU
         self.serves = True
         self.slow = False
+        self.release_seconds = 0.0  # for which the chips stay busy after a job
+        self._leases: list[int] = []
         # Bound and not listening: the port stays this host's, and refuses while no job runs.
         self._reserved = socket.socket()
         self._reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
@@ -55,6 +61,7 @@ class Runtime:
         with self._lock:
             if self._pid:
                 shutil.rmtree(self.me.root / f"proc/{self._pid}", ignore_errors=True)
+            self._release_later()
             if self._server:
                 self._server.stop(None).wait()
             self._pid, self._server = 0 if self._closed else pid, None
@@ -62,10 +69,11 @@ class Runtime:
                 with suppress(OSError, RuntimeError):  # the host is being deleted
                     if self.serves and self.libtpu == files.LIBTPU:
                         self._server = service.serve(self.port, self._figures)
+                    self._lease()
                     self._show_owner()
 
     def change(self, name: str, value: object) -> None:
-        """Sets `libtpu`, `serves` or `slow`, also under a running job."""
+        """Sets `libtpu`, `serves`, `slow` or `release_seconds`, also under a running job."""
         with self._lock:
             setattr(self, name, value)
             if not self._closed:
@@ -77,6 +85,26 @@ class Runtime:
             self._closed = True
             self.follow(0)
             self._reserved.close()
+
+    def _lease(self) -> None:
+        """A lease is the one way to make opening a plain file fail for a while. Linux only."""
+        if self.release_seconds and sys.platform == "linux":
+            for device in files.device_files(self.me):
+                with suppress(OSError):  # it is gone, or still leased
+                    # Under another name, or the emulator would show as the chip's holder.
+                    os.link(self.me.root / device, alias := self.me.root / "lease")
+                    try:
+                        self._leases.append(lease := os.open(alias, _AT_ONCE))
+                    finally:
+                        alias.unlink()
+                    fcntl.fcntl(lease, fcntl.F_SETSIG, signal.SIGURG)  # SIGIO would be fatal
+                    fcntl.fcntl(lease, fcntl.F_SETLEASE, fcntl.F_WRLCK)
+
+    def _release_later(self) -> None:
+        while self._leases:
+            timer = threading.Timer(self.release_seconds, os.close, [self._leases.pop()])
+            timer.daemon = True
+            timer.start()
 
     def _figures(self) -> dict[str, list[float]]:
         return service.figures(self.me, self.slow) if _is_alive(self._pid) else {}

@@ -7,17 +7,23 @@ import ipaddress
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import asyncssh
 
+from onepod.emulator.host import login
 from onepod.emulator.host.session import Session
 
 
 class Sshd:
     def __init__(
-        self, environment: Mapping[str, str], authorized_keys: Callable[[str], list[str]]
+        self,
+        root: Path,
+        environment: Mapping[str, str],
+        authorized_keys: Callable[[str], list[str]],
     ) -> None:
+        self.root = root
         self.environment = environment
         self.authorized_keys = authorized_keys  # the lines that count for a user, just now
         self.connections: dict[asyncssh.SSHServerConnection, bool] = {}  # True: from outside
@@ -81,6 +87,8 @@ class _Connection(asyncssh.SSHServer):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._sshd.connections.pop(self._connection, None)
+        if not self._sshd.connections:
+            login.log_out(self._sshd.root)
 
     def begin_auth(self, username: str) -> bool:
         keys = asyncssh.SSHAuthorizedKeys()
@@ -97,6 +105,7 @@ class _Connection(asyncssh.SSHServer):
         user = self._connection.get_extra_info("username")
         ends = (self._connection.get_extra_info(end) for end in ("peername", "sockname"))
         environment = {
+            **login.pam_variables(self._sshd.root),
             **self._sshd.environment,
             "USER": user,
             "LOGNAME": user,

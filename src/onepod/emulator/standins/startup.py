@@ -25,6 +25,20 @@ class _LoopbackCollectives:
                 names["make_gloo_tcp_collectives"] = functools.partial(make, hostname="127.0.0.1")
 
 
+class _ShuffledRanks:
+    """Another, for the fault. As on a TPU, the coordinator still knows hosts by worker number."""
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
+        fault = os.path.join(os.environ.get("ONEPOD_HOST_ROOT", ""), "etc/shuffled-ranks")
+        if name != "jax._src.xla_bridge" or not os.path.exists(fault):
+            return
+        names = getattr(sys.modules.get("jaxlib.xla_client"), "__dict__", {})
+        if make := names.get("make_cpu_client"):
+            names["make_cpu_client"] = lambda *args, node_id=0, num_nodes=1, **more: make(
+                *args, node_id=(node_id + 1) % num_nodes, num_nodes=num_nodes, **more
+            )
+
+
 class _NoPublicRoute:
     """Another. As Ray loads, it replaces the function that looks with the host's own address."""
 
@@ -51,5 +65,5 @@ def _run_the_hidden_one() -> None:
 
 if __name__ == "sitecustomize" and not hasattr(sys, "onepod_emulated_host"):
     vars(sys)["onepod_emulated_host"] = True
-    sys.meta_path[:0] = [_LoopbackCollectives(), _NoPublicRoute()]
+    sys.meta_path[:0] = [_LoopbackCollectives(), _ShuffledRanks(), _NoPublicRoute()]
     _run_the_hidden_one()

@@ -97,6 +97,19 @@ def _settings(facts: Json) -> Iterator[Finding]:
         yield _finding("tpu-logs-permission", "warning", message, fix)
 
 
+def _login(facts: Json) -> Iterator[Finding]:
+    if facts.get("loses_shm"):
+        message = (
+            "When this user's last session ends, systemd-logind may empty /dev/shm, "
+            "which kills a running job's data loaders."
+        )
+        yield _finding("shm-removed", "warning", message, _FIX)
+    if trouble := facts.get("profile"):
+        message = f"The login profile {trouble}, so commands lack the variables that it sets."
+        fix = f"Find the line, and keep it for terminals: {on_hosts('timeout 10 bash -lxc true')}"
+        yield _finding("login-profile", "warning", message, fix)
+
+
 def _disk(facts: Json) -> Iterator[Finding]:
     disk = facts["disk"]
     if not disk["low"]:
@@ -134,4 +147,4 @@ def _last_job(facts: Json) -> Iterator[Finding]:
         yield _finding(found.code, "warning", message, found.fix)
 
 
-_CHECKS = (_devices, _holders, _lock, _libtpu, _settings, _disk, _memory, _last_job)
+_CHECKS = (_devices, _holders, _lock, _libtpu, _settings, _login, _disk, _memory, _last_job)

@@ -16,6 +16,7 @@ _REPAIRS = {
     "chip-busy": "ended what held the chips",
     "stale-lock": "removed /tmp/libtpu_lockfile",
     "hugepages-off": "switched transparent hugepages on until the next boot",
+    "shm-removed": "let the user linger, so that a logout leaves /dev/shm alone",
 }
 
 

@@ -164,7 +164,7 @@ def visit_this_machine() -> Report:
 
     sampler = Sampler()
     facts = health.examine(sampler.sample(), sampler, os.environ.get("VIRTUAL_ENV", ""))
-    facts.update(job={}, on_cpu=False)
+    facts.update(job={}, on_cpu=False, profile="")
     found = [
         for_this_machine(finding._replace(fix=finding.fix.replace("--fix", "--local --fix")))
         for finding in hosts.judge_host(facts)

@@ -30,7 +30,6 @@ _PATIENCE = {
     "RAY_DASHBOARD_SUBPROCESS_MODULE_WAIT_READY_TIMEOUT": "240",
     "RAY_agent_register_timeout_ms": "240000",
 }
-_LONGEST_TMPDIR = 60  # the dashboard's multiprocessing puts a unix socket 32 bytes below it
 _RAY = "import sys; del sys.path[0]; from ray.scripts.scripts import main; main()"
 
 
@@ -131,8 +130,6 @@ def _set_variables(ports: dict[str, int], folder: Path) -> None:
         RAY_USAGE_STATS_REPORT_URL="http://127.0.0.1:9",  # it also reports that reports are off
         RAY_TMPDIR=str(folder),
     )
-    if len(os.fsencode(os.environ.get("TMPDIR", ""))) > _LONGEST_TMPDIR:
-        os.environ["TMPDIR"] = str(folder)
     for name, value in _PATIENCE.items():
         os.environ.setdefault(name, value)
     os.environ.setdefault("DASHBOARD_METRIC_PORT", str(ports["metrics"]))

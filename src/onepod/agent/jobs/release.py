@@ -1,0 +1,74 @@
+"""How chips pass from one job to the next. libtpu fails or hangs on one that is not yet free."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import fcntl
+import functools
+import os
+import threading
+import time
+from typing import Iterator
+
+from onepod.agent import devices, processes
+
+_RELEASE_SECONDS = 30  # from the end of the last job
+
+
+def wait_for_chips(last_job: str, cancelled: threading.Event) -> bool:
+    """`last_job` is that job's folder. Returns False if it gave up."""
+    if not _is_busy() or devices.holders():  # a live program will not let go by being waited for
+        return True
+    try:
+        since = time.time() - os.stat(f"{last_job}/exit.json").st_mtime
+    except OSError:
+        since = 0
+    deadline = time.monotonic() + _RELEASE_SECONDS - max(0.0, since)
+    while _is_busy():
+        if time.monotonic() > deadline or cancelled.wait(0.1):
+            return False
+    return True
+
+
+def _is_busy() -> bool:
+    """Once the process is gone only the kernel knows: it refuses to open a group in use."""
+    for path in _vfio_groups():
+        try:
+            os.close(os.open(path, os.O_RDONLY | os.O_NONBLOCK))
+        except OSError as error:
+            if error.errno in (errno.EBUSY, errno.EAGAIN):
+                return True
+    return False
+
+
+@functools.lru_cache(maxsize=None)
+def _vfio_groups() -> list[str]:
+    """Opening a group does not touch its chip. Opening a /dev/accel file would."""
+    files = {device.file for device in devices.find_devices()}
+    return [devices.rooted(file) for file in sorted(files) if file.startswith("/dev/vfio/")]
+
+
+@contextlib.contextmanager
+def awaited(job: str) -> Iterator[None]:
+    """Shows the keeper that somebody is waiting for the job in that folder to end."""
+    folder = os.open(job, os.O_RDONLY)
+    try:
+        with contextlib.suppress(OSError):  # a network disk may not lock folders
+            fcntl.flock(folder, fcntl.LOCK_SH)
+        yield
+    finally:
+        os.close(folder)
+
+
+def deserves_time(job: str) -> bool:
+    """For the keeper: whether one of its processes holds chips, with nobody waiting for its end."""
+    try:
+        folder = os.open(job, os.O_RDONLY)
+        try:
+            fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        finally:
+            os.close(folder)
+    except OSError:
+        return False
+    return not processes.descendants(os.getpid()).isdisjoint(devices.holders().values())
