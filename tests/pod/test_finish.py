@@ -1,6 +1,7 @@
 """The supervisor's last step, taken by hand on a pod that is there."""
 
 import os
+import subprocess
 import time
 from pathlib import Path
 
@@ -61,15 +62,11 @@ def test_files_are_saved_though_the_cloud_fails_as_the_job_ends(user, log, monke
     assert user.emulator.resources() == []
 
 
-def test_down_does_not_wait_for_a_supervisor_that_is_stuck(user, log, monkeypatch):
-    lock, dismiss = disk.lock(log.stem + ".lock"), journal.dismiss
-
-    def once_the_pod_is_gone(*arguments):
-        lock.close()
-        assert user.emulator.resources() == []
-        dismiss(*arguments)
-
-    monkeypatch.setattr(lifecycle, "_SUPERVISOR_PATIENCE", 0)
-    monkeypatch.setattr(journal, "dismiss", once_the_pod_is_gone)
+def test_down_ends_a_supervisor_that_is_stuck(user, log, monkeypatch):
+    with disk.lock(log.stem + ".lock") as lock:
+        stuck = subprocess.Popen(["sleep", "600"], stdin=lock)
+        lock.write(b"%d\n" % stuck.pid)
+    monkeypatch.setattr(journal, "_STOPPING_SECONDS", 0)
     assert lifecycle.take_down(user.emulator.realm, "pod", Progress())
+    assert (stuck.wait(), user.emulator.resources()) == (-9, [])
     assert user.json("jobs")[0]["state"] == "cancelled"

@@ -46,6 +46,7 @@ class Call:
         self._consumed = 0
         self._broken = False
         head = {"op": op, "args": args, "workers": list(workers), "window": wire.WINDOW}
+        head["protocol"] = wire.PROTOCOL
         self._unsent = wire.pack(1, Frame(wire.OPEN, head=wire.encode({**head, **envelope})))
         if not more:
             self._flush()

@@ -78,6 +78,8 @@ class Node:
 
     def _handle(self, channel: Channel, head: Json) -> None:
         try:
+            if head.get("protocol", 1) != wire.PROTOCOL and head["op"] != "link.stop":
+                raise Failure("upgraded", "onepod was upgraded while this program ran")
             if head["workers"] == [self.worker] and "gate" not in head:
                 self._run(channel, head)
             else:

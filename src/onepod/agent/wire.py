@@ -15,6 +15,9 @@ from onepod.agent.tuples import NamedTuple
 
 Json = Dict[str, Any]
 
+# Raised by any change that a client of the last release would misread. A request without it is 1.
+PROTOCOL = 1
+
 OPEN = 0  # down: a new request, for the workers that its head lists
 DATA = 1  # either way; `worker` is the sender going up and the receiver going down
 DONE = 2  # up: one worker's last frame, with a result or an error

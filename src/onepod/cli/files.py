@@ -7,7 +7,7 @@ import os
 
 from onepod.cli import common
 from onepod.cli.common import Args, Parser
-from onepod.pod.pod import Pod
+from onepod.pod.pod import FIRST_WORKER, Pod
 from onepod.spec.sizes import count, format_size
 
 
@@ -74,7 +74,10 @@ def add_pull(parser: Parser) -> None:
     text = "on this machine; from several workers, each gets DEST/worker-N"
     parser.add_argument("dest", metavar="DEST", nargs="?", default=".", help=text)
     common.add_pod(parser)
-    common.add_workers(parser, default="0")
+    text = "all, 0, 0,2-3 or slice:1 (default: 0, or else the one worker that has it)"
+    parser.add_argument(
+        "-w", "--workers", "--worker", default=FIRST_WORKER, metavar="SEL", help=text
+    )
     common.add_json(parser)
 
 

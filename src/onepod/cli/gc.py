@@ -27,7 +27,7 @@ def do_gc(args: Args) -> int:
         header = ("NAME", "STATE", "TYPE", "ZONE", "AGE", "ACTION", "WHY")
         common.print_table(args, header, map(_row, found))
     agreed = bool(leaks) and (args.yes or (os.isatty(0) and _agrees(args, leaks)))
-    deleted = gc.collect(args.realm, leaks, args.idle, args.terminal) if agreed else []
+    deleted = gc.collect(args.realm, leaks, args.terminal) if agreed else []
     if args.json:
         verdicts = [{"leak": f.is_leak, "reason": f.reason, "deleted": f in deleted} for f in found]
         documents = [pods.document(args, f.info) | v for f, v in zip(found, verdicts, strict=True)]

@@ -11,7 +11,7 @@ import time
 from onepod.cli import common
 from onepod.cli.common import Args, Parser
 from onepod.cli.settings import add_settings, settings_of
-from onepod.pod import api, known, lifecycle, outputs
+from onepod.pod import api, known, lifecycle, removal
 from onepod.pod.pod import Pod
 from onepod.providers import get_provider
 from onepod.spec.accelerators import parse_accelerator
@@ -114,7 +114,8 @@ def do_status(args: Args) -> int:
         common.print_json(args, document(args, info))
         return 0
     print(f"{name} is {info.state}: {_describe(info)}, {age(info)} old")
-    for line in (info.detail if info.state != "ready" else "", *info.symptoms):
+    kept = known.deletion_note(args.realm, name)
+    for line in (info.detail if info.state != "ready" else "", *info.symptoms, kept):
         if line:
             print(f"  {line}")
     if info.backend != AGENT:
@@ -142,7 +143,7 @@ def do_down(args: Args) -> int:
     named = api.given_name(project, common.name_of(args))
     name = named or api.only_name(args.realm, project)
     with contextlib.suppress(OnepodError, OSError):  # a broken link must not keep a pod billing
-        _warn_of_losses(args, project, name)
+        _warn_of_losses(args, name, cloud_project)
     if not args.yes and os.isatty(0):
         if not _agrees(args, name, cloud_project):
             args.terminal.say("Nothing was deleted.")
@@ -187,13 +188,11 @@ def _project_for_down(args: Args) -> Project:
         raise
 
 
-def _warn_of_losses(args: Args, project: Project, name: str) -> None:
-    info = known.recall(args.realm, name)
-    if info is None or not get_provider(info.place.provider, args.realm).deletes_files:
-        return
-    session = api.new_session(args.realm, info, project, args.terminal)
-    if (found := outputs.find(session)).files:
-        args.terminal.say(f"Only on the pod: {found} which `onepod pull` can fetch.")
+def _warn_of_losses(args: Args, name: str, project: lifecycle.Scope) -> None:
+    if words := removal.weigh(
+        args.realm, lifecycle.locate(args.realm, name, project), "ordered"
+    ).words:
+        args.terminal.say(words)
 
 
 def _agrees(args: Args, name: str, project: lifecycle.Scope) -> bool:

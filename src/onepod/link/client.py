@@ -60,6 +60,21 @@ class Link:
         check(replies.values())
         return {worker: replies[worker].head for worker in workers}
 
+    def poll(self, op: str, args: Json, workers: Sequence[int], patience: float) -> dict[int, Json]:
+        """The results of the workers that give one, each within `patience` of the last."""
+        results = {}
+        for _ in range(2):  # a connection may have died unnoticed
+            with self.call(op, args, workers) as call:
+                workers = []
+                while call.pending and (reply := call.receive(patience)):
+                    if reply.error == "broken":
+                        workers.append(reply.worker)
+                    elif not reply.error:
+                        results[reply.worker] = reply.head
+            if not workers:
+                break
+        return results
+
     def stop(self) -> None:
         """Ends the link processes of this pod, of any version. Jobs are not affected."""
         for name in os.listdir(self.folder) if os.path.isdir(self.folder) else ():

@@ -45,6 +45,12 @@ def enrol(
     link = Link(realm.pod_folder(name))
     workers = range(len(access.logins))
     wait = _Wait(access.patience, grant, progress)
+    unknown = [login.host.worker for login in access.logins if not login.host_keys]
+    if access.managed and unknown:
+        progress.note(
+            f"The cloud gave no SSH host key for {name_workers(unknown)}, so the first key that "
+            "each shows is trusted. Allow guest attributes to have them checked."
+        )
     _write_route(link, name, access, mesh=True)
     progress.waiting("connecting")
     # The hub first, so that a key that is still on its way is not taken for a closed network.

@@ -64,6 +64,8 @@ def _error(kind: str, who: str, message: str) -> OnepodError:
         return LinkError(f"could not reach {who}: {message}", _HINTS.get(kind, _STATUS))
     if kind == "broken":
         return Interrupted(f"lost the connection to {who}", _STATUS)
+    if kind == "upgraded":
+        return LinkError(message, "Start it again. Jobs are not affected.")
     if kind == "missing":
         return NotFoundError(f"{who}: {message}")
     if kind == "full":

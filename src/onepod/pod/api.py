@@ -203,7 +203,7 @@ def wanted_spec(
     realm: Realm, project: Project, name: str | None, settings: Mapping[str, object]
 ) -> PodSpec:
     """Flags, over onepod.toml, over what the pod was created with."""
-    from onepod.spec.podkeys import override, pod_name_from
+    from onepod.spec.podkeys import apply_settings, override, pod_name_from
     from onepod.store.pods import list_pods
 
     earlier = {record.spec.name: record.spec for record in list_pods(realm)}
@@ -214,8 +214,9 @@ def wanted_spec(
         ]
         name = alike[0] if len(alike) == 1 else ""
         name = name or pod_name_from(os.path.basename(project.root))
-    configured = {k: v for k, v in project.pod._asdict().items() if v != getattr(PodSpec(), k)}
-    base = earlier.get(name, PodSpec())._replace(**configured)
+    configured = {key: getattr(project.pod, key) for key in project.pod_keys}
+    base = earlier.get(name, PodSpec())
+    base = apply_settings(base._replace(labels=()) if "labels" in configured else base, configured)
     return override(base._replace(name=name), **settings)
 
 

@@ -13,9 +13,10 @@ from onepod.agent.request import Failure
 from onepod.agent.tuples import NamedTuple
 from onepod.agent.wire import Json
 from onepod.link.client import repeat
-from onepod.link.failures import check
+from onepod.link.failures import check, name_workers
 from onepod.pod.session import Session
 from onepod.spec.errors import NotFoundError, OnepodError
+from onepod.spec.workers import format_workers
 
 
 class CopyResult(NamedTuple):
@@ -43,6 +44,8 @@ def push(session: Session, source: str, dest: str, workers: Sequence[int]) -> Co
 
 def pull(session: Session, source: str, dest: str, workers: Sequence[int]) -> CopyResult:
     """From several workers, each one's copy goes into a folder `worker-N` in `dest`."""
+    from onepod.pod.outputs import note_pulled
+
     name = _name(source)
     args = {"work": session.work, "path": source, "name": name}
     if len(workers) == 1:
@@ -52,12 +55,13 @@ def pull(session: Session, source: str, dest: str, workers: Sequence[int]) -> Co
 
     def attempt(envelope: Json) -> CopyResult:
         copies: dict[int, tree.Copy] = {}
-        ends = []
+        files: list[tuple[int, str, str]] = []  # worker, path and digest
+        ends = {}
         size = 0
         with contextlib.ExitStack() as stack:
             for reply in stack.enter_context(session.link.call("pull", args, workers, **envelope)):
                 if reply.done:
-                    ends.append(reply)
+                    ends[reply.worker] = reply
                     continue
                 root, new_name = places[reply.worker]
                 if reply.worker not in copies:
@@ -66,12 +70,36 @@ def pull(session: Session, source: str, dest: str, workers: Sequence[int]) -> Co
                 # Renaming also keeps a host from writing beside what was asked for.
                 head = tree.renamed(reply.head, new_name) if name else reply.head
                 copies[reply.worker].take(head, reply.data)
+                files += [(reply.worker, i[1], i[4]) for i in head["items"] if i[0] == "f" and i[4]]
                 size += len(reply.data)
-        check(ends)
+        check(ends.values())
+        stored = {}
+        for worker, path, digest in files:
+            below = path.partition("/")[2] if name else path
+            origin = posixpath.normpath(posixpath.join(ends[worker].head["source"], below))
+            stored[os.path.join(places[worker][0], path)] = (origin, digest)
+        note_pulled(session, stored)
         return CopyResult(sum(copy.files for copy in copies.values()), size)
 
     with _local_errors():
         return repeat(attempt)
+
+
+def holder_of(session: Session, source: str) -> int:
+    """The one worker that has a path. A program's rank 0 may be on any host."""
+    args = {"work": session.work, "path": source, "name": "", "look": True}
+    replies = session.link.gather("pull", args, session.workers).values()
+    holders = [reply.worker for reply in replies if not reply.error]
+    if len(holders) > 1:
+        raise NotFoundError(
+            f"worker 0 has no {source}, but {name_workers(holders)} have",
+            f"Choose one with -w, or take each with: -w {format_workers(sorted(holders))}",
+        )
+    if not holders:
+        check(reply for reply in replies if reply.error != "missing")
+        check(replies)
+    session.progress.note(f"Worker 0 has no {source}. It comes from worker {holders[0]}.")
+    return holders[0]
 
 
 def _name(source: str) -> str:

@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import time
-from typing import NamedTuple
 
 from onepod.agent import disk
-from onepod.pod import known, lifecycle, outputs
+from onepod.pod import detached, known, lifecycle, removal
 from onepod.pod.api import new_session
-from onepod.pod.session import Session
 from onepod.pod.supervisor import journal
 from onepod.spec.durations import format_duration
 from onepod.spec.errors import OnepodError
@@ -19,56 +16,41 @@ from onepod.spec.project import Project
 from onepod.spec.realm import Realm
 
 
-class Usage(NamedTuple):
-    use: str  # what is using the pod; "" if nothing is
-    idle: float  # seconds
-
-
-def usage(session: Session) -> Usage | None:
-    """By the hosts' own clocks, so it is right after this machine has slept. None: no answer."""
-    replies = session.link.gather("idle", {}, session.workers).values()
-    if heads := [reply.head for reply in replies if not reply.error]:
-        return Usage(max(head["use"] for head in heads), min(head["seconds"] for head in heads))
-    return None
-
-
 def main(realm: Realm, name: str) -> None:
     """Until the pod is gone, or its timeout is."""
-    dead_since = None
+    in_use = time.time()  # when it was last seen to be
+    folder = ""  # the same for every try, so that a failing one cannot fill the disk
     while timeout := disk.read_json(known.idle_file(realm, name)):
         time.sleep(min(timeout / 4, 60))
-        info = known.recall(realm, name)
-        if info is None or journal.unfinished(realm, name):
-            continue
-        session = new_session(realm, info, Project("/"), Progress())
+        detached.follow_upgrade()
         with contextlib.suppress(OnepodError, OSError):
-            if now := usage(session):
-                dead_since = None
-                if not now.use and now.idle >= timeout:
-                    _delete_if_still_idle(session, timeout)
+            mine = known.recall(realm, name)
+            if mine is None or journal.unfinished(realm, name):
+                in_use = time.time()
                 continue
-            state = lifecycle.describe(realm, info.place)
-            if state is None or state.uid != info.uid:
+            now = removal.usage(new_session(realm, mine, Project("/"), Progress()))
+            if len(now.silent) < len(mine.hosts):
+                in_use = time.time() - (0 if now.use else now.idle)
+            if time.time() - in_use < timeout:
+                known.note_deletion(realm, name, folder := "")
+                continue
+            info = lifecycle.describe(realm, mine.place)
+            if info is None or info.uid != mine.uid:
                 return
-            # A preempted pod does not bill, but it holds quota.
-            dead_since = None if state.state == "ready" else dead_since or time.time()
-            if dead_since and time.time() - dead_since >= timeout:
-                _delete(session, f"It had been {state.state} for {format_duration(timeout)}.")
+            folder = folder or removal.default_folder(realm, name)
+            verdict = removal.weigh(realm, info, "unwanted", folder)
+            if not verdict.deletes:
+                why = verdict.decision.why
+                known.note_deletion(realm, name, f"idle_timeout has not deleted it: {why}.")
+            elif _is_still_due(realm, name, verdict.idle if info.state == "ready" else timeout):
+                reason = f"It had been idle for {format_duration(timeout)}. {verdict.words}"
+                text = f"onepod deleted {name} on {time.ctime()}. {reason}"
+                known.note_deletion(realm, name, text.strip())
+                if not lifecycle.delete_exactly(realm, info.place, info.uid, Progress()):
+                    known.note_deletion(realm, name, "")
 
 
-def _delete_if_still_idle(session: Session, timeout: float) -> None:
-    realm, name = session.realm, session.info.place.name
-    folder = os.path.join(realm.folder, "outputs", f"{name}-{time.strftime('%Y%m%d-%H%M%S')}")
-    try:
-        saved = outputs.rescue(session, folder)
-    except (OnepodError, OSError) as error:
-        saved = f"Its files could not be saved: {error}"
-    if (now := usage(session)) and not now.use and now.idle >= timeout:
-        _delete(session, f"It had been idle for {format_duration(timeout)}. {saved}".strip())
-
-
-def _delete(session: Session, reason: str) -> None:
-    realm, place, name = session.realm, session.info.place, session.info.place.name
-    known.note_deletion(realm, name, f"onepod deleted {name} on {time.ctime()}. {reason}")
-    if not lifecycle.delete_exactly(realm, place, session.info.uid, Progress()):
-        known.note_deletion(realm, name, "")
+def _is_still_due(realm: Realm, name: str, idle: float) -> bool:
+    """The user may have come back, or taken the timeout away, while files were saved."""
+    timeout = disk.read_json(known.idle_file(realm, name))
+    return bool(timeout) and idle >= timeout and not journal.unfinished(realm, name)

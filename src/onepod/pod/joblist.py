@@ -27,25 +27,37 @@ class JobList:
         self._supervised: dict[int, Job] = {}
         self._others: list[Job] = []
         self._backend: Backend | None = None
+        self._progress = progress
+        self._doubt: OnepodError | None = None  # why there may be later jobs than these
         if ids := journal.ids(realm, pod):
             from onepod.pod.supervisor.job import SupervisedJob
 
             for job_id in ids:
                 log = journal.load(realm, pod, job_id)
                 self._supervised[job_id] = SupervisedJob(realm, log, progress)
+            if (later := journal.latest(realm, pod)) > ids[-1]:
+                self._doubt = NotFoundError(f"job {later} had no supervisor, and went with {pod}")
             if not known.recall(realm, pod) and not _is_on_demand(realm, pod):
                 return
         try:
             self._backend = connect()
             found = self._backend.jobs()
-        except OnepodError:
+        except OnepodError as error:
+            from onepod.pod.lifecycle import PodGone, UnderRepair
+
             if not ids:
                 raise
+            runs_nothing = isinstance(error, (PodGone, UnderRepair, NotFoundError))
+            if self._doubt or not (runs_nothing or journal.unfinished(realm, pod)):
+                self._doubt = error
         else:
+            self._doubt = None
             self._others = [job for job in found if job.id not in self._supervised]
 
     def statuses(self) -> list[JobStatus]:
         """Oldest first."""
+        if self._doubt:
+            self._progress.note(f"Only supervised jobs are listed: {self._doubt.message}")
         found = [job.status() for job in self._supervised.values()]
         if self._backend and self._others:
             found += self._backend.statuses(self._others)
@@ -55,6 +67,9 @@ class JobList:
         """By id, or the latest of that name, or the latest."""
         found = sorted([*self._supervised.values(), *self._others], key=lambda job: job.id)
         matches = [job for job in found if str(job.id) == str(wanted)]
+        if self._doubt and not matches:
+            advice = f"For an earlier job, give its id, such as {found[-1].id}."
+            raise type(self._doubt)(self._doubt.message, *self._doubt.hints, advice)
         if matches := matches or [job for job in found if wanted in (None, job.name)]:
             return matches[-1]
         if not found:

@@ -68,6 +68,8 @@ def start(
     first_free = max(journal.ids(session.realm, pod), default=0) + 1
     draft = {"id": first_free, "attempt": 1, "name": name, "command": args["command"]}
     job = Gang(session, args, draft, fixed or {}).start(request_id, sync)
+    if first_free > 1 and not fixed:
+        journal.note_latest(session.realm, pod, job["id"])
     _guard_from_here(session, job)
     return job
 

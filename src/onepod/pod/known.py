@@ -46,7 +46,7 @@ def forget(realm: Realm, name: str) -> None:
 
 
 def set_idle_timeout(realm: Realm, name: str, seconds: float) -> None:
-    disk.remove(_note_path(realm, name))
+    note_deletion(realm, name, "")
     if seconds:
         disk.write_json(idle_file(realm, name), seconds)
     else:
@@ -67,7 +67,10 @@ def idle_file(realm: Realm, name: str) -> str:
 
 
 def note_deletion(realm: Realm, name: str, text: str) -> None:
-    """For the user who comes back and finds the pod gone."""
+    """For the user who comes back and finds the pod gone, or still there."""
+    if not text:
+        disk.remove(_note_path(realm, name))
+        return
     os.makedirs(os.path.dirname(_note_path(realm, name)), exist_ok=True)
     disk.write_json(_note_path(realm, name), text)
 

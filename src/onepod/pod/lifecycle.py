@@ -12,7 +12,7 @@ from typing import IO, NamedTuple
 from onepod.agent import disk
 from onepod.link.enrol import enrol, public_keys
 from onepod.link.failures import Unreached
-from onepod.pod import capacity, detached, known
+from onepod.pod import capacity, detached, known, removal
 from onepod.pod.owner import owner
 from onepod.pod.supervisor import journal
 from onepod.providers import backend_name, get_provider
@@ -38,7 +38,17 @@ _BEST_FIRST = (
     *("stopped", "preempted", "failed", "deleting"),
 )
 _ALIVE = _BEST_FIRST[:5]
-_SUPERVISOR_PATIENCE = 30.0
+_HELD = _BEST_FIRST[:3]  # it has been made, so it may hold work
+_NOT_READY = {
+    "queued": "is not ready: it is queued",
+    "creating": "is not ready: it is creating",
+    "repairing": "is being repaired",
+    "unknown": "is in a state that onepod does not know",
+    "stopped": "is stopped",
+    "preempted": "was preempted",
+    "failed": "has failed",
+    "deleting": "is being deleted",
+}
 # Where to look for pods that the database does not have: in a project of the default provider,
 # or wherever these settings would put one.
 Scope = str | PodSpec
@@ -46,6 +56,10 @@ Scope = str | PodSpec
 
 class PodGone(CloudError):
     """The cloud says that the pod is no longer the one that was connected to."""
+
+
+class UnderRepair(LinkError):
+    """Its hosts are down, and keep their disks."""
 
 
 class Plan(NamedTuple):
@@ -90,23 +104,26 @@ def obtain(realm: Realm, spec: PodSpec, progress: Progress) -> tuple[PodInfo, bo
                     f"not in {requests[0].place.zone} of {requests[0].place.project}",
                     f"Choose another name, or delete it first with: onepod down {spec.name}",
                 )
-        alive = [info.place for info in found if info.state in _ALIVE]
+        in_use = known.recall(realm, spec.name)
+        held = [i for i in found if i.state in _HELD or (in_use and i.uid == in_use.uid)]
+        held = [info for info in held if info.state in _ALIVE]
+        chosen = next(
+            (i for i in held if in_use and i.uid == in_use.uid), held[0] if held else None
+        )
+        asked = [i.place for i in found if i.state in _ALIVE and i not in held]
+        created = (record.created if record else found[0].created) if held or asked else time.time()
         for info in found:
-            if info.place not in alive:
-                progress.waiting(f"deleting the {info.state} pod in {info.place.zone}")
-                provider.delete(info.place)
-        created = (record.created if record else found[0].created) if alive else time.time()
+            if info is not chosen and info.place not in asked:
+                _clear_away(realm, info, progress)
         save_pod(realm, PodRecord(spec, tuple(places), created))  # before anything can bill
-        if ready := [info for info in found if info.state == "ready"]:
-            in_use = known.recall(realm, spec.name)
-            info = next((info for info in ready if in_use and info.uid == in_use.uid), ready[0])
-            alive.remove(info.place)  # however this ends, that one stays
-            capacity.withdraw(provider, owner(realm), alive, progress)
+        if chosen:  # however this ends, that one stays
+            capacity.withdraw(provider, owner(realm), asked, progress)
+            info = _wait_for_return(realm, chosen, spec.timeout, progress)
         else:
             try:
-                wanted = [request for request in requests if request.place not in alive]
+                wanted = [request for request in requests if request.place not in asked]
                 info = capacity.acquire(
-                    provider, spec, owner(realm), wanted, alive, progress, closed
+                    provider, spec, owner(realm), wanted, asked, progress, closed
                 )
             except BaseException:
                 with contextlib.suppress(OnepodError):  # the first error says more
@@ -114,7 +131,38 @@ def obtain(realm: Realm, spec: PodSpec, progress: Progress) -> tuple[PodInfo, bo
                         _forget(realm, spec.name)
                 raise
         save_pod(realm, PodRecord(spec, (info.place,), created))
-        return info, not ready
+        return info, not chosen
+
+
+def _clear_away(realm: Realm, info: PodInfo, progress: Progress) -> None:
+    """Deletes a pod that has the name of the one that is wanted, if it may be deleted."""
+    name, zone = info.place.name, info.place.zone
+    verdict = removal.weigh(realm, info, "unwanted", removal.default_folder(realm, name))
+    if not verdict.deletes:
+        start = f"Start it with: gcloud compute tpus tpu-vm start {name} --zone {zone}"
+        raise PodGone(
+            f"{name} in {zone} was not replaced: {verdict.decision.why}",
+            start if info.state == "stopped" else "",
+            f"To give it up with all that it holds: onepod down {name}",
+        )
+    if verdict.words:
+        progress.note(f"{name} in {zone} is replaced. {verdict.words}")
+    progress.waiting(f"deleting the {info.state} pod in {zone}")
+    get_provider(info.place.provider, realm).delete(info.place)
+
+
+def _wait_for_return(realm: Realm, info: PodInfo, seconds: float, progress: Progress) -> PodInfo:
+    """For a pod whose hosts are down. Unlike a request, it is never withdrawn."""
+    began = time.monotonic()
+    while info.state != "ready" and info.state in _ALIVE:
+        if (waited := time.monotonic() - began) > seconds:
+            break
+        progress.waiting(f"waiting for {info.place.name}, which {_NOT_READY[info.state]}")
+        time.sleep(min(0.1 + waited / 5, 10))
+        with contextlib.suppress(CloudError):
+            info = describe(realm, info.place) or info._replace(state="deleting")
+    _check_ready(info)
+    return info
 
 
 def connect(realm: Realm, info: PodInfo, progress: Progress) -> PodInfo:
@@ -192,9 +240,6 @@ def take_down(realm: Realm, name: str, progress: Progress, project: Scope = "") 
         return delete(realm, name, progress, project)
     found = _find(realm, name, project)
     progress.waiting("stopping its job")
-    if not journal.lets_go(realm, name, _SUPERVISOR_PATIENCE):
-        with contextlib.suppress(NotFoundError):  # it waits for hosts that do not answer
-            delete(realm, name, progress, project)
     journal.dismiss(realm, name)
     with contextlib.suppress(NotFoundError):  # the supervisor may have deleted it
         found = delete(realm, name, progress, project) or found
@@ -221,6 +266,7 @@ def delete(realm: Realm, name: str, progress: Progress, project: Scope = "") -> 
         if record := load_pod(realm, name):  # raises while a zone that was asked is closed
             _describe(realm, set(record.places) - {info.place for info in found})
         _forget(realm, name)
+        known.note_deletion(realm, name, "")
         return found
 
 
@@ -265,7 +311,8 @@ def explain_outage(realm: Realm, info: PodInfo) -> None:
     name = info.place.name
     if now is None or now.uid != info.uid:
         raise PodGone(f"{name} was deleted", "Create it again with: onepod up")
-    _check_ready(now)
+    if now.state != "unknown":
+        _check_ready(now)
 
 
 def check_provider(info: PodInfo, provider: str) -> None:
@@ -278,16 +325,14 @@ def check_provider(info: PodInfo, provider: str) -> None:
 
 
 def _check_ready(info: PodInfo) -> None:
-    name = info.place.name
-    if info.state in ("queued", "creating"):
-        raise LinkError(f"{name} is not ready: it is {info.state}", "Wait for it with: onepod up")
-    if info.state != "ready":
-        what = {"preempted": "was preempted", "failed": "has failed"}.get(info.state)
-        raise PodGone(
-            f"{name} {what or 'is being deleted'}",
-            info.detail,
-            "Replace it with `onepod up`, or remove it with `onepod down`.",
-        )
+    if info.state == "ready":
+        return
+    message = f"{info.place.name} {_NOT_READY[info.state]}"
+    if info.state in _ALIVE:
+        kind = UnderRepair if info.state == "repairing" else LinkError
+        raise kind(message, info.detail, "Wait for it with: onepod up")
+    advice = "Start it with gcloud" if info.state == "stopped" else "Replace it with `onepod up`"
+    raise PodGone(message, info.detail, f"{advice}, or remove it with `onepod down`.")
 
 
 def _unknown(realm: Realm, name: str, advice: str) -> NotFoundError:

@@ -4,18 +4,16 @@ from __future__ import annotations
 
 import contextlib
 import os
+from collections.abc import Mapping
 from typing import NamedTuple
 
+from onepod.agent import disk
 from onepod.agent.files.tree import Copy
 from onepod.agent.wire import Json
 from onepod.link.client import repeat
-from onepod.link.failures import NOT_REACHED, check, name_workers
+from onepod.link.failures import NOT_REACHED, check
 from onepod.pod.session import Session
 from onepod.spec.sizes import count, format_size
-
-SAVED_BYTES = 2 * 10**9
-_ANSWER_SECONDS = 10.0
-_RESCUE_ANSWER_SECONDS = 120.0
 
 
 class Outputs(NamedTuple):
@@ -26,55 +24,36 @@ class Outputs(NamedTuple):
     silent: tuple[int, ...] = ()  # workers that did not say what they hold
 
     def __str__(self) -> str:
-        return f"{count(self.files, 'file')} ({format_size(self.bytes)}), such as {self.example},"
+        return f"{count(self.files, 'file')} ({format_size(self.bytes)}), such as {self.example}"
 
 
-def find(session: Session, patience: float = _ANSWER_SECONDS) -> Outputs:
-    """On the hosts that answer soon: a pod that is half dead must still be quick to delete."""
-    results = {}
-    with session.link.call("outputs", {"work": session.work}, session.workers) as call:
-        while call.pending and (reply := call.receive(patience)):
-            if not reply.error:
-                results[reply.worker] = reply.head
-    # Programs often write one file on every host. Having pulled one of them is enough.
-    pulled = {(p, size) for r in results.values() for p, size, is_pulled in r["named"] if is_pulled}
-    found = Outputs()
-    for worker, result in sorted(results.items()):
-        unpulled = [(path, size) for path, size, is_pulled in result["named"] if not is_pulled]
-        twins = [size for path, size in unpulled if (path, size) in pulled]
-        if files := result["count"] - len(twins):
-            path = next((path for path, size in unpulled if (path, size) not in pulled), "")
-            found = Outputs(
-                found.files + files,
-                found.bytes + result["bytes"] - sum(twins),
-                found.example or f"~/{path} on worker {worker}",
-                (*found.workers, worker),
-            )
-    return found._replace(silent=tuple(w for w in session.workers if w not in results))
+def note_pulled(session: Session, copies: Mapping[str, tuple[str, str]]) -> None:
+    """For each file that is now whole on this machine: its path on a host, and its digest."""
+    with contextlib.suppress(OSError):  # without the note, the files count as unsaved
+        path = _pulled_file(session)
+        disk.write_json(path, {**(disk.read_json(path) or {}), **copies})
 
 
-def rescue(session: Session, folder: str) -> str:
-    """Before a delete that nobody watches: saves the outputs if they are few. Says what it did."""
-    found = find(session, _RESCUE_ANSWER_SECONDS)
-    missed, said = set(found.silent), []
-    if found.bytes > SAVED_BYTES:
-        said.append(
-            f"{found} went with the pod: more than {format_size(SAVED_BYTES)} is not saved."
-        )
-    elif found.files:
-        missed |= _save(session, found, folder)
-        said.append(f"{found} existed only on the pod. Saved in {folder}")
-    if missed:
-        said.append(f"Files on {name_workers(sorted(missed))} could not be saved: no answer came.")
-    return "\n".join(said)
+def find(session: Session, patience: float) -> Outputs:
+    """`patience` is for each host. A file that it has no time to compare counts as unsaved."""
+    args = {**_args(session), "seconds": patience * 0.8}
+    results = session.link.poll("outputs", args, session.workers, patience)
+    holders = {worker: result for worker, result in sorted(results.items()) if result["count"]}
+    return Outputs(
+        sum(result["count"] for result in holders.values()),
+        sum(result["bytes"] for result in holders.values()),
+        next((f"~/{r['named'][0][0]} on worker {w}" for w, r in holders.items()), ""),
+        tuple(holders),
+        tuple(worker for worker in session.workers if worker not in results),
+    )
 
 
-def _save(session: Session, found: Outputs, folder: str) -> set[int]:
-    """Returns the workers that were not reached."""
+def save(session: Session, found: Outputs, folder: str) -> set[int]:
+    """Copies them into `folder`/worker-N. Returns the workers that were not reached."""
     missed = set(found.workers)
 
     def attempt(envelope: Json) -> None:
-        args = {"work": session.work, "send": True}
+        args = {**_args(session), "send": True}
         with contextlib.ExitStack() as stack:
             call = stack.enter_context(
                 session.link.call("outputs", args, found.workers, **envelope)
@@ -91,3 +70,15 @@ def _save(session: Session, found: Outputs, folder: str) -> set[int]:
 
     repeat(attempt)
     return missed
+
+
+def _args(session: Session) -> Json:
+    """Programs often write one file on every host, so a pull from one host counts for all."""
+    pulled: dict[str, list[str]] = {}
+    for path, digest in (disk.read_json(_pulled_file(session)) or {}).values():
+        pulled.setdefault(path, []).append(digest)
+    return {"work": session.work, "pulled": pulled}
+
+
+def _pulled_file(session: Session) -> str:
+    return os.path.join(session.link.folder, "pulled.json")

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, TypeVar
 from onepod.link.failures import Unreached
 from onepod.pod.session import Command, Session, Workers, need_hosts
 from onepod.spec.durations import parse_duration
+from onepod.spec.errors import NotFoundError
 from onepod.spec.pods import AGENT, Host, PodInfo
 
 if TYPE_CHECKING:
@@ -26,6 +27,13 @@ if TYPE_CHECKING:
     from onepod.pod.sync.send import SyncResult
 
 _T = TypeVar("_T")
+
+
+class _Default(int):
+    """A worker number that the caller did not choose."""
+
+
+FIRST_WORKER = _Default(0)
 
 
 class Pod:
@@ -127,10 +135,20 @@ class Pod:
         return self._reach(lambda s: push(s, os.fspath(source), dest, s.select(workers)))
 
     def pull(
-        self, source: str, dest: str | os.PathLike[str] = ".", *, workers: Workers = 0
+        self, source: str, dest: str | os.PathLike[str] = ".", *, workers: Workers = FIRST_WORKER
     ) -> CopyResult:
-        """Copies a file or folder from hosts; from several, into `dest`/worker-N."""
-        return self._backend().pull(source, os.fspath(dest), self._session.select(workers))
+        """Copies a file or folder from hosts; from several, into `dest`/worker-N.
+
+        With no `workers`, a path that worker 0 lacks comes from the one host that has it.
+        """
+        from onepod.pod.copy import holder_of
+
+        try:
+            return self._backend().pull(source, os.fspath(dest), self._session.select(workers))
+        except NotFoundError:
+            if workers is not FIRST_WORKER or not self.keeps_hosts:
+                raise
+        return self.pull(source, dest, workers=self._reach(lambda s: holder_of(s, source)))
 
     def shell(self, worker: int = 0) -> int:
         """Joins this process's terminal to a shell on one host. Returns the shell's exit code."""

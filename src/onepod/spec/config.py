@@ -7,8 +7,8 @@ from collections.abc import Mapping
 
 from onepod.spec.env import check_env_name
 from onepod.spec.errors import UsageError
-from onepod.spec.podkeys import POD_KEYS, read_pod_table
-from onepod.spec.pods import Options
+from onepod.spec.podkeys import POD_KEYS, read_pod_settings
+from onepod.spec.pods import Options, PodSpec
 from onepod.spec.project import EnvVar, Project
 from onepod.spec.setupkeys import REPO_KEYS, SETUP_KEYS, STEP_KEYS, read_setup_table
 from onepod.spec.toml import Table, Value, read_document
@@ -107,13 +107,14 @@ def _read_project(path: str, document: Value) -> Project:
         return top[name].table(*keys, homes=_HOMES) if name in top else {}
 
     sync = table("sync", _SYNC_KEYS)
-    pod = read_pod_table(table("pod", POD_KEYS))
+    settings = read_pod_settings(table("pod", POD_KEYS))
     if "gke" in top:
-        pod = pod._replace(options=_read_options(table("gke", _GKE_KEYS)))
+        settings["options"] = _read_options(table("gke", _GKE_KEYS))
     return Project(
         root=os.path.dirname(path),
         file=path,
-        pod=pod,
+        pod=PodSpec(**settings),
+        pod_keys=tuple(settings),
         vars=document.variables.items(),
         env=read_env_table(top["env"]) if "env" in top else (),
         setup=read_setup_table(table("setup", SETUP_KEYS)),

@@ -22,18 +22,22 @@ _LOWER_AND_DIGITS = "abcdefghijklmnopqrstuvwxyz0123456789"
 
 def read_pod_table(table: Table, base: PodSpec = _DEFAULTS) -> PodSpec:
     """`base` with the pod keys of a table. Its other keys, such as a test's, are left alone."""
+    return apply_settings(base, read_pod_settings(table))
+
+
+def read_pod_settings(table: Table) -> dict[str, Any]:
     changes: dict[str, Any] = {}
     for key, value in table.items():
         if key in ("zones", "labels", "disks"):
             items = [found for item in _items(key, value) for found in _read_item(key, item)]
             changes[key] = value.check(_READERS[key], items)
         elif key in POD_KEYS:
-            is_flag = isinstance(getattr(base, key), bool)
+            is_flag = isinstance(getattr(_DEFAULTS, key), bool)
             if text := (value.exact_text().strip() if is_flag else value.text()):
                 changes[key] = value.check(_READERS[key], text)
     if changes.get("spot"):
         table["spot"].check(_refuse_conflict, changes)
-    return _apply(base, changes)
+    return changes
 
 
 def override(spec: PodSpec, **flags: object) -> PodSpec:
@@ -56,7 +60,7 @@ def override(spec: PodSpec, **flags: object) -> PodSpec:
         except UsageError as error:
             raise UsageError(f"{written}: {error.message}", *error.hints) from None
     _refuse_conflict(changes)
-    return _apply(spec, changes)
+    return apply_settings(spec, changes)
 
 
 def check_pod_name(value: object) -> str:
@@ -81,7 +85,7 @@ def pod_name_from(text: str) -> str:
     return (name if name[:1].isalpha() else f"pod-{name}")[:40].rstrip("-")
 
 
-def _apply(spec: PodSpec, changes: dict[str, Any]) -> PodSpec:
+def apply_settings(spec: PodSpec, changes: dict[str, Any]) -> PodSpec:
     if "labels" in changes:
         changes["labels"] = tuple(dict(spec.labels + changes["labels"]).items())
     # Spot and reserved capacity exclude each other, so asking for one withdraws the other.

@@ -46,3 +46,4 @@ class Project(NamedTuple):
     env: tuple[EnvVar, ...] = ()
     setup: Setup = Setup()
     exclude: tuple[str, ...] = ()
+    pod_keys: tuple[str, ...] = ()  # those that the file sets, if only to their defaults

@@ -18,7 +18,6 @@ from onepod.agent.request import Failure, Request
 from onepod.agent.wire import Json
 
 _WAIT_SECONDS = 3.0
-_PULLS_KEPT = 100
 _MIRRORS_KEPT = 4  # each holds an inotify instance, of which a user has 128
 _mirrors: dict[str, Mirror] = {}  # the last used comes last
 
@@ -61,6 +60,8 @@ def push(host: Host, request: Request) -> Json:
 
 
 def pull(host: Host, request: Request) -> Json:
+    """With "look", only says whether the path is here."""
+
     def send(head: Json, data: bytes) -> None:
         if request.cancelled.is_set():
             raise Failure("cancelled", "the request was cancelled")
@@ -69,16 +70,12 @@ def pull(host: Host, request: Request) -> Json:
     source = host.path(request.args["work"], request.args["path"])
     if not os.path.exists(source):
         raise Failure("missing", f"there is no {source}")
-    began = time.time()
-    packer = Packer(send)
-    packer.add_tree(os.path.realpath(source), request.args["name"])
-    packer.flush(end=True)
-    # So that `down` does not warn of files that are safe.
-    pulls = os.path.join(host.folder, "pulled.json")
-    with contextlib.suppress(OSError):
-        latest = list((disk.read_json(pulls) or {}).items())[-_PULLS_KEPT:]
-        disk.write_json(pulls, {**dict(latest), source: began})
-    return {}
+    source = os.path.realpath(source)
+    if not request.args.get("look"):
+        packer = Packer(send)
+        packer.add_tree(source, request.args["name"])
+        packer.flush(end=True)
+    return {"source": os.path.relpath(source, os.path.realpath(host.home))}
 
 
 @contextlib.contextmanager

@@ -8,8 +8,8 @@ import stat
 import time
 from typing import Iterator
 
-from onepod.agent import devices, disk, metadata
-from onepod.agent.files.items import Packer
+from onepod.agent import devices, metadata
+from onepod.agent.files.items import Packer, digest_of, new_hash, read_pieces
 from onepod.agent.files.manifest import Manifest, mark_of
 from onepod.agent.host import Host
 from onepod.agent.jobs import records
@@ -17,7 +17,6 @@ from onepod.agent.jobs.records import OUTPUTS
 from onepod.agent.request import Request
 from onepod.agent.wire import Json
 
-_NAMED = 100
 _REBUILDABLE = ("__pycache__", ".egg-info", ".pytest_cache")
 
 
@@ -36,30 +35,39 @@ def idle(host: Host, request: Request) -> Json:
 
 
 def outputs(host: Host, request: Request) -> Json:
-    """Files that commands wrote: totals, and the first as [path, size, was pulled].
+    """Totals of the files that commands wrote, but for those whose content was "pulled".
 
     Paths start at the home folder. With "send", the files themselves follow.
     """
-    pulls = disk.read_json(os.path.join(host.folder, "pulled.json")) or {}
-    packer = Packer(request.send)
+    args, packer = request.args, Packer(request.send)
+    deadline = time.monotonic() + args.get("seconds", float("inf"))
     named: list[tuple[str, int, bool]] = []
     count = size = 0
-    for path, status in _written(host, request.args["work"]):
+    for path, status in _written(host, args["work"]):
         source = os.path.join(host.home, path)
-        pulled = any(
-            f"{source}/".startswith(f"{top}/") and status.st_mtime <= when
-            for top, when in pulls.items()
-        )
-        if len(named) < _NAMED:
-            named.append((path, status.st_size, pulled))
-        if not pulled:
-            count, size = count + 1, size + status.st_size
-            if request.args.get("send"):
-                with contextlib.suppress(FileNotFoundError, PermissionError):
-                    packer.add_tree(source, path)
-    if request.args.get("send"):
+        if _holds_one_of(source, args.get("pulled", {}).get(path), deadline):
+            continue
+        named = named or [(path, status.st_size, False)]
+        count, size = count + 1, size + status.st_size
+        if args.get("send"):
+            with contextlib.suppress(FileNotFoundError):
+                packer.add_tree(source, path)
+    if args.get("send"):
         packer.flush(end=True)
     return {"named": named, "count": count, "bytes": size}
+
+
+def _holds_one_of(path: str, digests: list[str] | None, deadline: float) -> bool:
+    if not digests:
+        return False
+    hashed = new_hash()
+    with contextlib.suppress(OSError):
+        for piece in read_pieces(path):
+            if time.monotonic() > deadline:
+                return False
+            hashed.update(piece)
+        return digest_of(hashed) in digests
+    return False
 
 
 def _use(host: Host) -> str:
@@ -86,7 +94,7 @@ def _written(host: Host, work: str) -> Iterator[tuple[str, os.stat_result]]:
     for top in sorted({OUTPUTS, work, *works, *set_up, *host.activity.works} - {""}):
         entries = Manifest(os.path.join(synced, works.get(top, ""), "manifest")).entries
         root = os.path.join(host.home, top)
-        for folder, folders, names in os.walk(root):
+        for folder, folders, names in os.walk(root, onerror=_unless_missing):
             folders[:] = [] if "pyvenv.cfg" in names else folders
             folders[:] = sorted(name for name in folders if not name.endswith(_REBUILDABLE))
             for source in (os.path.join(folder, name) for name in sorted(names)):
@@ -96,6 +104,12 @@ def _written(host: Host, work: str) -> Iterator[tuple[str, os.stat_result]]:
                     is_synced = path in entries and entries[path].mark == mark_of(status)
                     if stat.S_ISREG(status.st_mode) and not is_synced:
                         yield f"{top}/{path}", status
+
+
+def _unless_missing(error: OSError) -> None:
+    """A folder that cannot be read is not an empty one."""
+    if not isinstance(error, (FileNotFoundError, NotADirectoryError)):
+        raise error
 
 
 def _names(folder: str) -> list[str]:

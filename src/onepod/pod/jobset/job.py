@@ -8,6 +8,7 @@ import os
 import time
 from collections.abc import Iterator, Sequence
 
+from onepod.agent.deletion import Facts, decide
 from onepod.agent.wire import Json
 from onepod.pod import lifecycle
 from onepod.pod.execute import OnOutput
@@ -158,9 +159,16 @@ class JobSetJob(Job):
 
     def _conclude(self, status: JobStatus) -> JobStatus:
         if self._record.get("down") and not self._final:
-            session, self._final = self._session, status
+            session, name = self._session, self._session.info.place.name
+            others = self._cluster.find("jobsets", names.selector(name, session.info.owner))
+            jobs = (states.judge(jobset, (), 1) for jobset in others)
+            use = next((f"job {j.id}" for j in jobs if j.id != self.id and not j.ended), "")
+            if (decision := decide("finished", Facts("ready", use))).action != "delete":
+                session.progress.note(f"{name} was kept: {decision.why}.")
+                return status
+            self._final = status
             with contextlib.suppress(NotFoundError):  # another command has deleted it
-                lifecycle.delete(session.realm, session.info.place.name, session.progress)
+                lifecycle.delete(session.realm, name, session.progress)
         return status
 
     def _lines(self, worker: int, pods: Sequence[Json]) -> Iterator[bytes]:

@@ -51,7 +51,11 @@ class Writer:
         if self._size >= self._file_bytes:
             self._rotate()
         packed = _pack(record)
-        write_all(self._descriptor, packed)
+        try:
+            write_all(self._descriptor, packed)
+        except OSError:
+            os.ftruncate(self._descriptor, self._size)  # half a record would spoil all later ones
+            raise
         self._size += len(packed)
         self._remember(record)
 

@@ -48,13 +48,17 @@ class SupervisedJob(Job):
             return status._replace(**{k: v for k, v in result.items() if k not in own})
         if phase not in ("follow", "finish") and (state["attempt"] > 1 or phase == "replace"):
             status = status._replace(state="recovering")
-        return status._replace(supervisor="running" if supervised else "stopped")
+        if not supervised:
+            return status._replace(supervisor="stopped")
+        return status._replace(supervisor="running", reason=detached.trouble(self._journal.stem))
 
     def wait(self, on_output: OnOutput | None = None, workers: Workers = "all") -> JobStatus:
         show = self._shower(on_output, workers)
-        restarts = 0
+        restarts, said = 0, ""
         while (status := self.status()).supervisor:
             show()
+            if status.reason not in ("", said):
+                self._progress.note(f"job {self.id} is {status.state}: {(said := status.reason)}")
             if status.supervisor == "stopped" and self.resume():
                 self._progress.note(f"Job {self.id} had no supervisor. A new one is carrying on.")
                 if (restarts := restarts + 1) > _RESTARTS:
@@ -64,6 +68,8 @@ class SupervisedJob(Job):
                     )
             time.sleep(_POLL_SECONDS)
         show()
+        if not on_output and (kept := self._journal.state.get("kept")):
+            self._progress.note(kept)
         return status
 
     def logs(self, on_output: OnOutput, workers: Workers = "all") -> None:

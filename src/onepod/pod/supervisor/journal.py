@@ -5,10 +5,13 @@ code/         the project as it was at the start, until the job ends
 output.*      what the hosts printed in every attempt
 outputs/      files that were saved before the pod was deleted
 cancel        asks the supervisor to stop
+
+Beside them, runs/POD/latest holds the id of a later job that had no supervisor.
 """
 
 from __future__ import annotations
 
+import contextlib
 import os
 import time
 from typing import Literal
@@ -20,6 +23,7 @@ from onepod.spec.errors import BusyError, OnepodError
 from onepod.spec.realm import Realm
 
 FORMAT = 1
+_STOPPING_SECONDS, _SAVING_SECONDS = 15.0, 900.0
 Phase = Literal["prepare", "start", "follow", "assess", "replace", "finish", "done"]
 
 
@@ -68,7 +72,10 @@ class Journal:
         return detached.is_running(self.stem)
 
     def ask_to_cancel(self) -> None:
+        import signal
+
         disk.write_file(os.path.join(self.folder, "cancel"), b"")
+        detached.send_signal(self.stem, signal.SIGCONT)  # in case it has been stopped
 
     def should_cancel(self) -> bool:
         return os.path.exists(os.path.join(self.folder, "cancel"))
@@ -101,6 +108,15 @@ def unfinished(realm: Realm, pod: str) -> Journal | None:
     return next((journal for journal in latest if journal.phase != "done"), None)
 
 
+def note_latest(realm: Realm, pod: str, job_id: int) -> None:
+    with contextlib.suppress(OSError):  # the job has started, and that must not be hidden
+        disk.write_json(os.path.join(runs_folder(realm, pod), "latest"), job_id)
+
+
+def latest(realm: Realm, pod: str) -> int:
+    return int(disk.read_json(os.path.join(runs_folder(realm, pod), "latest")) or 0)
+
+
 def refuse_if_unfinished(realm: Realm, pod: str) -> None:
     if journal := unfinished(realm, pod):
         job = f"job {journal.order['id']} ({journal.order['name']})"
@@ -110,32 +126,25 @@ def refuse_if_unfinished(realm: Realm, pod: str) -> None:
         )
 
 
-def lets_go(realm: Realm, pod: str, patience: float) -> bool:
-    """Asks the supervisor to stop. Returns whether it was done with the job in time."""
-    journal = unfinished(realm, pod)
-    if journal is None:
-        return True
-    journal.ask_to_cancel()
-    deadline = time.monotonic() + patience
-    while journal.is_supervised() and journal.phase not in ("finish", "done"):
-        if time.monotonic() > deadline:
-            return False
-        time.sleep(0.05)
-        journal.reload()
-    return True
-
-
 def dismiss(realm: Realm, pod: str) -> None:
     """Before a pod is deleted: makes sure that no supervisor will bring it back."""
+    import signal
+
     journal = unfinished(realm, pod)
     if journal is None:
         return
     journal.ask_to_cancel()
-    with disk.lock(journal.stem + ".lock"):
+    began = time.monotonic()
+    while journal.is_supervised():
         journal.reload()
-        if journal.phase != "done":
-            cancelled = {"state": "cancelled", "exit_code": 130, "ended": time.time()}
-            close(journal, journal.state["result"] or cancelled)
+        is_saving = journal.phase == "finish" and not detached.trouble(journal.stem)
+        if time.monotonic() - began > (_SAVING_SECONDS if is_saving else _STOPPING_SECONDS):
+            detached.send_signal(journal.stem, signal.SIGKILL)  # it may die at any point
+        time.sleep(0.05)
+    journal.reload()
+    if journal.phase != "done":
+        cancelled = {"state": "cancelled", "exit_code": 130, "ended": time.time()}
+        close(journal, journal.state["result"] or cancelled)
 
 
 def close(journal: Journal, result: Json) -> None:

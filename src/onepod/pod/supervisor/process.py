@@ -9,9 +9,12 @@ import time
 import traceback
 
 from onepod.agent.threads import spawn
+from onepod.pod import detached
 from onepod.pod.supervisor.journal import Journal
 from onepod.pod.supervisor.steps import Supervisor
 from onepod.spec.realm import Realm
+
+_TRIES = 3  # of a first `prepare` that fails in a way that nobody foresaw
 
 
 def main(realm: Realm, folder: str) -> None:
@@ -24,22 +27,32 @@ def main(realm: Realm, folder: str) -> None:
     signal.signal(signal.SIGINT, interrupt)
     if not journal.should_cancel():
         spawn(_wait_for_cancel, journal, threading.get_ident())
+    faults: list[str] = []  # in a row
     while journal.phase != "done":
         with contextlib.suppress(KeyboardInterrupt):
-            _supervise(realm, journal)
+            try:
+                _supervise(realm, journal, faults)
+            except Exception as error:
+                # A fault on this machine says nothing about the job, which runs on.
+                with contextlib.suppress(OSError):
+                    if repr(error) not in faults:
+                        traceback.print_exc()
+                faults.append(repr(error))
+                detached.set_trouble(f"its supervisor is held up on this machine: {error}")
+                time.sleep(min(len(faults) / 2, 30))
 
 
-def _supervise(realm: Realm, journal: Journal) -> None:
-    journal.reload()  # after an interrupt, only the disk is to be trusted
+def _supervise(realm: Realm, journal: Journal, faults: list[str]) -> None:
+    detached.follow_upgrade()
+    journal.reload()  # after an interrupt or a fault, only the disk is to be trusted
     with contextlib.closing(Supervisor(realm, journal)) as supervisor:
-        try:
-            while journal.phase != "done":
-                supervisor.step()
-        except Exception as error:  # whatever it was, a pod must not be left billing
-            if journal.phase == "finish":
-                raise
-            traceback.print_exc()
-            supervisor.give_up(f"the supervisor failed: {error!r}; see {journal.stem}.log")
+        if len(faults) >= _TRIES and (journal.phase, journal.state["attempt"]) == ("prepare", 1):
+            supervisor.give_up(f"the supervisor failed: {faults[-1]}; see {journal.stem}.log")
+        while journal.phase != "done":
+            detached.set_trouble("")
+            supervisor.step()
+            faults.clear()
+            detached.follow_upgrade()
 
 
 def _wait_for_cancel(journal: Journal, main_thread: int) -> None:

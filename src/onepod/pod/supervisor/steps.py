@@ -13,8 +13,9 @@ import os
 import time
 from typing import Literal
 
+from onepod.agent.deletion import Decision, Facts, Motive
 from onepod.link.failures import Contended
-from onepod.pod import jobs, known, lifecycle, outputs
+from onepod.pod import jobs, known, lifecycle, removal
 from onepod.pod.api import new_session
 from onepod.pod.jobs import JobStatus
 from onepod.pod.pod import Pod
@@ -42,6 +43,7 @@ from onepod.store.pods import load_pod, spec_from_json
 MOST_ATTEMPTS = 1000
 _FIRST_PATIENCE = 600.0  # for faults that may pass, before anything has run
 _LATER_PATIENCE = 24 * 3600.0
+_SETTLING_SECONDS = 30.0  # for a host to answer or a command to end, before --down gives way
 Fate = Literal["fine", "dead", "gone", "unknown"]
 
 
@@ -54,6 +56,7 @@ class Supervisor(Progress):
         self._archive = archive.Writer(log.folder)
         self._said = ""
         self._failing_since: float | None = None
+        self._unsure_since = 0.0
 
     def step(self) -> None:
         phase = self._journal.phase
@@ -91,13 +94,14 @@ class Supervisor(Progress):
                 info, _ = lifecycle.obtain(self._realm, self._spec, self)
             else:
                 info = lifecycle.locate(self._realm, self._spec.name)
-            self._journal.advance("prepare", uid=info.uid, place=info.place)
+            untouched = self._made_the_pod()
+            self._journal.advance("prepare", uid=info.uid, place=info.place, untouched=untouched)
         if self._order["up"] or self._journal.state.get("replaced"):
             lifecycle.connect(self._realm, lifecycle.locate(self._realm, self._spec.name), self)
             Pod(self._session()).setup()
         if self._order["sync"]:
             Pod(self._session()).sync()
-        self._journal.advance("start")
+        self._journal.advance("start", untouched=False)
 
     def _start(self) -> None:
         order, session = self._order, self._session()
@@ -121,7 +125,13 @@ class Supervisor(Progress):
         seen = self._archive.offsets(self._attempt)
 
         def keep(worker: int, stream: int, data: bytes) -> None:
-            self._archive.write(archive.Record(self._attempt, worker, stream, seen[worker], data))
+            try:
+                self._archive.write(
+                    archive.Record(self._attempt, worker, stream, seen[worker], data)
+                )
+            except OSError:
+                if not self._journal.should_cancel():  # the hosts have it for the next try
+                    raise
 
         status = jobs.wait(session, job, session.workers, keep, seen)
         # A program that fails as its pod dies has not failed.
@@ -141,7 +151,7 @@ class Supervisor(Progress):
     def _assess(self) -> None:
         fate = self._fate()
         if fate == "unknown":
-            raise LinkError("the cloud does not answer")
+            raise LinkError(f"the cloud does not say what has become of {self._spec.name}")
         if fate == "gone":
             raise NotFoundError(f"{self._spec.name} was deleted, so it is not brought back")
         if fate == "fine":
@@ -163,67 +173,77 @@ class Supervisor(Progress):
             self._journal.advance("replace")
 
     def _replace(self) -> None:
-        self._delete_pod()
-        self._journal.advance("prepare", uid="", replaced=True, deleting=False)
+        folder = os.path.join(self._journal.folder, f"outputs-{self._attempt - 1}")
+        decision = self._delete_pod("broken", folder)
+        if decision.action == "delete":
+            self._journal.advance("prepare", uid="", replaced=True, deleting=False)
+        elif decision.action == "keep":
+            self.give_up(f"{self._spec.name} was not replaced: {decision.why}")
+        else:
+            raise LinkError(f"{self._spec.name} is not replaced yet: {decision.why}")
 
     def _finish(self) -> None:
+        name, order, kept = self._spec.name, self._order, ""
         if not self._journal.state["uid"]:
             self._withdraw()
-        name, fate = self._spec.name, self._fate()
-        if not self._journal.state["uid"]:
-            if self._order["down"] and load_pod(self._realm, name):
-                self.note(f"{name} may still be there. Delete it with: onepod down {name}")
-        elif fate == "unknown" and self._order["down"]:  # its files have yet to be saved
-            raise LinkError("the cloud does not answer")
-        elif self._journal.state.get("deleting") or self._should_delete(fate):
-            if fate == "fine" and not self._journal.state.get("deleting"):
-                self._rescue_outputs()
-            self._delete_pod()
-            self.note(f"{name} is deleted. Nothing is billing.")
-        elif fate != "gone" and (self._order["up"] or self._order["down"]):
-            self.note(f"{name} is still there. Delete it with: onepod down {name}")
+        state, advice = self._journal.state, f"Delete it with: onepod down {name}"
+        fate = self._fate()
+        is_spent = fate == "dead" and order["recover"] and not self._is_adopted()
+        if not state["uid"]:
+            if order["down"] and load_pod(self._realm, name):
+                kept = f"{name} may still be there. {advice}"
+        elif state.get("deleting") or (fate != "gone" and (order["down"] or is_spent)):
+            decision = self._delete_pod("finished", os.path.join(self._journal.folder, "outputs"))
+            self._unsure_since = self._unsure_since or time.monotonic()
+            waited = time.monotonic() - self._unsure_since
+            if decision.action == "wait" and waited < _SETTLING_SECONDS:
+                self.note(f"{name} is not deleted yet: {decision.why}")
+                time.sleep(0.2 + waited / 5)
+                return
+            if decision.action == "delete":
+                self.note(f"{name} is deleted. Nothing is billing.")
+            else:
+                kept = f"{name} was kept, and may be billing: {decision.why}. {advice}"
+        elif fate != "gone" and order["up"]:
+            self.note(f"{name} is still there. {advice}")
+        if kept:
+            self.note(kept)
+            self._journal.advance("finish", kept=kept)
         journal.close(self._journal, self._journal.state["result"])
 
-    def _should_delete(self, fate: Fate) -> bool:
-        if fate == "dead":
-            return bool(self._order["down"] or (self._order["recover"] and not self._is_adopted()))
-        return self._order["down"] and fate != "gone" and not self._has_other_job()
+    def _delete_pod(self, motive: Motive, folder: str) -> Decision:
+        """Deletes the pod in use if it may be, after saving its files in `folder`."""
+        state = self._journal.state
+        place, decision = Place(*state["place"]), Decision("delete")
+        info = lifecycle.describe(self._realm, place)
+        if info and info.uid == state["uid"] and info.state != "deleting":
+            given = Facts(info.state, is_untouched=state.get("untouched", False))
+            verdict = removal.weigh(self._realm, info, motive, folder, given)
+            if not verdict.deletes:
+                return verdict.decision
+            self.note(verdict.words)
+        with contextlib.suppress(OSError):  # the saved files may have filled the disk
+            self._journal.advance(self._journal.phase, deleting=True)
+        lifecycle.delete_exactly(self._realm, place, state["uid"], self)
+        return decision
 
     def _is_adopted(self) -> bool:
         record = load_pod(self._realm, self._spec.name)
         return bool(record and record.adopted)
 
-    def _rescue_outputs(self) -> None:
-        try:
-            self.note(
-                outputs.rescue(self._session(), os.path.join(self._journal.folder, "outputs"))
-            )
-        except (OnepodError, OSError) as error:
-            self.note(f"The job's files could not be saved: {error}")
+    def _made_the_pod(self) -> bool:
+        record = load_pod(self._realm, self._spec.name)
+        return bool(record and not record.adopted and record.created >= self._order["started"])
 
     def _withdraw(self) -> None:
         """Removes what this job asked for and never used, or notes the pod that --down meant."""
-        record = load_pod(self._realm, self._spec.name)
-        if record and not record.adopted and record.created >= self._order["started"]:
-            with contextlib.suppress(NotFoundError):
+        info = known.recall(self._realm, self._spec.name)
+        is_cancelled = self._journal.state["result"]["state"] == "cancelled"
+        if self._made_the_pod() and not (info and info.created >= self._order["started"]):
+            with contextlib.suppress(NotFoundError):  # nobody has been into it
                 lifecycle.delete(self._realm, self._spec.name, self)
-        elif self._order["down"] and self._journal.state["result"]["state"] == "cancelled":
-            info = known.recall(self._realm, self._spec.name)
-            if info and info.type == self._spec.type:
-                self._journal.advance("finish", uid=info.uid, place=info.place)
-
-    def _delete_pod(self) -> None:
-        with contextlib.suppress(OSError):  # the saved files may have filled the disk
-            self._journal.advance(self._journal.phase, deleting=True)
-        state = self._journal.state
-        lifecycle.delete_exactly(self._realm, Place(*state["place"]), state["uid"], self)
-
-    def _has_other_job(self) -> bool:
-        with contextlib.suppress(OnepodError):
-            session = self._session()
-            others = [job for job in jobs.records(session) if job["id"] != self._order["id"]]
-            return any(job.state == "running" for job in jobs.statuses(session, others[-1:]))
-        return False
+        elif info and info.type == self._spec.type and self._order["down"] and is_cancelled:
+            self._journal.advance("finish", uid=info.uid, place=info.place)
 
     def _conclude(self, state: str, exit_code: int, **more: object) -> None:
         result = {"state": state, "exit_code": exit_code, "ended": time.time(), **more}
@@ -268,7 +288,9 @@ class Supervisor(Progress):
             return "unknown"
         if info is None or info.uid != self._journal.state["uid"] or info.state == "deleting":
             return "gone"
-        return "fine" if info.state == "ready" else "dead"
+        if info.state in ("preempted", "failed", "repairing", "stopped"):
+            return "dead"
+        return "fine" if info.state == "ready" else "unknown"
 
     def _session(self) -> Session:
         info = known.recall(self._realm, self._spec.name)
