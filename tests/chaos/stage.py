@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import signal
 import sys
 import time
@@ -20,6 +21,13 @@ from tests.support.sshd import processes_with
 import_module("onepod.providers.tpu_api.access")
 
 POD = "pod"
+CLOUD_FAULTS = {
+    "cut-link": (POD, 0.3),
+    "preempt": (POD, 0),
+    "maintenance": (POD, 0),
+    "stop": (POD,),
+    "api-outage": (1.0,),
+}
 
 
 class Command:
@@ -83,8 +91,8 @@ class Stage:
 
     def _strike(self, command):
         realm = self.emulator.realm
-        if self.victim in ("cut-link", "preempt"):
-            control.inject(realm, self.victim, POD, 0.3 if self.victim == "cut-link" else 0)
+        if self.victim in CLOUD_FAULTS:
+            control.inject(realm, self.victim, *CLOUD_FAULTS[self.victim])
             self.struck = True
             return
         if self.victim == "client":
@@ -97,5 +105,16 @@ class Stage:
         else:
             pids = processes_with("cmdline", Path(realm.folder, "runs", POD, "1"))
         for pid in pids:
-            os.kill(pid, signal.SIGKILL)
+            if self.victim == "laptop-disk":
+                _fail_writes(pid, 0.4)
+            else:
+                os.kill(pid, signal.SIGKILL)
             self.struck = True
+
+
+def _fail_writes(pid, seconds):
+    limit = resource.prlimit(pid, resource.RLIMIT_FSIZE)
+    resource.prlimit(pid, resource.RLIMIT_FSIZE, (100, limit[1]))
+    time.sleep(seconds)
+    with suppress(ProcessLookupError):
+        resource.prlimit(pid, resource.RLIMIT_FSIZE, limit)

@@ -1,8 +1,9 @@
-"""Kills a part of onepod at a random point of a command, then checks every promise.
+"""Kills a part of onepod, or causes a fault, at a random point of a command, then checks every promise.
 
 `make chaos` runs 500 schedules. A seed fixes the command, the victim and the delay.
 """
 
+import json
 import os
 import random
 import shutil
@@ -12,10 +13,12 @@ import pytest
 
 from tests.chaos.stage import POD, Command, Stage
 from tests.support.cli import emulated_user
+from tests.support.programs import eventually
 
 WORKERS = range(2)
 POD_FLAGS = ("--type", "v4-16", "--zone", "us-central2-b", "--zone", "europe-west4-a")
 UP = ("up", POD, "--no-setup", *POD_FLAGS)
+RESULTS = [f"work-{worker}\n" for worker in WORKERS]
 LINES = [str(number) for number in range(20)]
 
 
@@ -127,9 +130,52 @@ def down(stage):
     assert stage.emulator.resources() == []
 
 
+def working(stage):
+    """A command that writes a file which no other host has, and then leaves a mark."""
+    return f"echo work-$ONEPOD_WORKER > result; {counting(stage)}"
+
+
+def in_use(stage):
+    """No pod that is in use is deleted."""
+    made = stage.json(*UP)["created"]
+    stage.do("run", "-d", "--", f"{working(stage)}; sleep 600")
+    eventually(lambda: len(marks(stage)) == len(WORKERS))
+    deleters = [("gc", "--idle", "--yes"), (*UP, "--timeout", "0.3")]
+    stage.under_fire(0.2, *stage.dice.choice(deleters))
+    for words in deleters:
+        Command(stage, words).wait()
+    stage.do("emulator", "fault", "clear")
+    assert stage.json(*UP)["created"] == made
+    assert [(stage.home(w) / "project/result").read_text() for w in WORKERS] == RESULTS
+    stage.do("cancel")
+
+
+def saving(stage):
+    """No unsaved file is lost: it is here afterwards, or its pod is kept and that is said."""
+    stage.do(*UP)
+    stage.under_fire(1.6, "run", "--down", "--", working(stage))
+    done = Command(stage, ("wait", "--json", "-p", POD)).wait()
+    if stage.victim not in ("maintenance", "stop"):
+        assert json.loads(done.stdout)["state"] == "succeeded"
+        check_lines(stage.do("logs").stdout, "1")
+    written = {RESULTS[int(mark[-1])] for mark in marks(stage)}
+    if stage.emulator.resources():
+        assert stage.victim in ("maintenance", "stop")
+        assert "was kept" in done.stderr
+        stage.do("emulator", "fault", "clear")
+        stage.do(*UP)
+        copies = [stage.home(worker) / "project/result" for worker in WORKERS]
+    else:
+        copies = Path(stage.emulator.realm.folder, "runs").rglob("result")
+    assert written <= {path.read_text() for path in copies if path.exists()}
+
+
 VICTIMS = ("client", "agent", "link", "cut-link")
 PAIRS = [(play, victim) for victim in VICTIMS for play in (up, setup, sync, execute, run, down)]
 PAIRS += [(supervised, victim) for victim in (*VICTIMS, "preempt", "supervisor", "supervisor")]
+PAIRS += [(play, "api-outage") for play in (up, supervised, down)] + [(supervised, "maintenance")]
+PAIRS += [(in_use, victim) for victim in ("maintenance", "stop", "api-outage", "agent", "cut-link")]
+PAIRS += [(saving, v) for v in ("maintenance", "stop", "api-outage", "laptop-disk", "supervisor")]
 SCHEDULES = int(os.environ.get("ONEPOD_TEST_SCHEDULES", len(PAIRS)))
 
 
@@ -152,6 +198,7 @@ def test_every_promise_holds_after_a_fault(seed, emulator, tmp_path, record_prop
         stage.do("gc", "--idle", "--yes")
         assert emulator.resources() == []
     finally:
+        Command(stage, ("emulator", "fault", "clear")).wait()
         Command(stage, ("down", POD)).wait()
         shutil.rmtree(Path(emulator.realm.folder, "runs"), ignore_errors=True)
         shutil.rmtree(stage.root)

@@ -64,7 +64,7 @@ def test_files_that_cannot_be_saved_keep_the_pod(user):
     user(*UP)
     user("run", "-d", "--down", "--", "truncate -s 3G weights")
     said = user("wait").stderr
-    assert "pod was kept, and may be billing: only it has 2 files (6.4 GB)" in said
+    assert "pod was kept, and may be billing: only it has 2 files (6.44 GB)" in said
     assert not user.json("gc", "--idle", "--yes")[0]["deleted"]
     user("exec", "--", "echo 42 > weights")
     blocker = Path(user.emulator.realm.folder, "outputs")

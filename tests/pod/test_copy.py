@@ -62,7 +62,7 @@ def test_a_tree_goes_to_all_workers_once_and_comes_back_from_each(rig, source):
 def test_a_missing_source_is_named_and_nothing_is_made(ssh_rig):
     with pytest.raises(NotFoundError, match="absent on this machine"):
         ssh_rig.pod.push(ssh_rig.root / "absent")
-    with pytest.raises(NotFoundError, match=r"worker 0: there is no .*absent"):
+    with pytest.raises(NotFoundError, match=r"workers 0-2: there is no .*absent"):
         ssh_rig.pod.pull("absent", ssh_rig.root / "new/")
     assert not os.listdir(ssh_rig.root)
 

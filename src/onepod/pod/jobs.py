@@ -47,7 +47,7 @@ class JobStatus(NamedTuple):
     last_output: str = ""  # of the worker that failed; only `wait` fills this
     supervisor: Literal["", "running", "stopped"] = ""  # of a supervised job that has not ended
     error: str = ""  # why onepod could not see a supervised job through
-    reason: str = ""  # why a scheduler has not started it
+    reason: str = ""  # why a scheduler has not started it, or what holds its supervisor up
 
 
 def start(
