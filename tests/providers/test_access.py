@@ -1,9 +1,13 @@
 """Getting into hosts with the real ssh, in each way that a project can be set up."""
 
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 
+from onepod.agent import metadata
+from onepod.emulator import control
+from onepod.providers.google import oslogin
 from onepod.providers.google.keys import with_keys
 from onepod.spec.errors import AccessError, CloudError, LinkError
 from tests.support.emulator import Key
@@ -82,6 +86,44 @@ def test_a_second_factor_is_refused_by_name(cloud, enter, key):
     cloud.configure(os_login=True, project_metadata={key: "true"})
     with pytest.raises(AccessError, match=key):
         enter(cloud.create())
+
+
+@pytest.mark.parametrize(("value", "is_on"), [("1", True), ("t", True), ("yes", False)])
+def test_the_os_login_switch_is_read_as_hosts_read_it(cloud, enter, mine, value, is_on):
+    cloud.configure(project_metadata={"enable-oslogin": value})
+    [login] = enter(cloud.create())
+    assert (login.user == "user_example_com") == is_on
+    assert mine.opens(login)
+
+
+def test_a_nodes_switch_wins_only_if_hosts_understand_it():
+    project = {"a": "TRUE", "b": "TRUE", "c": "FALSE"}
+    assert oslogin.switches(project, {"a": "false", "b": "no", "c": "true"}) == {"b", "c"}
+
+
+def test_a_service_account_needs_no_second_step(cloud):
+    client = SimpleNamespace(email=lambda action: "ci@p.iam.gserviceaccount.com")
+    place = cloud.submit()
+    oslogin.refuse_second_factors(client, place, {"enable-oslogin-2fa"}, "")
+    with pytest.raises(AccessError, match="security keys"):
+        oslogin.refuse_second_factors(client, place, {"enable-oslogin-sk"}, "")
+
+
+def test_a_tunnel_waits_for_a_name_that_is_published_after_the_keys(cloud, enter, mine):
+    cloud.configure(guest_delay=1.5)
+    assert mine.opens(enter(cloud.create(internal_ips=True))[0])
+
+
+@pytest.mark.parametrize(
+    ("fault", "notice"), [("preempt", "preemption"), ("maintenance", "maintenance")]
+)
+def test_a_host_reads_its_notice_from_the_metadata_server(emulator, mine, fault, notice):
+    emulator.configure(key_delay=0)
+    [login] = emulator.provider.access(emulator.create(), mine.public, "").logins
+    server = mine.output(login, "echo $GCE_METADATA_HOST")
+    assert metadata.notice(server) == ""
+    control.inject(emulator.realm, fault, "pod", "1h")
+    assert metadata.notice(server) == notice
 
 
 def test_a_project_that_may_not_be_read_is_no_obstacle(cloud, enter, mine):

@@ -35,6 +35,14 @@ def test_a_spec_is_put_in_the_apis_spelling(provider):
     assert [request.place.zone for request in provider.plan(spec, "me")] == list(spec.zones)
 
 
+def test_each_generation_gets_the_runtime_that_google_names(provider):
+    types = ("v3-8", "v4-8", "v5e-4", "v5p-8", "v6e-4")
+    assert [provider.complete(SPEC._replace(type=type)).runtime for type in types] == [
+        *("tpu-ubuntu2204-base", "tpu-ubuntu2204-base"),
+        *("v2-alpha-tpuv5-lite", "v2-alpha-tpuv5", "v2-alpha-tpuv6e"),
+    ]
+
+
 @pytest.mark.parametrize(
     ("fields", "words"),
     [

@@ -106,6 +106,7 @@ def test_a_node_made_from_a_topology_has_a_type():
         ("PERMISSION_DENIED", "iam.serviceAccounts.actAs", AccessError, "serviceAccountUser"),
         ("PERMISSION_DENIED", "Permission denied on 'locations/z'", ZoneError, "another zone"),
         ("PERMISSION_DENIED", "Location z is not found or access is unauthorized.", ZoneError, "z"),
+        ("PERMISSION_DENIED", "not have permission to submit requests for", ZoneError, "zone"),
         ("INVALID_ARGUMENT", "the accelerator v4-8 was not found in zone z", ZoneError, "lacks"),
     ],
 )

@@ -25,6 +25,7 @@ class Settings(NamedTuple):
     api_enabled: bool = True
     denied: Sequence[str] = ()  # permissions, as patterns: "tpu.nodes.*"
     guest_attributes: bool = True
+    guest_delay: float = 0.0  # seconds from a node's creation until its hosts' names are there
     page_size: int = 100
     quota: Mapping[str, int] = {}  # chips, by zone
     stock: Mapping[str, int] = {}  # chips, by zone; a zone that is not named has no end of them

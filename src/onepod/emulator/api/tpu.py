@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import json
 import re
+import time
 import uuid
 from collections import deque
 from collections.abc import Callable, Mapping
@@ -107,13 +108,15 @@ class TpuService:
                 "Constraint constraints/compute.disableGuestAttributesAccess violated",
             )
         workers = set(filter(None, asked.worker_ids))
-        replies = []
+        replies, age = [], time.time() - node.message.create_time.ToMilliseconds() / 1000
         for machine in node.machines:
             if machine.sshd and (not workers or str(machine.me.worker) in workers):
                 entries = [
-                    ("deviceInfo", "hostname", machine.me.instance),
+                    ("guest-agent", "sshable", str(node.message.create_time.seconds)),
                     ("hostkeys", *machine.sshd.host_key.split()),
                 ]
+                if age >= self._cloud.settings.guest_delay:
+                    entries.append(("deviceInfo", "hostname", machine.me.instance))
                 items = [
                     {"namespace": namespace, "key": key, "value": value}
                     for namespace, key, value in entries

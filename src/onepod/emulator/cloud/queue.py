@@ -68,11 +68,7 @@ class Queue:
         entry = self.entry(name)
         state = entry.state
         if state in ("PROVISIONING", "SUSPENDING", "DELETING") or (state == "ACTIVE" and not force):
-            raise ApiError(
-                "FAILED_PRECONDITION",
-                f"DeleteQueuedResource is not supported when state is {state} (must be one of "
-                "[ACCEPTED WAITING_FOR_RESOURCES SUSPENDED FAILED])",
-            )
+            return self._begin("delete", name, _refuse_deletion(state))
         if entry.progress:
             entry.progress.cancel()
         entry.enter("DELETING", "USER")
@@ -166,6 +162,15 @@ class Queue:
             served = time.time() - began >= self._cloud.settings.queue_seconds
             if served and self._cloud.in_stock(zone_of(entry.message.name), entry.chips):
                 return
+
+
+async def _refuse_deletion(state: str) -> None:
+    """The call is accepted, and its operation fails."""
+    raise ApiError(
+        "FAILED_PRECONDITION",
+        f"DeleteQueuedResource is not supported when state is {state} (must be one of "
+        "[ACCEPTED WAITING_FOR_RESOURCES SUSPENDED FAILED])",
+    )
 
 
 def _expand_slices(message: Message, resource_id: str) -> None:

@@ -30,7 +30,11 @@ class Keyring:
 
 
 def uses_os_login(node: Mapping[str, str], project: Mapping[str, str]) -> bool:
-    return node.get("enable-oslogin", project.get("enable-oslogin", "")).lower() == "true"
+    """The real agent passes over a value that Go's ParseBool refuses, such as "yes"."""
+    for value in (node.get("enable-oslogin", ""), project.get("enable-oslogin", "")):
+        if re.fullmatch("[01tTfF]|[tT]rue|TRUE|[fF]alse|FALSE", value):
+            return value[0] in "1tT"
+    return False
 
 
 def metadata_keys(node: Mapping[str, str], project: Mapping[str, str]) -> list[str]:

@@ -19,7 +19,10 @@ from onepod.spec.errors import (
 _RATE = re.compile(r"per (minute|second|\d+ seconds)|rate limit|too many requests", re.I)
 _STOCK = re.compile(r"capacity|stock ?out|not have enough resources|resource_pool_exhausted", re.I)
 _EXPIRED = re.compile(r"expired|valid.?until", re.I)
-_CLOSED_ZONE = re.compile(r"denied on 'locations/|location \S+ is not found or access is", re.I)
+_CLOSED_ZONE = re.compile(
+    r"denied on 'locations/|location \S+ is not found or access is|permission to submit requests",
+    re.I,
+)
 _NO_TYPE = re.compile(
     r"accelerator.* not (found|supported|available) in (the )?(zone|location)", re.I
 )

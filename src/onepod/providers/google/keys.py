@@ -18,7 +18,7 @@ def bare_key(line: str) -> str:
 
 
 def local_user() -> str:
-    """The name that gcloud would log in with, so that both land in one home folder."""
+    """The local name, as gcloud uses it, so that both land in one home folder."""
     try:
         name = getpass.getuser()
     except (KeyError, OSError):

@@ -11,9 +11,15 @@ from onepod.providers.google.cloud import LOG_IN
 from onepod.providers.google.failures import Action, Refusal
 from onepod.providers.google.rest import Call, Client
 from onepod.spec.errors import AccessError
+from onepod.spec.pods import Place
 
+ENABLED, _TWO_STEP = "enable-oslogin", "enable-oslogin-2fa"
+_BOOLEANS = {
+    **dict.fromkeys(("1", "t", "T", "true", "True", "TRUE"), True),
+    **dict.fromkeys(("0", "f", "F", "false", "False", "FALSE"), False),
+}
 _SECOND_FACTORS = {
-    "enable-oslogin-2fa": "two-step verification",
+    _TWO_STEP: "two-step verification",
     "enable-oslogin-certificates": "certificates",
     "enable-oslogin-sk": "security keys",
 }
@@ -47,15 +53,22 @@ def project_metadata(client: Client, project: str) -> dict[str, str]:
     return {item["key"]: item.get("value", "") for item in items}
 
 
-def is_on(metadata: Mapping[str, str], key: str = "enable-oslogin") -> bool:
-    return metadata.get(key, "").strip().lower() in ("true", "1", "y", "yes")
+def switches(project: Mapping[str, str], own: Mapping[str, str]) -> set[str]:
+    """The keys that are on for a VM, as its guest agent reads them.
+
+    The VM's own value wins, unless it is not one of the words that the agent knows.
+    """
+    values = {key: _BOOLEANS[v] for key, v in (*project.items(), *own.items()) if v in _BOOLEANS}
+    return {key for key, is_on in values.items() if is_on}
 
 
-def refuse_second_factors(pod: str, metadata: Mapping[str, str], update_command: str) -> None:
+def refuse_second_factors(client: Client, place: Place, on: set[str], update_command: str) -> None:
+    if _TWO_STEP in on and client.email(_action(place.project)).endswith(".gserviceaccount.com"):
+        on = on - {_TWO_STEP}  # hosts ask a service account for its key alone
     for key, words in _SECOND_FACTORS.items():
-        if is_on(metadata, key):
+        if key in on:
             raise AccessError(
-                f"{pod} requires OS Login with {words}, which onepod cannot give",
+                f"{place.name} requires OS Login with {words}, which onepod cannot give",
                 "onepod logs in with a plain key and no prompt.",
                 f"If your policy allows, run: {update_command} {key}=FALSE",
             )
@@ -63,7 +76,7 @@ def refuse_second_factors(pod: str, metadata: Mapping[str, str], update_command:
 
 def add_key(client: Client, project: str, key: str) -> str:
     """Returns the account's user name on hosts."""
-    action = Action("add an SSH key to your OS Login profile", project, "oslogin")
+    action = _action(project)
     email = client.email(action)
     if not email:
         raise AccessError(
@@ -83,6 +96,10 @@ def add_key(client: Client, project: str, key: str) -> str:
             "Ask your organization's administrator to allow one.",
         )
     return max(accounts, key=lambda account: account.get("primary", False))["username"]
+
+
+def _action(project: str) -> Action:
+    return Action("add an SSH key to your OS Login profile", project, "oslogin")
 
 
 def _has_for_good(profile: Profile, key: str) -> bool:

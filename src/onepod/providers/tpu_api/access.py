@@ -29,10 +29,11 @@ def grant(
     public = [keys.bare_key(key) for key in (user_key, pod_key) if key]
     with ThreadPoolExecutor(8) as pool:
         published = [pool.submit(_guests, client, place, node) for node in nodes]
-        metadata = oslogin.project_metadata(client, place.project) | nodes[0].get("metadata", {})
-        if oslogin.is_on(metadata):
+        shared = oslogin.project_metadata(client, place.project)
+        on = oslogin.switches(shared, nodes[0].get("metadata", {}))
+        if oslogin.ENABLED in on:
             update = f"gcloud compute tpus tpu-vm update {place.name} --zone {place.zone}"
-            oslogin.refuse_second_factors(place.name, metadata, f"{update} --update-metadata")
+            oslogin.refuse_second_factors(client, place, on, f"{update} --update-metadata")
             # Never the pod's key: a key in a profile opens every VM that the account may use.
             user = oslogin.add_key(client, place.project, keys.bare_key(user_key))
         else:
@@ -40,8 +41,7 @@ def grant(
             list(pool.map(lambda node: _add_keys(client, place, node, user, public), nodes))
         found = [guest for future in published for guest in future.result()]
 
-    endpoints = [endpoint for node in nodes for endpoint in states.endpoints(node)]
-    externals = [endpoint.get("accessConfig", {}).get("externalIp", "") for endpoint in endpoints]
+    externals = [states.external_address(e) for node in nodes for e in states.endpoints(node)]
     logins = (
         guests.login(cloud, place, host, external, user, guest)
         for host, external, guest in zip(states.hosts(nodes), externals, found, strict=True)
@@ -78,10 +78,11 @@ def _add_keys(client: Client, place: Place, node: Node, user: str, public: Seque
 
 
 def _guests(client: Client, place: Place, node: Node) -> list[Guest]:
-    """One for each host. Hosts publish their keys shortly after the node turns ready."""
+    """One for each host. Hosts publish entry by entry, until after the node turns ready."""
     action = Action(f"read the host keys of {place.name}", place.project)
     call = Call("POST", path(place, "nodes", short(node["name"])) + ":getGuestAttributes", body={})
     found = [Guest()] * len(states.endpoints(node))
+    needs_names = not all(map(states.external_address, states.endpoints(node)))  # for a tunnel
     for _ in polls(_HOST_KEY_SECONDS):
         try:
             replies = client.send(action, call).get("guestAttributes", [])
@@ -92,6 +93,6 @@ def _guests(client: Client, place: Place, node: Node) -> list[Guest]:
             break
         if len(replies) == len(found):  # only their order says whose they are
             found = [guests.read(reply) for reply in replies]
-            if all(guest.host_keys for guest in found):
+            if all(guest.host_keys and (guest.instance or not needs_names) for guest in found):
                 break
     return found

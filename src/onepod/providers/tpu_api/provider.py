@@ -1,4 +1,4 @@
-"""The provider's methods. Those that need no network do not load Google's libraries."""
+"""The provider's methods. Those that need no network load no HTTP library."""
 
 from __future__ import annotations
 

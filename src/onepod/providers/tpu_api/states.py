@@ -76,6 +76,10 @@ def endpoints(node: Node) -> list[Endpoint]:
     return node.get("networkEndpoints", [])[:: max(1, len(node.get("networkConfigs", [])))]
 
 
+def external_address(endpoint: Endpoint) -> str:
+    return endpoint.get("accessConfig", {}).get("externalIp", "")
+
+
 def hosts(nodes: Sequence[Node]) -> tuple[Host, ...]:
     found = [(n, e.get("ipAddress", "")) for n, node in enumerate(nodes) for e in endpoints(node)]
     return tuple(Host(worker, number, address) for worker, (number, address) in enumerate(found))
