@@ -123,13 +123,8 @@ def test_v2alpha1_takes_its_own_name_for_multislice(cloud):
 def test_an_active_queued_resource_is_deleted_only_by_force(cloud):
     cloud.create()
     path = "v2/" + QUEUE.replace("/p/", "/emulated-project/") + "/pod"
-    operation = call(cloud, "DELETE", path).json()["name"].split("/", 4)[4]
-    assert (
-        call(cloud, "GET", f"{path.partition('queuedResources')[0]}{operation}").json()["error"][
-            "code"
-        ]
-        == 9
-    )
+    operation = "v2/" + call(cloud, "DELETE", path).json()["name"]
+    assert "when state is ACTIVE" in call(cloud, "GET", operation).json()["error"]["message"]
 
 
 def test_a_pod_of_128_hosts_starts_and_each_has_its_own_address_and_key(cloud, tmp_path):
