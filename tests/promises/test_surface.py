@@ -79,6 +79,7 @@ def json_lines(user):
         ("emulator status", ("emulator", "status"), {}),
         ("down", ("down", "pod"), {}),
         ("init", ("init",), {}),
+        ("selftest", ("selftest", "--type", "v4-8", "--yes"), {"code": 1}),  # no index has JAX
     ):
         yield from (f"json {label} {path}" for path in _paths(user.json(*words, **options), ""))
 
@@ -87,7 +88,9 @@ def _paths(value, path):
     if isinstance(value, list):
         for item in value:
             yield from _paths(item, f"{path}[]")
-    elif isinstance(value, dict) and not path.endswith((".body", ".config", ".metrics")):
+    elif isinstance(value, dict) and not path.endswith(
+        (".body", ".config", ".metrics", ".replies")
+    ):
         for key, item in value.items():
             yield f"{path}.{key}"
             yield from _paths(item, f"{path}.{key}")

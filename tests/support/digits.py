@@ -2,6 +2,7 @@
 
 import shutil
 import sysconfig
+import zipfile
 
 from tests.support.programs import REPO
 
@@ -14,3 +15,14 @@ def copy_digits(user):
     (user.folder / "weights.npz").unlink(missing_ok=True)
     config = (user.folder / "onepod.toml").read_text().partition("[setup]")[0]
     user.write("onepod.toml", f"{config}[[setup.step]]\nrun = '{BORROW}'\n")
+
+
+def lend_jax(folder, monkeypatch):
+    """On emulators started after this, `jax` installs as a pointer to the tests' own packages."""
+    folder.mkdir()
+    with zipfile.ZipFile(folder / "jax-0-py3-none-any.whl", "w") as wheel:
+        wheel.writestr("lent.pth", sysconfig.get_path("purelib"))
+        wheel.writestr("jax-0.dist-info/METADATA", "Metadata-Version: 2.1\nName: jax\nVersion: 0\n")
+        wheel.writestr("jax-0.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
+        wheel.writestr("jax-0.dist-info/RECORD", "")
+    monkeypatch.setenv("UV_FIND_LINKS", str(folder))

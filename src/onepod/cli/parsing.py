@@ -42,6 +42,7 @@ COMMANDS = {
     "forward": Command("forward", "reach a port of a host from this machine"),
     "top": Command("top", "watch every chip of the pod"),
     "doctor": Command("doctor", "find what is wrong, and how to mend it"),
+    "selftest": Command("selftest", "try onepod on a throw-away pod, and write a report"),
     "env": Command("env", "on a host: print its place in the cluster as shell exports"),
     "test": Command("test", "run a suite of tests, each on a pod"),
     "results": Command("results", "show the history of tests, and compare runs"),

@@ -29,7 +29,7 @@ _SETTINGS = (
 def add_settings(parser: Parser, but: str = "") -> None:
     for flag, key, takes, text in _SETTINGS:
         dest = f"pod_{key}"
-        if flag == but:
+        if flag in but.split():
             continue
         if not takes:
             parser.add_argument(flag, dest=dest, action="store_true", default=None, help=text)

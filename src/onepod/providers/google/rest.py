@@ -12,7 +12,7 @@ import random
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple, TypedDict, TypeVar
 
 import requests
@@ -37,6 +37,8 @@ T = TypeVar("T")
 _TIMEOUT = 60.0  # for one HTTP request
 _PAUSES = (0.003, 0.009, 0.022, 0.056, 0.14, 0.35, 0.42)  # as shares of the patience
 log = logging.getLogger(__name__)
+Watcher = Callable[[str, str, int, object], None]  # method, URL, status, and the reply's JSON
+_watchers: list[Watcher] = []
 
 
 class Call(NamedTuple):
@@ -161,6 +163,16 @@ class Client:
         )
 
 
+@contextmanager
+def watched(watcher: Watcher) -> Iterator[None]:
+    """Meanwhile `watcher` sees every reply that this process gets."""
+    _watchers.append(watcher)
+    try:
+        yield
+    finally:
+        _watchers.remove(watcher)
+
+
 def polls(seconds: float) -> Iterator[None]:
     """Yields at once, then at growing intervals until the time is up."""
     began = time.monotonic()
@@ -182,6 +194,8 @@ def _document(reply: requests.Response, action: Action) -> dict[str, Any]:
     document = None
     with suppress(ValueError):
         document = reply.json()
+    for watcher in _watchers:
+        watcher(reply.request.method or "", reply.url, reply.status_code, document)
     if not reply.ok:
         raise explain(from_http(reply.status_code, document), action)
     if not isinstance(document, dict):  # a hotel's log-in page, say

@@ -1,0 +1,177 @@
+"""What the self-test tries, in order. Each step raises if it fails, and notes what it saw."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from onepod.agent.wire import Json
+from onepod.link.failures import name_workers
+from onepod.monitor.collect import pod_snapshot
+from onepod.monitor.doctor.visit import Visit
+from onepod.pod import api, lifecycle
+from onepod.pod.job import Job
+from onepod.pod.pod import Pod
+from onepod.pod.session import Command, Session
+from onepod.selftest import project as programs
+from onepod.spec.errors import HostError, NotFoundError, UsageError
+from onepod.spec.pods import Host
+from onepod.spec.progress import Progress
+from onepod.spec.project import Project
+from onepod.spec.realm import Realm
+from onepod.store.pods import load_pod
+
+_COMMAND_SECONDS = 120
+_COLLECTIVE_SECONDS = 300
+_METRICS_SECONDS = 30
+_LAST_LINES = 10
+_DIGEST = "import hashlib; print(hashlib.sha256(open('data.bin', 'rb').read()).hexdigest())"
+
+
+class Steps:
+    def __init__(
+        self, realm: Realm, plan: lifecycle.Plan, project: Project, progress: Progress
+    ) -> None:
+        self._realm, self._plan, self._project, self._progress = realm, plan, project, progress
+        self._name = plan.spec.name
+        self._is_ours = False
+        self._session: Session
+        self._job: Job
+        self.hosts: tuple[Host, ...] = ()
+        self.seen: Json = {}
+
+    def in_order(self) -> list[tuple[Callable[[], None], bool]]:
+        """Each step but `down`, and whether those after it need it to have passed."""
+        return [
+            (self.up, True),
+            (self.exec, True),
+            (self.sync, True),
+            (self.setup, True),
+            (self.collective, True),
+            (self.top, False),
+            (self.doctor, False),
+            (self.finish, False),
+        ]
+
+    def up(self) -> None:
+        if load_pod(self._realm, self._name):
+            raise UsageError(f"{self._name} exists already", "Run this again, for another name.")
+        self._is_ours = True
+        info, self._is_ours = lifecycle.obtain(self._realm, self._plan.spec, self._progress)
+        if not self._is_ours:
+            raise UsageError(f"{self._name} exists already", "Run this again, for another name.")
+        self.hosts = info.hosts
+        self.seen.update(zone=info.place.zone, hosts=len(info.hosts))
+        lifecycle.connect(self._realm, info, self._progress)
+        self._session = api.new_session(self._realm, info, self._project, self._progress)
+
+    def exec(self) -> None:
+        answers = [_answer(text) or {} for text in self._on_all(programs.FACTS_COMMAND)]
+        self._expect([own.get("worker") == n for n, own in enumerate(answers)], "a wrong number")
+        self.seen.update(answers[0])
+
+    def sync(self) -> None:
+        """A new file, then a change inside it."""
+        data = bytearray(os.urandom(1 << 19))
+        for at in (0, 1000):
+            data[at] ^= 0xFF
+            Path(self._project.root, "data.bin").write_bytes(data)
+            Pod(self._session).sync()
+            digests = self._on_all(("python3", "-c", _DIGEST))
+            wanted = hashlib.sha256(data).hexdigest()
+            self._expect([text.strip() == wanted for text in digests], "a file that differs")
+
+    def setup(self) -> None:
+        Pod(self._session).setup()
+
+    def collective(self) -> None:
+        limit = _COLLECTIVE_SECONDS + _COMMAND_SECONDS
+        self._job = Pod(self._session).run(programs.COLLECTIVE_COMMAND, timeout=limit)
+        self._progress.waiting("summing over all devices with JAX")
+        answers = self._wait_for_sums()
+        self.seen.update(answers[0], ranks=[own["process_index"] for own in answers])
+        count = self._plan.kind.devices_per_host * len(answers)
+        platform = "cpu" if self._realm.emulated else "tpu"
+        self._expect([own["platform"] == platform for own in answers], "JAX without its TPU")
+        self._expect([own["devices"] == count for own in answers], f"other than {count} devices")
+        self._expect([own["sum"] == count * (count + 1) // 2 for own in answers], "a wrong sum")
+
+    def top(self) -> None:
+        deadline = time.monotonic() + _METRICS_SECONDS
+        while (snapshot := pod_snapshot(self._session)).reasons() and time.monotonic() < deadline:
+            time.sleep(1)
+        self.seen["devices_with_metrics"] = sum(bool(chip.hbm_total) for chip in snapshot.chips)
+        if reasons := snapshot.reasons():
+            raise HostError("top has no figures", *(f"{r.code}: {r.message}" for r in reasons))
+
+    def doctor(self) -> None:
+        """Only findings on hosts count: the others are about the user's other pods."""
+        report = Visit(self._realm, self._project, self._name, self._progress).run()
+        self.seen["findings"] = sorted({found.code for found in report.findings if found.workers})
+        if errors := [f for f in report.findings if f.workers and f.severity == "error"]:
+            raise HostError("doctor found errors", *(f"{f.code}: {f.message}" for f in errors))
+
+    def finish(self) -> None:
+        self._on_all(programs.FINISH_COMMAND)
+        self._check_job()
+
+    def down(self) -> None:
+        # A request is recorded before it is sent, so with no record there is nothing to delete.
+        if self._is_ours and load_pod(self._realm, self._name):
+            try:
+                lifecycle.take_down(self._realm, self._name, self._progress)
+            except NotFoundError:
+                return
+
+    def _on_all(self, command: Command) -> list[str]:
+        hosts = Pod(self._session).exec(command, timeout=_COMMAND_SECONDS).hosts
+        if failed := next((host for host in hosts if host.exit_code), None):
+            raise HostError(
+                f"a command ended with {failed.exit_code} on worker {failed.worker}",
+                failed.error,
+                *failed.stderr.splitlines()[-_LAST_LINES:],
+            )
+        return [host.stdout for host in hosts]
+
+    def _wait_for_sums(self) -> list[Json]:
+        """The job's own timeout bounds this."""
+        outputs: dict[int, bytes] = {}
+
+        def keep(worker: int, stream: int, data: bytes) -> None:
+            if stream == 1:
+                outputs[worker] = outputs.get(worker, b"") + data
+
+        while True:
+            outputs.clear()
+            self._job.logs(keep)
+            answers = [_answer(text.decode(errors="replace")) for text in outputs.values()]
+            if len(list(filter(None, answers))) == len(self.hosts):
+                by_worker = dict(zip(outputs, answers, strict=True))
+                return [by_worker[host.worker] or {} for host in self.hosts]
+            if self._job.status().state != "running":
+                self._check_job()
+                raise HostError("the JAX program ended without its sum")
+            time.sleep(0.5)
+
+    def _check_job(self) -> None:
+        status = self._job.wait()
+        if status.state != "succeeded":
+            output = status.last_output or self._job.output(status.failed_worker or 0)
+            raise HostError(
+                f"the JAX program's state is {status.state}, with exit code {status.exit_code}",
+                *output.splitlines()[-_LAST_LINES:],
+            )
+
+    def _expect(self, is_right: list[bool], otherwise: str) -> None:
+        if wrong := [worker for worker, right in enumerate(is_right) if not right]:
+            raise HostError(f"{name_workers(wrong)} had {otherwise}")
+
+
+def _answer(output: str) -> Json | None:
+    """What a program of the project printed, once the line is whole."""
+    line, newline, _ = output.partition(programs.MARK)[2].partition("\n")
+    return dict(json.loads(line)) if newline else None
