@@ -1,4 +1,4 @@
-"""Kills a part of onepod, or causes a fault, at a random point of a command, then checks every promise.
+"""Causes a fault at a random point of a command, then checks every promise.
 
 `make chaos` runs 500 schedules. A seed fixes the command, the victim and the delay.
 """

@@ -194,7 +194,7 @@ def reconnect(realm: Realm, info: PodInfo, error: Unreached, progress: Progress)
     _check_ready(now)
     if now.uid != info.uid:
         progress.note(f"{info.place.name} was created anew. It may need: onepod setup")
-    elif now.hosts == info.hosts and error.kind != "denied":
+    elif now.hosts == info.hosts and error.kind not in ("denied", "host-key"):
         raise error
     return connect(realm, now, progress)
 
