@@ -91,10 +91,9 @@ def main():
         if args.checkpoints:
             checkpoints.after_step(step, weights)
 
-    # Every host saves: on TPUs, JAX's process 0 need not be worker 0.
     weights = jax.device_get(weights)
-    np.savez("weights.npz", **weights)
-    if is_first:
+    if is_first:  # on TPUs this need not be worker 0
+        np.savez("weights.npz", **weights)
         accuracy = np.mean(np.argmax(predict(weights, test_images), axis=1) == test_labels)
         print(f"test accuracy {accuracy:.3f}")
 

@@ -24,3 +24,17 @@ def test_the_demo_trains_over_sixteen_devices_and_leaves_nothing(user):
     hidden = np.maximum(digits.data / 16 @ weights["w0"] + weights["b0"], 0)
     assert np.mean(np.argmax(hidden @ weights["w1"] + weights["b1"], 1) == digits.target) > 0.95
     assert user.emulator.resources() == []
+
+
+def test_the_example_works_when_jaxs_first_process_is_not_worker_0(user, tmp_path):
+    copy_digits(user)
+    user("up", "--type", "v4-16")
+    user("emulator", "fault", "shuffle-ranks", "digits")
+
+    done = user("run", "--", "python", "train.py", "--checkpoints", tmp_path / "bucket")
+
+    assert "[1] 8 devices on 2 hosts" in done.stdout
+    assert float(re.search(r"\[1\] test accuracy (\S+)", done.stdout)[1]) > 0.9
+    assert not (user.work(0, "digits") / "weights.npz").exists()
+    user("pull", "weights.npz", ".")
+    assert np.load(user.folder / "weights.npz")["w0"].shape == (64, 128)
