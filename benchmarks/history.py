@@ -9,8 +9,8 @@ import sys
 import tempfile
 import time
 
-from onepod.spec.pods import PodSpec
-from onepod.spec.realm import Realm
+from onepod.model.pods import PodSpec
+from onepod.model.realm import Realm
 from onepod.store.database import open_database
 from onepod.store.runs import Run, insert_run
 from onepod.suites.model import Case

@@ -13,10 +13,10 @@ from pathlib import Path
 from benchmarks import slowlink
 from onepod.link.client import Link
 from onepod.link.enrol import enrol, public_keys
-from onepod.pod import known
-from onepod.spec.pods import Access, Host, Login, Place, PodInfo
-from onepod.spec.progress import Progress
-from onepod.spec.realm import Realm
+from onepod.model.pods import Access, Host, Login, Place, PodInfo
+from onepod.model.progress import Progress
+from onepod.model.realm import Realm
+from onepod.store import connections
 from tests.support import guard
 from tests.support.cli import ONEPOD
 from tests.support.sshd import processes_with, sshd_hosts
@@ -60,7 +60,7 @@ class Way:
         )
         public_keys(self.realm, POD)
         enrol(self.realm, POD, Access(logins, managed=False), Progress())
-        known.remember(self.realm, PodInfo(Place("hosts", "", "", POD), "ready", hosts=hosts))
+        connections.remember(self.realm, PodInfo(Place("hosts", "", "", POD), "ready", hosts=hosts))
         for name in self.names:
             quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
             subprocess.run(["ssh", "-F", self.warm_config, name, "true"], check=True, **quiet)

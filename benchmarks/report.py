@@ -9,7 +9,7 @@ from pathlib import Path
 from benchmarks import chart
 from benchmarks.chart import duration
 from benchmarks.slowlink import ROUND_TRIP
-from onepod.spec.sizes import format_size
+from onepod.model.sizes import format_size
 from tests.support.programs import REPO
 
 PAGE = REPO / "docs/benchmarks.md"

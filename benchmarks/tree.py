@@ -14,10 +14,11 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from onepod.agent import sockets, wire
-from onepod.agent.channel import Connection
-from onepod.agent.node import Node
-from onepod.agent.threads import spawn
+from onepod.base import sockets
+from onepod.base.threads import spawn
+from onepod.protocol import wire
+from onepod.protocol.channel import Connection
+from onepod.protocol.node import Node
 
 AGENTS = 1024
 

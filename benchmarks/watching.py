@@ -5,7 +5,7 @@ from pathlib import Path
 
 from benchmarks.lab import Tool
 from benchmarks.latency import in_turn
-from onepod.agent.disk import read_json
+from onepod.base.disk import read_json
 from tests.support.cli import ONEPOD, emulated_user
 from tests.support.programs import REPO, eventually
 

@@ -7,14 +7,14 @@ import tempfile
 from pathlib import Path
 
 import onepod
+from onepod.api.choose import open_session
 from onepod.emulator import control
+from onepod.model.progress import Progress
+from onepod.model.project import Project
+from onepod.model.realm import current_realm
 from onepod.monitor.collect import pod_snapshot
 from onepod.monitor.feed import Feed
 from onepod.monitor.view import Top
-from onepod.pod.api import open_session
-from onepod.spec.progress import Progress
-from onepod.spec.project import Project
-from onepod.spec.realm import current_realm
 
 TARGET = Path(__file__).resolve().with_name("top.svg")
 INTERVAL = 0.5

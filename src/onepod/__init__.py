@@ -7,12 +7,12 @@ the command line's start short.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from onepod import cluster
-    from onepod.pod.api import connect, down, pods, run, up
-    from onepod.pod.execute import ExecResult, HostResult
-    from onepod.pod.job import Job
-    from onepod.pod.jobs import JobStatus
-    from onepod.pod.pod import Pod
-    from onepod.spec.errors import (
+    from onepod.api.choose import connect, down, pods, run, up
+    from onepod.api.pod import Pod
+    from onepod.hosts.execute import ExecResult, HostResult
+    from onepod.jobs.base import Job
+    from onepod.jobs.gang.job import JobStatus
+    from onepod.model.errors import (
         AccessError,
         BusyError,
         CapacityError,
@@ -25,8 +25,8 @@ if TYPE_CHECKING:
         SetupError,
         UsageError,
     )
-    from onepod.spec.pods import PodInfo
-    from onepod.spec.progress import Progress
+    from onepod.model.pods import PodInfo
+    from onepod.model.progress import Progress
 
 __version__ = "0.1.0"
 __all__ = [
@@ -57,15 +57,15 @@ __all__ = [
 ]
 
 _MODULES = {
-    **dict.fromkeys(__all__, "spec.errors"),
-    **dict.fromkeys(("connect", "down", "pods", "run", "up"), "pod.api"),
-    "ExecResult": "pod.execute",
-    "HostResult": "pod.execute",
-    "Job": "pod.job",
-    "JobStatus": "pod.jobs",
-    "Pod": "pod.pod",
-    "PodInfo": "spec.pods",
-    "Progress": "spec.progress",
+    **dict.fromkeys(__all__, "model.errors"),
+    **dict.fromkeys(("connect", "down", "pods", "run", "up"), "api.choose"),
+    "ExecResult": "hosts.execute",
+    "HostResult": "hosts.execute",
+    "Job": "jobs.base",
+    "JobStatus": "jobs.gang.job",
+    "Pod": "api.pod",
+    "PodInfo": "model.pods",
+    "Progress": "model.progress",
 }
 
 

@@ -11,7 +11,7 @@ def run() -> int:
     gc.disable()  # there is nothing to collect while modules load, or at the end
     words = sys.argv[1 : sys.argv.index("--") if "--" in sys.argv else None]
     if words[:1] in (["run"], ["sync"]) and _NO_SCAN_NOW.isdisjoint(words):
-        from onepod.pod.sync import ahead
+        from onepod.hosts.sync import ahead
 
         ahead.begin()
 

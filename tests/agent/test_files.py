@@ -2,10 +2,10 @@ import os
 
 import pytest
 
-from onepod.agent.files.items import Packer
 from onepod.agent.files.manifest import Entry, Manifest
-from onepod.agent.files.tree import Copy
-from onepod.agent.request import Failure
+from onepod.protocol.items import Packer
+from onepod.protocol.request import Failure
+from onepod.protocol.tree import Copy
 
 ENTRY = Entry("d:755", [1])
 

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from onepod.cli import main
 from onepod.emulator import control
-from onepod.spec.errors import OnepodError
+from onepod.model.errors import OnepodError
 from tests.support.sshd import processes_with
 
 # Each command is a process of its own, but forked with Google's libraries loaded. Otherwise most

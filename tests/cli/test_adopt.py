@@ -6,9 +6,9 @@ import sys
 import pytest
 
 from onepod.link.client import Link
-from onepod.providers.hosts_ssh import Machine, parse_machines
-from onepod.spec.errors import UsageError
-from onepod.spec.realm import Realm
+from onepod.model.errors import UsageError
+from onepod.model.realm import Realm
+from onepod.providers.hosts.machines import Machine, parse_machines
 from tests.support import guard
 from tests.support.cli import ONEPOD, User
 from tests.support.programs import eventually, need

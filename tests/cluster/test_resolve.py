@@ -7,7 +7,7 @@ from unittest import mock
 import pytest
 
 import onepod
-from onepod.agent import CODE
+from onepod.base import CODE
 from onepod.cluster import ClusterError, legacy_env, resolve
 from tests.support.cli import ONEPOD
 from tests.support.programs import need
@@ -135,4 +135,4 @@ def test_it_needs_only_the_lightest_of_the_standard_library(python):
     script = "import sys, onepod; onepod.cluster.resolve(); print(*sys.modules)"
     env = {**os.environ, "PYTHONPATH": CODE, "ONEPOD_WORKER": "0", "ONEPOD_HOSTS": "a"}
     loaded = subprocess.check_output([need(python), "-S", "-c", script], env=env, text=True)
-    assert not {"typing", "re", "json", "socket", "urllib", "onepod.spec"} & set(loaded.split())
+    assert not {"typing", "re", "json", "socket", "urllib", "onepod.model"} & set(loaded.split())

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from onepod.agent import CODE
+from onepod.base import CODE
 from onepod.cluster import ClusterError, TPUClusterResolver
 from onepod.emulator import control
 from tests.support.emulator import emulator  # noqa: F401

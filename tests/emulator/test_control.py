@@ -14,8 +14,8 @@ import requests
 
 from onepod.emulator import control
 from onepod.emulator.layout import Layout
-from onepod.spec.errors import NotFoundError, UsageError
-from onepod.spec.realm import Realm
+from onepod.model.errors import NotFoundError, UsageError
+from onepod.model.realm import Realm
 from tests.emulator.test_hosts import Pod, alive
 from tests.support.emulator import Emulator
 from tests.support.programs import eventually

@@ -1,7 +1,7 @@
 import pytest
 
 from onepod.emulator import control
-from onepod.spec.errors import OutageError, QuotaError, UsageError
+from onepod.model.errors import OutageError, QuotaError, UsageError
 from tests.support.emulator import Key
 
 ZONE = "us-central2-b"

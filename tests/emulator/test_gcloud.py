@@ -7,7 +7,7 @@ import pytest
 from google.cloud import tpu_v2
 
 from onepod.emulator import control
-from onepod.spec.pods import Disk, Place, PodSpec
+from onepod.model.pods import Disk, Place, PodSpec
 from tests.support.emulator import Key
 from tests.support.gcloud import gcloud, tpus
 

@@ -4,8 +4,8 @@ import os
 import random
 from concurrent.futures import ThreadPoolExecutor
 
-from onepod.agent import wire
-from onepod.spec.project import EnvVar
+from onepod.model.project import EnvVar
+from onepod.protocol import wire
 from tests.support.sessions import children, is_alive, until
 
 pytest_plugins = ["tests.support.sessions"]

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from onepod.link import bundle, client
-from onepod.spec.errors import LinkError
+from onepod.model.errors import LinkError
 from tests.support.programs import eventually
 from tests.support.sessions import Rig, children, is_alive, kill, until
 

@@ -1,7 +1,7 @@
 import pytest
 
-from tests.cli.conftest import offline, onepod, user  # noqa: F401
 from tests.monitor.fakes import fault
+from tests.support.users import offline, onepod, user  # noqa: F401
 
 
 @pytest.fixture

@@ -10,10 +10,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from onepod.agent import CODE
 from onepod.agent.devices import Device
 from onepod.agent.probes import metrics
 from onepod.agent.probes.protobuf import Message, field
+from onepod.base import CODE
 from tests.monitor.fakes import GIB, grpc_server, holder, host_root, reply
 from tests.support.programs import need
 

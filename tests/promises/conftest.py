@@ -1,3 +1,3 @@
-from tests.cli.conftest import user
+from tests.support.users import user
 
 __all__ = ["user"]

@@ -3,7 +3,7 @@
 import shutil
 from pathlib import Path
 
-from onepod.spec.pods import Disk, Place
+from onepod.model.pods import Disk, Place
 from onepod.store.pods import load_pod
 
 STORED = Path(__file__).with_name("format1")

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from onepod.cli.parsing import COMMANDS, parser_for
-from onepod.spec import config
+from onepod.config import load
 from tests.support.cli import emulated_user
 
 PINNED = set(Path(__file__).with_name("surface.txt").read_text().splitlines())
@@ -55,8 +55,8 @@ def command_lines():
 
 
 def config_lines():
-    yield from (f"config [{table}]" for table in config._TABLES)
-    yield from (f"config {table} {key}" for table, keys in config._HOMES.items() for key in keys)
+    yield from (f"config [{table}]" for table in load._TABLES)
+    yield from (f"config {table} {key}" for table, keys in load._HOMES.items() for key in keys)
 
 
 def json_lines(user):

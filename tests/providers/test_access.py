@@ -5,11 +5,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from onepod.agent import metadata
+from onepod.base import metadata
 from onepod.emulator import control
+from onepod.model.errors import AccessError, CloudError, LinkError
 from onepod.providers.google import oslogin
 from onepod.providers.google.keys import with_keys
-from onepod.spec.errors import AccessError, CloudError, LinkError
 from tests.support.emulator import Key
 from tests.support.programs import eventually
 

@@ -5,10 +5,10 @@ import socket
 import pytest
 from google.oauth2.credentials import Credentials
 
+from onepod.model.errors import AccessError, CloudError, QuotaError, UsageError
+from onepod.model.pods import Place
 from onepod.providers.google.cloud import Connection
 from onepod.providers.tpu_api import TpuApi, planning
-from onepod.spec.errors import AccessError, CloudError, QuotaError, UsageError
-from onepod.spec.pods import Place
 from tests.support.programs import eventually
 
 ZONE = "us-central2-b"

@@ -9,13 +9,13 @@ from google.cloud import tpu_v2
 from google.cloud.tpu_v2.services.tpu.transports import TpuRestTransport
 from google.oauth2.credentials import Credentials
 
+from onepod.model.errors import OutageError, QuotaError
+from onepod.model.pods import PodSpec
+from onepod.model.realm import Realm
 from onepod.providers.google.cloud import Connection, get_cloud
 from onepod.providers.google.failures import Action
 from onepod.providers.google.rest import Call, Client
 from onepod.providers.tpu_api import TpuApi
-from onepod.spec.errors import OutageError, QuotaError
-from onepod.spec.pods import PodSpec
-from onepod.spec.realm import Realm
 from tests.support.programs import eventually
 
 PARENT = "projects/emulated-project/locations/us-central2-b"

@@ -3,10 +3,10 @@
 import pytest
 from google.cloud import tpu_v2
 
+from onepod.model.errors import AccessError, CapacityError, QuotaError, ZoneError
+from onepod.model.pods import Place
 from onepod.providers.google.failures import Action, Failure, explain
 from onepod.providers.tpu_api import states
-from onepod.spec.errors import AccessError, CapacityError, QuotaError, ZoneError
-from onepod.spec.pods import Place
 
 PLACE = Place("tpu-api", "p", "us-central2-b", "pod")
 

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from onepod.spec.errors import OnepodError
-from onepod.spec.pods import Disk, Place, PodSpec
-from onepod.spec.realm import Realm
+from onepod.model.errors import OnepodError
+from onepod.model.pods import Disk, Place, PodSpec
+from onepod.model.realm import Realm
 from onepod.store import database
 from onepod.store.database import database_path, open_database
 from onepod.store.pods import PodRecord, forget_pod, list_pods, load_pod, save_pod

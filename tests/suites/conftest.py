@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from onepod.spec.realm import Realm
+from onepod.model.realm import Realm
 from tests.support.cli import User, emulated_user
 
 

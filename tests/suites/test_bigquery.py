@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from onepod.spec.errors import CloudError, UsageError
+from onepod.model.errors import CloudError, UsageError
 from onepod.store.database import open_database
 from onepod.store.runs import Row, Run, save_run
 from onepod.suites.bigquery import Exporter

@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from onepod.spec.pods import PodSpec
+from onepod.model.pods import PodSpec
 from onepod.store.runs import Run, accept_run, baseline, save_run
 from onepod.suites.judge import judge
 from onepod.suites.model import Bound, Case

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from onepod.spec.errors import UsageError
+from onepod.model.errors import UsageError
 from onepod.suites import Test
 from onepod.suites.load import load_suite
 from onepod.suites.model import Bound

@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from onepod.spec.pods import PodSpec
+from onepod.model.pods import PodSpec
 from onepod.store.batches import list_claims
 from onepod.store.database import database_path
 from onepod.store.runs import Run, save_run

@@ -9,9 +9,9 @@ import pytest
 
 from onepod.emulator import control
 from onepod.emulator.settings import Settings
+from onepod.model.pods import PodSpec
+from onepod.model.realm import Realm
 from onepod.providers.tpu_api import TpuApi
-from onepod.spec.pods import PodSpec
-from onepod.spec.realm import Realm
 from tests.support.programs import eventually, need
 
 

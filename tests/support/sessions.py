@@ -11,13 +11,13 @@ from pathlib import Path
 
 import pytest
 
+from onepod.api.choose import new_session
+from onepod.api.pod import Pod
 from onepod.link.enrol import enrol, public_keys
-from onepod.pod.api import new_session
-from onepod.pod.pod import Pod
-from onepod.spec.pods import Access, Host, Login, Place, PodInfo
-from onepod.spec.progress import Progress
-from onepod.spec.project import Project
-from onepod.spec.realm import Realm
+from onepod.model.pods import Access, Host, Login, Place, PodInfo
+from onepod.model.progress import Progress
+from onepod.model.project import Project
+from onepod.model.realm import Realm
 from tests.support import guard
 from tests.support.emulator import running_emulator
 from tests.support.programs import eventually, need

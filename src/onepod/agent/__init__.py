@@ -1,13 +1,1 @@
-"""What runs on hosts, and the wire format. Standard library only, Python 3.8 and later."""
-
-import os
-import sys
-
-# The folder that holds the onepod package.
-CODE = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
-
-
-def python_command(module: str, *arguments: str) -> "list[str]":
-    """Runs a module's main() in a bare Python that no site package or variable can disturb."""
-    script = f"import sys; sys.path.append(sys.argv.pop(1)); from {module} import main; main()"
-    return [sys.executable, "-I", "-S", "-c", script, CODE, *arguments]
+"""What runs on hosts: the daemon, its operations, jobs and probes."""

@@ -8,7 +8,7 @@ from __future__ import annotations
 import os
 import socket
 
-from onepod.agent import disk, sockets
+from onepod.base import disk, sockets
 
 _LOG_BYTES = 1 << 20
 

@@ -7,10 +7,11 @@ import os
 import socket
 from importlib.machinery import SourceFileLoader
 
-from onepod.agent import disk, logind, sockets
-from onepod.agent.channel import Connection
+from onepod.agent import logind
 from onepod.agent.host import Host
-from onepod.agent.threads import spawn
+from onepod.base import disk, sockets
+from onepod.base.threads import spawn
+from onepod.protocol.channel import Connection
 
 _CHORES_SECONDS = 30
 

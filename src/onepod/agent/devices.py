@@ -7,7 +7,8 @@ import functools
 import os
 from typing import Iterator
 
-from onepod.agent.tuples import NamedTuple
+from onepod.base.machine import host_root
+from onepod.base.tuples import NamedTuple
 
 _GOOGLE = "0x1ae0"
 
@@ -36,11 +37,6 @@ class Device(NamedTuple):
     type: str
     chip: int
     file: str
-
-
-def host_root() -> str:
-    """Where this host's /sys and /dev are."""
-    return os.environ.get("ONEPOD_HOST_ROOT", "/")
 
 
 def rooted(path: str) -> str:

@@ -7,13 +7,14 @@ from functools import partial
 from importlib import import_module
 from typing import Callable
 
-from onepod.agent import CODE, disk, library
-from onepod.agent.channel import Connection
+from onepod.agent import library
 from onepod.agent.login import Profiles
-from onepod.agent.node import Node
 from onepod.agent.ops import OPERATIONS, RUN_ONCE
-from onepod.agent.request import Failure, Request
-from onepod.agent.wire import Json
+from onepod.base import CODE, disk
+from onepod.protocol.channel import Connection
+from onepod.protocol.node import Node
+from onepod.protocol.request import Failure, Request
+from onepod.protocol.wire import Json
 
 _JAX_PORT = "8482"
 # Between hosts. The default key exchange of OpenSSH 9 takes several times the CPU of this one.
@@ -42,7 +43,7 @@ class Host(Node):
 
     def take_route(self, route: Json) -> None:
         if route != self.route:
-            from onepod.agent import ssh
+            from onepod.protocol import ssh
 
             disk.write_file(os.path.join(self.folder, "pod_key"), route["key"].encode())
             ssh.write_known_hosts(self.folder, route["hosts"])
@@ -50,7 +51,7 @@ class Host(Node):
             super().take_route(route)
 
     def dial(self, worker: int) -> Connection:
-        from onepod.agent import ssh
+        from onepod.protocol import ssh
 
         peer = self.route["hosts"][worker]
         # ssh would look the home folder up in the password database, which may differ from HOME.

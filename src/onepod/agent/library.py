@@ -9,7 +9,7 @@ import contextlib
 import os
 import shlex
 
-from onepod.agent import CODE, disk, python_command
+from onepod.base import CODE, disk, python_command
 
 
 def publish(home: str) -> None:

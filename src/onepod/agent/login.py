@@ -14,9 +14,9 @@ import subprocess
 import threading
 import time
 
-from onepod.agent import processes
 from onepod.agent.devices import read, rooted
-from onepod.agent.tuples import NamedTuple
+from onepod.base import processes
+from onepod.base.tuples import NamedTuple
 
 _PATIENCE_SECONDS = 6
 # A limit's name in the resource module, its flag for ulimit, and the unit that bash prints it in.

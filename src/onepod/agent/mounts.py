@@ -14,8 +14,9 @@ import tempfile
 import time
 from typing import TYPE_CHECKING
 
-from onepod.agent import disk, names
-from onepod.agent.request import Failure
+from onepod.agent import names
+from onepod.base import disk
+from onepod.protocol.request import Failure
 
 if TYPE_CHECKING:
     from onepod.agent.host import Host

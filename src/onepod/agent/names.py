@@ -10,7 +10,7 @@ import os
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING
 
-from onepod.agent import disk
+from onepod.base import disk
 
 if TYPE_CHECKING:
     from onepod.agent.host import Host

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from onepod.cli.parsing import COMMANDS, parse
 from onepod.cli.terminal import Terminal
-from onepod.spec.errors import OnepodError, UsageError
+from onepod.model.errors import OnepodError, UsageError
 
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
 

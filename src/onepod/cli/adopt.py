@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import os
 
+from onepod.api import choose as api
 from onepod.cli import common
 from onepod.cli.common import Args, Parser
 from onepod.cli.pods import document
-from onepod.pod import adopt, api
-from onepod.providers.hosts_ssh import parse_machines
-from onepod.spec.errors import UsageError
-from onepod.spec.podkeys import override, pod_name_from
-from onepod.spec.pods import PodSpec
-from onepod.spec.sizes import count
+from onepod.config.podkeys import override, pod_name_from
+from onepod.lifecycle import adopt
+from onepod.model.errors import UsageError
+from onepod.model.pods import PodSpec
+from onepod.model.sizes import count
+from onepod.providers.hosts.machines import parse_machines
 
 
 def add_adopt(parser: Parser) -> None:

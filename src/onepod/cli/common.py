@@ -6,12 +6,12 @@ import argparse
 import json
 from collections.abc import Iterable, Sequence
 
-from onepod.pod.api import Use, open_session
-from onepod.pod.pod import Pod
-from onepod.pod.session import Command, Session
-from onepod.spec.config import load_project
-from onepod.spec.errors import UsageError
-from onepod.spec.project import Project
+from onepod.api.choose import Use, open_session
+from onepod.api.pod import Pod
+from onepod.config.load import load_project
+from onepod.hosts.session import Command, Session
+from onepod.model.errors import UsageError
+from onepod.model.project import Project
 
 Args = argparse.Namespace
 Parser = argparse.ArgumentParser

@@ -6,7 +6,7 @@ import argparse
 
 from onepod.cli.common import Args, Parser
 from onepod.cli.parsing import COMMANDS, parser_for
-from onepod.pod import known
+from onepod.store import connections
 
 _BASH = """\
 _onepod() {
@@ -38,12 +38,12 @@ def do_completion(args: Args) -> int:
     if "--" in before:
         choices = []
     elif before[-1:] in (["-p"], ["--pod"]):
-        choices = known.names(realm)
+        choices = connections.names(realm)
     elif not name:
         choices = [*COMMANDS, "--emulate", "--version"]
     elif current.startswith("-"):
         choices = parser_for(name).flags()
     else:
-        choices = known.names(realm) if name in _TAKES_POD else parser_for(name).words()
+        choices = connections.names(realm) if name in _TAKES_POD else parser_for(name).words()
     print("\n".join(choice for choice in choices if choice.startswith(current[:-1])))
     return 0

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 
 from onepod.cli import common
 from onepod.cli.common import Args, Parser
+from onepod.model.errors import UsageError
+from onepod.model.sizes import count
 from onepod.monitor.findings import Finding, render_findings
-from onepod.spec.errors import UsageError
-from onepod.spec.sizes import count
 
 
 def add_doctor(parser: Parser) -> None:

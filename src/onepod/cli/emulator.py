@@ -8,8 +8,8 @@ from onepod.cli import common
 from onepod.cli.common import Args, Parser
 from onepod.emulator import control
 from onepod.emulator.faults import FAULTS
-from onepod.spec.errors import UsageError
-from onepod.spec.realm import Realm
+from onepod.model.errors import UsageError
+from onepod.model.realm import Realm
 
 _ACTIONS = {
     "start": "start it (--emulate does so when needed)",
@@ -55,7 +55,7 @@ def _fault(args: Args, realm: Realm) -> int:
 
 
 def _stop(realm: Realm) -> None:
-    from onepod.pod.lifecycle import forget_provided
+    from onepod.lifecycle.create import forget_provided
 
     control.stop(realm)
     forget_provided(realm, "tpu-api")

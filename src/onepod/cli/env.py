@@ -5,7 +5,7 @@ from __future__ import annotations
 from onepod.cli.common import Args, Parser
 from onepod.cluster import ClusterError
 from onepod.cluster.report import add_flags, report
-from onepod.spec.errors import OnepodError
+from onepod.model.errors import OnepodError
 
 
 def add_env(parser: Parser) -> None:

@@ -7,11 +7,11 @@ import stat
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 
+from onepod.api.pod import Pod
 from onepod.cli import common
 from onepod.cli.common import Args, Parser
+from onepod.hosts.execute import TIMED_OUT, ExecResult, OnOutput
 from onepod.link.failures import name_workers
-from onepod.pod.execute import TIMED_OUT, ExecResult, OnOutput
-from onepod.pod.pod import Pod
 
 
 def add_exec(parser: Parser) -> None:

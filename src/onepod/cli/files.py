@@ -5,10 +5,10 @@ from __future__ import annotations
 import json
 import os
 
+from onepod.api.pod import FIRST_WORKER, Pod
 from onepod.cli import common
 from onepod.cli.common import Args, Parser
-from onepod.pod.pod import FIRST_WORKER, Pod
-from onepod.spec.sizes import count, format_size
+from onepod.model.sizes import count, format_size
 
 
 def add_setup(parser: Parser) -> None:

@@ -7,9 +7,9 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 
 from onepod.cli.terminal import Terminal
-from onepod.pod.execute import OnOutput
-from onepod.spec.errors import OnepodError
-from onepod.spec.workers import format_workers
+from onepod.hosts.execute import OnOutput
+from onepod.model.errors import OnepodError
+from onepod.model.workers import format_workers
 
 
 @contextlib.contextmanager

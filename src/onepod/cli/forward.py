@@ -6,10 +6,10 @@ import contextlib
 import sys
 import threading
 
+from onepod.api.pod import Pod
 from onepod.cli import common
 from onepod.cli.common import Args, Parser
-from onepod.pod.pod import Pod
-from onepod.spec.errors import UsageError
+from onepod.model.errors import UsageError
 
 
 def add_forward(parser: Parser) -> None:

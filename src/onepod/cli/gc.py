@@ -6,8 +6,8 @@ import os
 
 from onepod.cli import common, pods
 from onepod.cli.common import Args, Parser
-from onepod.pod import gc
-from onepod.spec.sizes import count
+from onepod.lifecycle import gc
+from onepod.model.sizes import count
 
 
 def add_gc(parser: Parser) -> None:

@@ -5,17 +5,17 @@ from __future__ import annotations
 import time
 from typing import TYPE_CHECKING
 
+from onepod.api.choose import job_list
 from onepod.cli import common
 from onepod.cli.common import Args, Parser, printable
-from onepod.pod.api import job_list
-from onepod.pod.job import Job
-from onepod.pod.jobs import JobStatus
-from onepod.pod.session import Command
-from onepod.spec.durations import format_duration
-from onepod.spec.workers import select_workers
+from onepod.hosts.session import Command
+from onepod.jobs.base import Job
+from onepod.jobs.gang.job import JobStatus
+from onepod.model.durations import format_duration
+from onepod.model.workers import select_workers
 
 if TYPE_CHECKING:
-    from onepod.pod.joblist import JobList
+    from onepod.jobs.supervised.backend import JobList
 
 _LAST_LINES = 3
 _SIGNALS = {137: "was killed (signal 9), which often means that the host ran out of memory"}

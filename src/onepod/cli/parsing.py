@@ -10,10 +10,10 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 import onepod
-from onepod.agent.tuples import NamedTuple
+from onepod.base.tuples import NamedTuple
 from onepod.cli.terminal import Terminal
-from onepod.spec.errors import UsageError, did_you_mean
-from onepod.spec.realm import current_realm
+from onepod.model.errors import UsageError, did_you_mean
+from onepod.model.realm import current_realm
 
 
 class Command(NamedTuple):

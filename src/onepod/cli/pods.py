@@ -8,19 +8,22 @@ import os
 import signal
 import time
 
+from onepod.api import choose as api
+from onepod.api.pod import Pod
 from onepod.cli import common
 from onepod.cli.common import Args, Parser
 from onepod.cli.settings import add_settings, settings_of
-from onepod.pod import api, known, lifecycle, removal
-from onepod.pod.pod import Pod
+from onepod.config.podkeys import override
+from onepod.lifecycle import create as lifecycle
+from onepod.lifecycle import removal
+from onepod.model.accelerators import parse_accelerator
+from onepod.model.durations import format_duration
+from onepod.model.errors import NotFoundError, OnepodError, UsageError
+from onepod.model.pods import AGENT, PodInfo, PodSpec
+from onepod.model.project import Project
+from onepod.model.sizes import count
 from onepod.providers import get_provider
-from onepod.spec.accelerators import parse_accelerator
-from onepod.spec.durations import format_duration
-from onepod.spec.errors import NotFoundError, OnepodError, UsageError
-from onepod.spec.podkeys import override
-from onepod.spec.pods import AGENT, PodInfo, PodSpec
-from onepod.spec.project import Project
-from onepod.spec.sizes import count
+from onepod.store import connections
 
 
 def add_init(parser: Parser) -> None:
@@ -31,7 +34,7 @@ def add_init(parser: Parser) -> None:
 
 
 def do_init(args: Args) -> int:
-    from onepod.pod.init import write_config
+    from onepod.scaffold.init import write_config
 
     spec = override(PodSpec(), name=args.pod_name, **settings_of(args))
     path = write_config(os.getcwd(), spec, args.force)
@@ -114,7 +117,7 @@ def do_status(args: Args) -> int:
         common.print_json(args, document(args, info))
         return 0
     print(f"{name} is {info.state}: {_describe(info)}, {age(info)} old")
-    kept = known.deletion_note(args.realm, name)
+    kept = connections.deletion_note(args.realm, name)
     for line in (info.detail if info.state != "ready" else "", *info.symptoms, kept):
         if line:
             print(f"  {line}")

@@ -6,11 +6,11 @@ import contextlib
 
 from onepod.cli import common
 from onepod.cli.common import Args, Parser
-from onepod.engines.ray import cluster, forwarder, submit
-from onepod.engines.ray.cluster import Node, RayJob
-from onepod.pod.session import Session
-from onepod.spec.durations import parse_duration
-from onepod.spec.errors import HostError, UsageError
+from onepod.hosts.session import Session
+from onepod.model.durations import parse_duration
+from onepod.model.errors import HostError, UsageError
+from onepod.ray import cluster, forwarder, submit
+from onepod.ray.cluster import Node, RayJob
 
 _ACTIONS = {
     "up": "start Ray on every host, and forward its dashboard",

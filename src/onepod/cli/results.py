@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 from onepod.cli import common
 from onepod.cli.common import Args, Parser, printable
-from onepod.spec.durations import format_duration
-from onepod.spec.errors import NotFoundError, UsageError, did_you_mean
-from onepod.spec.sizes import count
+from onepod.model.durations import format_duration
+from onepod.model.errors import NotFoundError, UsageError, did_you_mean
+from onepod.model.sizes import count
 from onepod.store import runs as store
 from onepod.store.runs import Run
 from onepod.suites.reports import files, words

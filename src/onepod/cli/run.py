@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from onepod.api.pod import Pod
 from onepod.cli import common
 from onepod.cli.common import Args, Parser
 from onepod.cli.jobs import conclude, document, follow
 from onepod.cli.settings import add_settings, flag_of, settings_of
-from onepod.pod.job import Job
-from onepod.pod.pod import Pod
-from onepod.pod.session import Command
-from onepod.spec.errors import UsageError
+from onepod.hosts.session import Command
+from onepod.jobs.base import Job
+from onepod.model.errors import UsageError
 
 if TYPE_CHECKING:
-    from onepod.pod.supervisor.launch import Wishes
+    from onepod.jobs.supervised.launch import Wishes
 
 _SUPERVISED = ("up", "down", "recover", "retries")
 
@@ -67,7 +67,7 @@ def _check_flags(args: Args) -> None:
 
 
 def _launch(args: Args, command: Command, env: dict[str, str]) -> Job:
-    from onepod.pod.supervisor.launch import launch
+    from onepod.jobs.supervised.launch import launch
 
     project = common.project_of(args)
     common.announce(args)
@@ -76,7 +76,7 @@ def _launch(args: Args, command: Command, env: dict[str, str]) -> Job:
 
 
 def _wishes(args: Args, command: Command, env: dict[str, str]) -> Wishes:
-    from onepod.pod.supervisor.launch import Wishes
+    from onepod.jobs.supervised.launch import Wishes
 
     variables = common.pairs(args.var, "--var")
     flags = {flag: getattr(args, flag) for flag in _SUPERVISED}
@@ -101,8 +101,10 @@ def _see_through(args: Args, job: Job) -> int:
 def _dry_run(args: Args, command: Command, env: dict[str, str]) -> int:
     import shlex
 
+    from onepod.api import choose as api
+    from onepod.api import ondemand
     from onepod.cli.pods import print_plan
-    from onepod.pod import api, lifecycle, ondemand
+    from onepod.lifecycle import create as lifecycle
 
     project = common.project_of(args)
     common.announce(args)

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import os
 
-from onepod.agent.wire import Json
 from onepod.cli import common
 from onepod.cli.common import Args, Parser
 from onepod.cli.settings import add_settings, settings_of
-from onepod.pod.lifecycle import Plan
-from onepod.spec.durations import format_duration
-from onepod.spec.errors import UsageError
-from onepod.spec.sizes import count
+from onepod.lifecycle.create import Plan
+from onepod.model.durations import format_duration
+from onepod.model.errors import UsageError
+from onepod.model.sizes import count
+from onepod.protocol.wire import Json
 
 _INTERRUPTED = 130
 

@@ -10,12 +10,12 @@ import subprocess
 import sys
 from collections.abc import Sequence
 
+from onepod.api.pod import Pod
 from onepod.cli import common
 from onepod.cli.common import Args, Parser
-from onepod.pod.execute import ONEPOD_FAILED
-from onepod.pod.pod import Pod
-from onepod.pod.session import Session
-from onepod.spec.errors import OnepodError, UsageError
+from onepod.hosts.execute import ONEPOD_FAILED
+from onepod.hosts.session import Session
+from onepod.model.errors import OnepodError, UsageError
 
 _MOST_PANES = 64
 

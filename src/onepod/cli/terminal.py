@@ -6,7 +6,7 @@ import os
 import sys
 from typing import TYPE_CHECKING
 
-from onepod.spec.progress import Progress
+from onepod.model.progress import Progress
 
 if TYPE_CHECKING:
     import rich.progress

@@ -5,14 +5,15 @@ from __future__ import annotations
 import contextlib
 import os
 
+from onepod.api import choose as api
 from onepod.cli import common, results
 from onepod.cli.common import Args, Parser
-from onepod.pod import api, lifecycle
-from onepod.spec.durations import format_duration
-from onepod.spec.errors import UsageError
-from onepod.spec.pods import PodInfo
-from onepod.spec.project import Project
-from onepod.spec.sizes import count
+from onepod.lifecycle import create as lifecycle
+from onepod.model.durations import format_duration
+from onepod.model.errors import UsageError
+from onepod.model.pods import PodInfo
+from onepod.model.project import Project
+from onepod.model.sizes import count
 from onepod.store.runs import Run, histories
 from onepod.suites.load import load_suite
 from onepod.suites.model import Case, Suite

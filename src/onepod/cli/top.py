@@ -7,10 +7,10 @@ from collections.abc import Callable
 
 from onepod.cli import common
 from onepod.cli.common import Args, Parser
+from onepod.model.durations import parse_duration
+from onepod.model.errors import UsageError
 from onepod.monitor import collect, tables
 from onepod.monitor.snapshot import Snapshot
-from onepod.spec.durations import parse_duration
-from onepod.spec.errors import UsageError
 
 
 def add_top(parser: Parser) -> None:

@@ -8,12 +8,12 @@ import queue
 import threading
 from collections.abc import Callable, Iterator
 
-from onepod.agent.threads import spawn
+from onepod.base.threads import spawn
 from onepod.cli.common import Args
-from onepod.pod.job import Job
-from onepod.pod.session import Session
-from onepod.pod.sync.watch import Watcher
-from onepod.spec.errors import OnepodError
+from onepod.hosts.session import Session
+from onepod.hosts.sync.watch import Watcher
+from onepod.jobs.base import Job
+from onepod.model.errors import OnepodError
 
 _RETRY_SECONDS = 2.0
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 import sys
 
-from onepod.spec.errors import OnepodError
-from onepod.spec.realm import Realm
+from onepod.model.errors import OnepodError
+from onepod.model.realm import Realm
 
 
 def main(arguments: list[str]) -> int | str:

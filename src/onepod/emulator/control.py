@@ -20,8 +20,8 @@ from onepod.emulator.faults import read_fault
 from onepod.emulator.host.remains import remove_hosts
 from onepod.emulator.layout import Layout
 from onepod.emulator.settings import ACCOUNT, PROJECT
-from onepod.spec.errors import CloudError, NotFoundError, UsageError
-from onepod.spec.realm import Realm
+from onepod.model.errors import CloudError, NotFoundError, UsageError
+from onepod.model.realm import Realm
 
 _START_SECONDS = 60
 _STOP_SECONDS = 30

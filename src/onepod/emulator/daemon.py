@@ -19,7 +19,7 @@ from onepod.emulator.cloud.state import Cloud
 from onepod.emulator.host import runtime
 from onepod.emulator.layout import Layout, replace_file
 from onepod.emulator.settings import PROJECT
-from onepod.spec.realm import Realm
+from onepod.model.realm import Realm
 
 
 def run(realm: Realm, ready: int) -> None:

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from onepod.spec.durations import parse_duration
-from onepod.spec.errors import UsageError, did_you_mean
-from onepod.spec.podkeys import override
-from onepod.spec.pods import PodSpec
+from onepod.config.podkeys import override
+from onepod.model.durations import parse_duration
+from onepod.model.errors import UsageError, did_you_mean
+from onepod.model.pods import PodSpec
 
 
 class Fault(NamedTuple):

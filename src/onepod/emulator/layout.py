@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from onepod.spec.realm import Realm
+from onepod.model.realm import Realm
 
 
 class Layout:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from onepod.spec.errors import UsageError, did_you_mean
+from onepod.model.errors import UsageError, did_you_mean
 
 PROJECT = "emulated-project"
 PROJECT_NUMBER = "123456789012"

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import os
 
-from onepod.agent import CODE
+from onepod.base import CODE
+
+# Standard library only, Python 3.8 and later. cluster is for programs on the hosts.
+PACKAGES = ("base", "protocol", "agent", "cluster")
 
 
 def sources() -> list[str]:
     """The agent's files, relative to CODE."""
     found = ["onepod/__init__.py"]
-    folders = ["onepod/agent", "onepod/cluster"]  # the second is for programs on the hosts
+    folders = [f"onepod/{name}" for name in PACKAGES]
     while folders:
         folder = folders.pop()
         for name in os.listdir(os.path.join(CODE, folder)):

@@ -9,13 +9,14 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
-from onepod.agent import disk, python_command, sockets, wire
-from onepod.agent.call import Call, Reply
-from onepod.agent.tuples import NamedTuple
-from onepod.agent.wire import Json
+from onepod.base import disk, python_command, sockets
+from onepod.base.tuples import NamedTuple
 from onepod.link import bundle
 from onepod.link.failures import NOT_REACHED, Contended, Interrupted, check
-from onepod.spec.errors import NotFoundError
+from onepod.model.errors import NotFoundError
+from onepod.protocol import wire
+from onepod.protocol.call import Call, Reply
+from onepod.protocol.wire import Json
 
 _T = TypeVar("_T")
 _RETRY_SECONDS = 0.5

@@ -7,14 +7,15 @@ import subprocess
 import time
 from collections.abc import Callable, Sequence
 
-from onepod.agent import disk, machine, ssh
-from onepod.agent.call import Reply
+from onepod.base import disk, machine
 from onepod.link.client import Link
 from onepod.link.failures import NOT_REACHED, check, name_workers
-from onepod.spec.errors import LinkError
-from onepod.spec.pods import Access
-from onepod.spec.progress import Progress
-from onepod.spec.realm import Realm
+from onepod.model.errors import LinkError
+from onepod.model.pods import Access
+from onepod.model.progress import Progress
+from onepod.model.realm import Realm
+from onepod.protocol import ssh
+from onepod.protocol.call import Reply
 
 # ssh runs in the pod's folder. Relative paths spare us its quoting and % rules.
 _USER_KEY = os.path.join("..", "..", "user_key")

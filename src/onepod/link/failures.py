@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from onepod.agent.call import Reply
-from onepod.spec.errors import BusyError, HostError, LinkError, NotFoundError, OnepodError
-from onepod.spec.workers import format_workers
+from onepod.model.errors import BusyError, HostError, LinkError, NotFoundError, OnepodError
+from onepod.model.workers import format_workers
+from onepod.protocol.call import Reply
 
 # No connection could be made, so the request did not get there.
 NOT_REACHED = ("unreachable", "refused", "dropped", "denied", "host-key")

@@ -16,14 +16,15 @@ import threading
 import time
 from collections.abc import Callable
 
-from onepod.agent import disk, sockets, ssh, wire
-from onepod.agent.channel import Connection
-from onepod.agent.jobs.guard import Guard
-from onepod.agent.node import Node
-from onepod.agent.request import Request
-from onepod.agent.threads import joinable, spawn
-from onepod.agent.wire import Json
+from onepod.base import disk, sockets
+from onepod.base.threads import joinable, spawn
 from onepod.link import bundle
+from onepod.protocol import ssh, wire
+from onepod.protocol.channel import Connection
+from onepod.protocol.guard import Guard
+from onepod.protocol.node import Node
+from onepod.protocol.request import Request
+from onepod.protocol.wire import Json
 
 _IDLE_SECONDS = 8 * 3600
 _CHORES_SECONDS = 10

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from onepod.agent.call import Reply
-from onepod.agent.wire import Json
+from onepod.hosts.session import Session
 from onepod.link.client import Link
 from onepod.link.failures import NOT_REACHED, Unreached, check
 from onepod.monitor.reasons import for_this_machine
 from onepod.monitor.snapshot import Snapshot, compare, read_host
-from onepod.pod.session import Session
+from onepod.protocol.call import Reply
+from onepod.protocol.wire import Json
 
 SILENT: Json = {"error": "silent", "message": "no reply came in time"}
 _CONNECT_SECONDS = 4.0  # more for the first reply, which may wait for a login
@@ -25,7 +25,7 @@ def ask_all(session: Session, op: str, args: Json, quiet: float) -> list[Json]:
     try:
         return _ask_all(session, op, args, quiet)
     except Unreached as error:
-        from onepod.pod.lifecycle import reconnect
+        from onepod.lifecycle.create import reconnect
 
         info = reconnect(session.realm, session.info, error, session.progress)
         return _ask_all(session._replace(info=info), op, args, quiet)
@@ -46,7 +46,7 @@ def _ask_all(session: Session, op: str, args: Json, quiet: float) -> list[Json]:
 
 def behind_a_silent_relay(silent: Sequence[int], count: int) -> list[int]:
     """Those of a block that is silent as a whole: the host that relays for it may be hung."""
-    from onepod.agent.peers import BLOCK
+    from onepod.protocol.peers import BLOCK
 
     heard = {worker // BLOCK for worker in set(range(count)) - set(silent)}
     return [worker for worker in silent if worker // BLOCK not in heard and count > 1]

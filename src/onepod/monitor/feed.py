@@ -7,11 +7,11 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 
-from onepod.agent.call import Reply
+from onepod.hosts.session import Session
+from onepod.model.errors import OnepodError
 from onepod.monitor.collect import SILENT, behind_a_silent_relay
 from onepod.monitor.snapshot import Snapshot, compare, read_host
-from onepod.pod.session import Session
-from onepod.spec.errors import OnepodError
+from onepod.protocol.call import Reply
 
 _GRACE_SECONDS = 4.0
 _RETRY_SECONDS = 3.0

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 from onepod.link.failures import name_workers
-from onepod.spec.workers import format_workers
+from onepod.model.workers import format_workers
 
 Severity = Literal["error", "warning"]
 WORKERS = "{workers}"  # in a fix, stands for the selector of the finding's workers

@@ -7,9 +7,9 @@ from contextlib import suppress
 from http.server import BaseHTTPRequestHandler
 from socketserver import ThreadingTCPServer
 
+from onepod.model.errors import OnepodError, UsageError
 from onepod.monitor.findings import plain
 from onepod.monitor.snapshot import Snapshot
-from onepod.spec.errors import OnepodError, UsageError
 
 # name: the field that it shows, and its help
 _CHIP_GAUGES = {

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 import shlex
 
-from onepod.agent.wire import Json
 from onepod.monitor.findings import WORKERS, Finding
+from onepod.protocol.wire import Json
 
 _FIRST_YEAR_WITH_METRICS = 2024
 _TROUBLES = {

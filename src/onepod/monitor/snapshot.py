@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from onepod.agent.wire import Json
 from onepod.monitor import reasons
 from onepod.monitor.findings import Finding, merge
+from onepod.protocol.wire import Json
 
 _IDLE_PERCENT = 1.0
 # A straggler's duty cycle is below the pod's median by this share of it, and by this many points.

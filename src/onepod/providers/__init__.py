@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from importlib import import_module
 
+from onepod.model.errors import UsageError, did_you_mean
+from onepod.model.pods import AGENT
+from onepod.model.realm import Realm
 from onepod.providers.base import Provider
-from onepod.spec.errors import UsageError, did_you_mean
-from onepod.spec.pods import AGENT
-from onepod.spec.realm import Realm
 
 # Module, class, and the backend that runs its pods' jobs.
 # Loaded on demand: cloud libraries take a second to import.
 _PROVIDERS = {
     "tpu-api": ("onepod.providers.tpu_api", "TpuApi", AGENT),
-    "hosts": ("onepod.providers.hosts", "Hosts", AGENT),
+    "hosts": ("onepod.providers.hosts.provider", "Hosts", AGENT),
     "gke": ("onepod.providers.gke", "Gke", "jobset"),
 }
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Protocol
 
-from onepod.spec.pods import Access, Options, Place, PodInfo, PodSpec
+from onepod.model.pods import Access, Options, Place, PodInfo, PodSpec
 
 
 class Request(NamedTuple):

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from onepod.spec.config import load_project
-from onepod.spec.project import Project
+from onepod.config.load import load_project
+from onepod.model.project import Project
 
 PACKAGE = "jax[tpu]"
 MARK = "selftest: "  # starts the line in which a program gives its answer, as JSON

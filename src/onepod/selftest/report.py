@@ -11,12 +11,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import onepod
-from onepod.agent.wire import Json
-from onepod.pod.lifecycle import Plan
+from onepod.lifecycle.create import Plan
+from onepod.model.errors import UsageError
+from onepod.model.realm import Realm
+from onepod.protocol.wire import Json
 from onepod.selftest.scrub import Scrubber
 from onepod.selftest.shapes import Shapes
-from onepod.spec.errors import UsageError
-from onepod.spec.realm import Realm
 
 FORMAT = 1
 _VERSIONS = ("system", "kernel", "python", "jax", "jaxlib", "libtpu")

@@ -10,19 +10,19 @@ import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 
-from onepod.agent.wire import Json
-from onepod.pod import lifecycle
+from onepod.config.podkeys import override
+from onepod.lifecycle import create as lifecycle
+from onepod.model.errors import OnepodError
+from onepod.model.pods import PodSpec
+from onepod.model.progress import Progress
+from onepod.model.realm import Realm
+from onepod.protocol.wire import Json
 from onepod.providers.google import rest
 from onepod.selftest import project, report
 from onepod.selftest.report import Outcome
 from onepod.selftest.scrub import Scrubber, private_words
 from onepod.selftest.shapes import Shapes
 from onepod.selftest.steps import Steps
-from onepod.spec.errors import OnepodError
-from onepod.spec.podkeys import override
-from onepod.spec.pods import PodSpec
-from onepod.spec.progress import Progress
-from onepod.spec.realm import Realm
 
 _IDLE_SECONDS = 1800.0  # in case this process is killed outright
 

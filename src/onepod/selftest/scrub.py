@@ -9,10 +9,10 @@ import socket
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
-from onepod.pod.owner import owner
+from onepod.model.pods import Host, PodSpec
+from onepod.model.realm import Realm
 from onepod.providers.google.cloud import gcloud_account
-from onepod.spec.pods import Host, PodSpec
-from onepod.spec.realm import Realm
+from onepod.providers.google.owner import owner
 
 _HIDDEN = "<hidden>"
 _PATTERNS = (

@@ -9,20 +9,21 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from onepod.agent.wire import Json
+from onepod.api import choose as api
+from onepod.api.pod import Pod
+from onepod.hosts.session import Command, Session
+from onepod.jobs.base import Job
+from onepod.lifecycle import create as lifecycle
 from onepod.link.failures import name_workers
+from onepod.model.errors import HostError, NotFoundError, UsageError
+from onepod.model.pods import Host
+from onepod.model.progress import Progress
+from onepod.model.project import Project
+from onepod.model.realm import Realm
 from onepod.monitor.collect import pod_snapshot
 from onepod.monitor.doctor.visit import Visit
-from onepod.pod import api, lifecycle
-from onepod.pod.job import Job
-from onepod.pod.pod import Pod
-from onepod.pod.session import Command, Session
+from onepod.protocol.wire import Json
 from onepod.selftest import project as programs
-from onepod.spec.errors import HostError, NotFoundError, UsageError
-from onepod.spec.pods import Host
-from onepod.spec.progress import Progress
-from onepod.spec.project import Project
-from onepod.spec.realm import Realm
 from onepod.store.pods import load_pod
 
 _COMMAND_SECONDS = 120

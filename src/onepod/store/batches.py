@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from typing import NamedTuple
 
-from onepod.spec.realm import Realm
+from onepod.model.realm import Realm
 from onepod.store.database import open_database
 
 

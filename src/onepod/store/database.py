@@ -8,8 +8,8 @@ import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 
-from onepod.spec.errors import OnepodError
-from onepod.spec.realm import Realm
+from onepod.model.errors import OnepodError
+from onepod.model.realm import Realm
 
 # Entry N holds the statements that turn format N into format N + 1. Append; never edit.
 MIGRATIONS: list[tuple[str, ...]] = [

@@ -9,7 +9,7 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Sequence
 
-from onepod.spec.realm import Realm
+from onepod.model.realm import Realm
 from onepod.store.database import open_database
 from onepod.store.runs import Run
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import json
 from typing import Any, NamedTuple
 
-from onepod.spec.pods import Disk, Place, PodSpec
-from onepod.spec.realm import Realm
+from onepod.model.pods import Disk, Place, PodSpec
+from onepod.model.realm import Realm
 from onepod.store.database import damaged, database_path, open_database
 
 _SELECT = "SELECT name, spec, places, created, adopted FROM pods"

@@ -9,8 +9,8 @@ import zlib
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal, NamedTuple
 
-from onepod.spec.errors import NotFoundError
-from onepod.spec.realm import Realm
+from onepod.model.errors import NotFoundError
+from onepod.model.realm import Realm
 from onepod.store.database import damaged, database_path, open_database
 
 Status = Literal["passed", "failed", "regressed", "timed_out", "no_capacity", "error"]

@@ -14,10 +14,10 @@ import subprocess
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from onepod.agent import disk
-from onepod.spec.errors import OnepodError
-from onepod.spec.progress import Progress
-from onepod.spec.realm import Realm
+from onepod.base import disk
+from onepod.model.errors import OnepodError
+from onepod.model.progress import Progress
+from onepod.model.realm import Realm
 from onepod.store import batches
 from onepod.store.batches import Claim
 from onepod.suites.prepare import Plan

@@ -15,8 +15,8 @@ from concurrent import futures
 from datetime import datetime, timezone
 from typing import Any
 
-from onepod.spec.errors import CloudError, UsageError
-from onepod.spec.realm import Realm
+from onepod.model.errors import CloudError, UsageError
+from onepod.model.realm import Realm
 from onepod.store import exports
 from onepod.store.runs import Row, Run, finite, load_runs
 from onepod.suites import clients

@@ -16,7 +16,7 @@ import traceback
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 
-from onepod.spec.errors import OnepodError
+from onepod.model.errors import OnepodError
 from onepod.suites.trial import Order, Trial, release
 
 # The current folder must not supply modules.

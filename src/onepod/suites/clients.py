@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
+from onepod.model.errors import AccessError, CloudError, UsageError
+from onepod.model.realm import Realm
 from onepod.providers.google.cloud import get_cloud
-from onepod.spec.errors import AccessError, CloudError, UsageError
-from onepod.spec.realm import Realm
 
 PATIENCE = 30.0  # seconds for which a call is tried again
 

@@ -8,7 +8,7 @@ import statistics
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from onepod.spec.errors import did_you_mean
+from onepod.model.errors import did_you_mean
 from onepod.store.runs import Run, finite
 from onepod.suites.model import Case
 from onepod.suites.reports.words import number

@@ -6,17 +6,17 @@ import fnmatch
 import os
 from collections.abc import Iterator, Mapping, Sequence
 
-from onepod.spec.accelerators import parse_accelerator
-from onepod.spec.config import config_in, load_project, read_env_table
-from onepod.spec.errors import UsageError, did_you_mean
-from onepod.spec.podkeys import POD_KEYS, read_pod_table
-from onepod.spec.pods import PodSpec
-from onepod.spec.project import Project
-from onepod.spec.text import read_text
-from onepod.spec.toml import Table, Value
-from onepod.spec.toml.parser import Node, parse
-from onepod.spec.toml.reader import document_of
-from onepod.spec.toml.variables import fold, names_in
+from onepod.config.load import config_in, load_project, read_env_table
+from onepod.config.podkeys import POD_KEYS, read_pod_table
+from onepod.config.text import read_text
+from onepod.config.toml import Table, Value
+from onepod.config.toml.parser import Node, parse
+from onepod.config.toml.reader import document_of
+from onepod.config.toml.variables import fold, names_in
+from onepod.model.accelerators import parse_accelerator
+from onepod.model.errors import UsageError, did_you_mean
+from onepod.model.pods import PodSpec
+from onepod.model.project import Project
 from onepod.suites import testkeys
 from onepod.suites.model import Case, Suite
 

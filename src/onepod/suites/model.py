@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from onepod.spec.accelerators import parse_accelerator
-from onepod.spec.pods import PodSpec
-from onepod.spec.project import EnvVar, Project
+from onepod.model.accelerators import parse_accelerator
+from onepod.model.pods import PodSpec
+from onepod.model.project import EnvVar, Project
 from onepod.store.pods import spec_to_json
 
 

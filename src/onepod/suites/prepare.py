@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from onepod.pod import api, lifecycle
-from onepod.spec.errors import UsageError
-from onepod.spec.pods import PodInfo
-from onepod.spec.realm import Realm
+from onepod.api import choose as api
+from onepod.lifecycle import create as lifecycle
+from onepod.model.errors import UsageError
+from onepod.model.pods import PodInfo
+from onepod.model.realm import Realm
 from onepod.suites import clients
 from onepod.suites.model import Case, Suite
 

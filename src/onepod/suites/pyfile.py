@@ -14,9 +14,9 @@ import types
 from collections.abc import Iterable, Mapping
 from datetime import timedelta
 
-from onepod.spec.errors import UsageError
-from onepod.spec.text import read_text
-from onepod.spec.toml.parser import Node
+from onepod.config.text import read_text
+from onepod.config.toml.parser import Node
+from onepod.model.errors import UsageError
 from onepod.suites.objects import Metrics, Test
 
 _FORM = "Set tests = [Test(name=..., run=[...]), ...], with Test from onepod.suites."

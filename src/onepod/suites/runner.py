@@ -12,10 +12,10 @@ from collections.abc import Iterator, Sequence
 from multiprocessing.connection import Connection, wait
 from typing import NamedTuple
 
-from onepod.spec.podkeys import pod_name_from
-from onepod.spec.progress import Progress
-from onepod.spec.realm import Realm
-from onepod.spec.sizes import count
+from onepod.config.podkeys import pod_name_from
+from onepod.model.progress import Progress
+from onepod.model.realm import Realm
+from onepod.model.sizes import count
 from onepod.store.batches import Claim, add_claim, list_claims
 from onepod.store.runs import Run, batch_runs, save_run
 from onepod.suites import child

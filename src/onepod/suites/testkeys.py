@@ -7,13 +7,13 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from onepod.spec.config import read_env_table
-from onepod.spec.durations import parse_duration
-from onepod.spec.errors import UsageError
-from onepod.spec.podkeys import POD_KEYS
-from onepod.spec.project import EnvVar
-from onepod.spec.toml import Table, Value
-from onepod.spec.toml.variables import fold
+from onepod.config.load import read_env_table
+from onepod.config.podkeys import POD_KEYS
+from onepod.config.toml import Table, Value
+from onepod.config.toml.variables import fold
+from onepod.model.durations import parse_duration
+from onepod.model.errors import UsageError
+from onepod.model.project import EnvVar
 from onepod.suites.model import Bound, Case, Source
 
 POD_SETTINGS = tuple(k for k in POD_KEYS if k not in ("name", "type", "timeout", "idle_timeout"))

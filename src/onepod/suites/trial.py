@@ -8,11 +8,12 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from onepod.pod import api, lifecycle
-from onepod.pod.jobs import JobStatus
-from onepod.pod.pod import Pod
-from onepod.spec.durations import format_duration
-from onepod.spec.errors import (
+from onepod.api import choose as api
+from onepod.api.pod import Pod
+from onepod.jobs.gang.job import JobStatus
+from onepod.lifecycle import create as lifecycle
+from onepod.model.durations import format_duration
+from onepod.model.errors import (
     CapacityError,
     LinkError,
     NotFoundError,
@@ -20,9 +21,9 @@ from onepod.spec.errors import (
     QuotaError,
     SetupError,
 )
-from onepod.spec.progress import Progress
-from onepod.spec.project import Project
-from onepod.spec.realm import Realm
+from onepod.model.progress import Progress
+from onepod.model.project import Project
+from onepod.model.realm import Realm
 from onepod.store.batches import Claim, drop_claim
 from onepod.store.pods import load_pod
 from onepod.store.runs import Run, Status, baseline

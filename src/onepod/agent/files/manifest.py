@@ -10,9 +10,9 @@ import os
 import stat
 from typing import List, Mapping
 
-from onepod.agent import disk
-from onepod.agent.files.items import weight
-from onepod.agent.tuples import NamedTuple
+from onepod.base import disk
+from onepod.base.tuples import NamedTuple
+from onepod.protocol.items import weight
 
 _FORMAT = b'{"format": 1}\n'
 Mark = List[int]

@@ -11,11 +11,11 @@ import os
 import stat
 import time
 
-from onepod.agent import disk
-from onepod.agent.files import items
 from onepod.agent.files.changes import Changes
 from onepod.agent.files.manifest import Entry, Manifest, mark_of
-from onepod.agent.files.tree import Stage, Staged, Tree, lstat
+from onepod.base import disk
+from onepod.protocol import items
+from onepod.protocol.tree import Stage, Staged, Tree, lstat
 
 
 class Mirror:

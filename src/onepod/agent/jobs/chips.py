@@ -7,9 +7,9 @@ import os
 import time
 from typing import IO
 
-from onepod.agent import disk
-from onepod.agent.request import Failure
-from onepod.agent.wire import Json
+from onepod.base import disk
+from onepod.protocol.request import Failure
+from onepod.protocol.wire import Json
 
 # A sync, or a job that is still gathering its hosts, lets go soon.
 _PASSING_SECONDS = 3.0

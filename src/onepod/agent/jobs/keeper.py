@@ -16,11 +16,11 @@ import signal
 import socket
 import time
 
-from onepod.agent import processes, sockets
 from onepod.agent.jobs import release
 from onepod.agent.jobs.log import LogWriter
 from onepod.agent.secrets import Redactor
-from onepod.agent.wire import Json
+from onepod.base import processes, sockets
+from onepod.protocol.wire import Json
 
 _LEFTOVER_GRACE = 0.3
 _TIMEOUT_GRACE = 3.0

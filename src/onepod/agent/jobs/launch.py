@@ -9,9 +9,10 @@ import threading
 from importlib import import_module
 from typing import IO
 
-from onepod.agent import python_command, sockets, wire
-from onepod.agent.channel import write_all
-from onepod.agent.wire import Json
+from onepod.base import python_command, sockets
+from onepod.protocol import wire
+from onepod.protocol.channel import write_all
+from onepod.protocol.wire import Json
 
 _lock = threading.Lock()
 _keeper: tuple[subprocess.Popen[bytes], socket.socket] | None = None

@@ -12,7 +12,7 @@ import os
 import struct
 from typing import Iterator
 
-from onepod.agent.tuples import NamedTuple
+from onepod.base.tuples import NamedTuple
 
 FILE_BYTES = 64 << 20
 FILES_KEPT = 16

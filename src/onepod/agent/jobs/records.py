@@ -13,11 +13,11 @@ import os
 import re
 from _socket import socket
 
-from onepod.agent import disk, processes, sockets
 from onepod.agent.host import Host
-from onepod.agent.jobs import verdict
-from onepod.agent.request import Failure
-from onepod.agent.wire import Json
+from onepod.base import disk, processes, sockets
+from onepod.protocol import verdict
+from onepod.protocol.request import Failure
+from onepod.protocol.wire import Json
 
 FORMAT = 1
 OUTPUTS = "onepod-output"  # in the home folder: a folder for each job to write to

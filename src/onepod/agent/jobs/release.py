@@ -11,7 +11,8 @@ import threading
 import time
 from typing import Iterator
 
-from onepod.agent import devices, processes
+from onepod.agent import devices
+from onepod.base import processes
 
 _RELEASE_SECONDS = 30  # from the end of the last job
 

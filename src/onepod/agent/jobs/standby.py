@@ -10,11 +10,11 @@ import contextlib
 import time
 from typing import Iterator
 
-from onepod.agent import metadata
 from onepod.agent.host import Host
 from onepod.agent.jobs import records
-from onepod.agent.jobs.guard import Guard
-from onepod.agent.threads import spawn
+from onepod.base import metadata
+from onepod.base.threads import spawn
+from onepod.protocol.guard import Guard
 
 NOTICE_GRACE = 25.0  # of the 30 seconds that preemption gives
 _CHECK_SECONDS = 1.0

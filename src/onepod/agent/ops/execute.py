@@ -10,13 +10,13 @@ import subprocess
 import threading
 from typing import IO, Sequence
 
-from onepod.agent import disk, processes
-from onepod.agent.channel import write_all
 from onepod.agent.host import Host
-from onepod.agent.request import Failure, Request
 from onepod.agent.secrets import Redactor
-from onepod.agent.threads import joinable, spawn
-from onepod.agent.wire import Json
+from onepod.base import disk, processes
+from onepod.base.threads import joinable, spawn
+from onepod.protocol.channel import write_all
+from onepod.protocol.request import Failure, Request
+from onepod.protocol.wire import Json
 
 _GRACE_SECONDS = 1.0
 _PIPE_BYTES = 1 << 16

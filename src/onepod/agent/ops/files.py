@@ -8,14 +8,14 @@ import time
 import zlib
 from typing import Iterator
 
-from onepod.agent import disk, wire
-from onepod.agent.files import tree
-from onepod.agent.files.items import Packer
 from onepod.agent.files.mirror import Mirror
 from onepod.agent.host import Host
 from onepod.agent.jobs import chips
-from onepod.agent.request import Failure, Request
-from onepod.agent.wire import Json
+from onepod.base import disk
+from onepod.protocol import tree, wire
+from onepod.protocol.items import Packer
+from onepod.protocol.request import Failure, Request
+from onepod.protocol.wire import Json
 
 _WAIT_SECONDS = 3.0
 _MIRRORS_KEPT = 4  # each holds an inotify instance, of which a user has 128

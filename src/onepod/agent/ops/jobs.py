@@ -7,12 +7,13 @@ import os
 from _socket import SHUT_RDWR, socket
 from typing import IO, Callable
 
-from onepod.agent import processes, sockets, wire
 from onepod.agent.host import Host
-from onepod.agent.jobs import chips, draft, launch, log, records, release, standby
+from onepod.agent.jobs import chips, launch, log, records, release, standby
 from onepod.agent.jobs.records import Record
-from onepod.agent.request import Failure, Request
-from onepod.agent.wire import Json
+from onepod.base import processes, sockets
+from onepod.protocol import draft, wire
+from onepod.protocol.request import Failure, Request
+from onepod.protocol.wire import Json
 
 _LATE_START_SECONDS = 10
 _JOBS_SINCE = 100  # that other commands may have run before a retry arrives

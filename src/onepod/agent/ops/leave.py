@@ -8,11 +8,13 @@ import os
 import shutil
 import signal
 
-from onepod.agent import logind, mounts, names, processes, wire
+from onepod.agent import logind, mounts, names
 from onepod.agent.host import Host
 from onepod.agent.jobs import records
-from onepod.agent.request import Request
-from onepod.agent.wire import Json
+from onepod.base import processes
+from onepod.protocol import wire
+from onepod.protocol.request import Request
+from onepod.protocol.wire import Json
 
 # In ~/.onepod, for all the pods that this machine is a host of.
 _SHARED = ("agents", "envs", "bin", "lib", "uv", "incoming")

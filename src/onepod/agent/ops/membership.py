@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import os
 
-from onepod.agent import disk, machine
 from onepod.agent.host import Host
-from onepod.agent.request import Request
-from onepod.agent.wire import Json
+from onepod.base import disk, machine
+from onepod.protocol.request import Request
+from onepod.protocol.wire import Json
 
 
 def hello(host: Host, request: Request) -> Json:

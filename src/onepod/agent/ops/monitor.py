@@ -7,8 +7,8 @@ import time
 
 from onepod.agent.host import Host
 from onepod.agent.probes.sample import Sampler
-from onepod.agent.request import Request
-from onepod.agent.wire import Json
+from onepod.protocol.request import Request
+from onepod.protocol.wire import Json
 
 _sampler = Sampler()
 _STARTING_SECONDS = 2.0

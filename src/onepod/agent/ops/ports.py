@@ -6,9 +6,9 @@ import contextlib
 import socket
 
 from onepod.agent.host import Host
-from onepod.agent.request import Failure, Request
-from onepod.agent.threads import joinable
-from onepod.agent.wire import Json
+from onepod.base.threads import joinable
+from onepod.protocol.request import Failure, Request
+from onepod.protocol.wire import Json
 
 
 def connect(host: Host, request: Request) -> Json:

@@ -7,8 +7,8 @@ import os
 
 from onepod.agent import mounts, names
 from onepod.agent.host import Host
-from onepod.agent.request import Request
-from onepod.agent.wire import Json
+from onepod.protocol.request import Request
+from onepod.protocol.wire import Json
 
 
 def prepare(host: Host, request: Request) -> Json:

@@ -14,9 +14,9 @@ import termios
 from typing import IO, Sequence
 
 from onepod.agent.host import Host
-from onepod.agent.request import Failure, Request
-from onepod.agent.threads import spawn
-from onepod.agent.wire import Json
+from onepod.base.threads import spawn
+from onepod.protocol.request import Failure, Request
+from onepod.protocol.wire import Json
 
 _TERMINFO = ("~/.terminfo", "/etc/terminfo", "/lib/terminfo", "/usr/share/terminfo")
 _COMMON_TERM = "xterm-256color"

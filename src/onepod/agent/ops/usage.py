@@ -8,14 +8,15 @@ import stat
 import time
 from typing import Iterator
 
-from onepod.agent import devices, metadata
-from onepod.agent.files.items import Packer, digest_of, new_hash, read_pieces
+from onepod.agent import devices
 from onepod.agent.files.manifest import Manifest, mark_of
 from onepod.agent.host import Host
 from onepod.agent.jobs import records
 from onepod.agent.jobs.records import OUTPUTS
-from onepod.agent.request import Request
-from onepod.agent.wire import Json
+from onepod.base import metadata
+from onepod.protocol.items import Packer, digest_of, new_hash, read_pieces
+from onepod.protocol.request import Request
+from onepod.protocol.wire import Json
 
 _REBUILDABLE = ("__pycache__", ".egg-info", ".pytest_cache")
 

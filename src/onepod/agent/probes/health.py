@@ -18,7 +18,7 @@ from onepod.agent import devices, logind
 from onepod.agent.devices import read, rooted
 from onepod.agent.probes.owner import Process, libtpu_package, packages_in, shorten
 from onepod.agent.probes.sample import Sampler, disk_space
-from onepod.agent.wire import Json
+from onepod.protocol.wire import Json
 
 LOCK_FILE = "/tmp/libtpu_lockfile"
 HUGEPAGES = "/sys/kernel/mm/transparent_hugepage/enabled"

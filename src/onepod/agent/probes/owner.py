@@ -8,7 +8,7 @@ import re
 
 from onepod.agent.devices import listing, open_files, read
 from onepod.agent.probes.metrics import DEFAULT_PORT
-from onepod.agent.wire import Json
+from onepod.protocol.wire import Json
 
 _FRAMEWORKS = {"_XLAC": "torch_xla", "/jaxlib/": "jax", "/libtensorflow": "tensorflow"}
 _LISTENING = "0A"

@@ -8,11 +8,12 @@ import signal
 import subprocess
 import time
 
-from onepod.agent import devices, logind, processes
+from onepod.agent import devices, logind
 from onepod.agent.probes import health
 from onepod.agent.probes.owner import Process
-from onepod.agent.request import Failure
-from onepod.agent.wire import Json
+from onepod.base import processes
+from onepod.protocol.request import Failure
+from onepod.protocol.wire import Json
 
 
 def remove_lock(args: Json) -> None:

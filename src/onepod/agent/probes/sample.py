@@ -8,7 +8,8 @@ import time
 from onepod.agent import devices
 from onepod.agent.probes import metrics
 from onepod.agent.probes.owner import Process, metrics_port
-from onepod.agent.wire import Json
+from onepod.base.machine import host_root
+from onepod.protocol.wire import Json
 
 _CPU_SECONDS = (0.09, 60)  # the time between two looks over which ticks say something
 
@@ -51,7 +52,7 @@ class Sampler:
     def holders(self, files: set[str]) -> dict[str, str]:
         if not files:
             return {}
-        held, root = self._held, os.path.realpath(devices.host_root()).rstrip("/")
+        held, root = self._held, os.path.realpath(host_root()).rstrip("/")
         alive = (folder for folder in set(held.values()) if os.path.exists(f"{folder}/stat"))
         still = {(target, folder) for folder in alive for target in devices.open_files(folder)}
         if not all((root + file, held.get(file)) in still for file in files):

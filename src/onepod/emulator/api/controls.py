@@ -12,7 +12,7 @@ from onepod.emulator.cloud.messages import Node
 from onepod.emulator.cloud.queue import Queue
 from onepod.emulator.cloud.state import Cloud, zone_of
 from onepod.emulator.web import Request
-from onepod.spec.errors import UsageError
+from onepod.model.errors import UsageError
 
 
 class ControlService:

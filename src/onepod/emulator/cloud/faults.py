@@ -16,7 +16,7 @@ from onepod.emulator.cloud.queue import Entry, Queue
 from onepod.emulator.cloud.state import Cloud, LiveNode
 from onepod.emulator.host import files, remains
 from onepod.emulator.host.machine import Machine
-from onepod.spec.errors import did_you_mean
+from onepod.model.errors import did_you_mean
 
 _SECONDS = 5.0
 _FULL_DISK_BYTES = 4096  # a full disk still takes a change inside a block that a file has

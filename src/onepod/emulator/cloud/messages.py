@@ -12,8 +12,8 @@ from google.protobuf import json_format
 
 from onepod.emulator.cloud.errors import ApiError
 from onepod.emulator.settings import PROJECT_NUMBER
-from onepod.spec.accelerators import Accelerator, parse_accelerator
-from onepod.spec.errors import UsageError
+from onepod.model.accelerators import Accelerator, parse_accelerator
+from onepod.model.errors import UsageError
 
 Message = Any  # protobuf builds these classes at run time
 Node: Any = tpu_v2.Node.pb()

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from onepod.emulator.network import Addresses
-from onepod.spec.accelerators import Accelerator
+from onepod.model.accelerators import Accelerator
 
 
 class Slice(NamedTuple):

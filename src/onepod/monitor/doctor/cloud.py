@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 
+from onepod.model.errors import AccessError, CapacityError, OnepodError, QuotaError
+from onepod.model.pods import PodInfo
 from onepod.monitor.findings import Finding, Severity
-from onepod.spec.errors import AccessError, CapacityError, OnepodError, QuotaError
-from onepod.spec.pods import PodInfo
 
 # The first row with a word of the error's message gives the code.
 _ACCESS_CODES = (("credentials", "credentials"), ("not enabled", "api-disabled"))

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from onepod.agent.wire import Json
 from onepod.monitor import reasons
 from onepod.monitor.doctor.logs import diagnose_log
 from onepod.monitor.findings import Finding, Severity
 from onepod.monitor.reasons import on_hosts, quote_path
+from onepod.protocol.wire import Json
 
 _FIX = "onepod doctor --fix"
 _FRAMEWORKS = {"jax": "jax", "torch-xla": "torch_xla"}  # by package

@@ -12,10 +12,10 @@ from collections.abc import Iterator
 from itertools import accumulate, islice
 from typing import IO
 
+from onepod.model.errors import UsageError
 from onepod.monitor.doctor.signatures import SIGNATURES
 from onepod.monitor.doctor.signatures.row import Signature
 from onepod.monitor.findings import Finding, merge
-from onepod.spec.errors import UsageError
 
 MOST_BYTES = 10_000_000
 _GAP, _NEAR = 400, 80  # characters, with the white space gone

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
-from onepod.agent.wire import Json
 from onepod.link.failures import name_workers
 from onepod.monitor.doctor.hosts import judge_host, strangers
 from onepod.monitor.doctor.visit import Report
 from onepod.monitor.findings import plain
+from onepod.protocol.wire import Json
 
 # In order: a lock can go only when nothing holds the chips.
 _REPAIRS = {

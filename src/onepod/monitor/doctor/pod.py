@@ -8,11 +8,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from typing import TypeVar
 
-from onepod.agent.wire import Json
 from onepod.link.failures import name_workers
+from onepod.model.pods import Host
 from onepod.monitor.doctor.hosts import judge_host
 from onepod.monitor.findings import Finding
-from onepod.spec.pods import Host
+from onepod.protocol.wire import Json
 
 _T = TypeVar("_T")
 _Facts = Mapping[int, Json]

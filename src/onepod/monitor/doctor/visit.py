@@ -7,21 +7,24 @@ import shutil
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from onepod.agent.wire import Json
+from onepod.api import choose as api
+from onepod.api import ondemand
+from onepod.hosts.session import Session, need_hosts
+from onepod.lifecycle import create as lifecycle
+from onepod.model.errors import CloudError, NotFoundError, OnepodError, UsageError
+from onepod.model.pods import PodInfo, PodSpec
+from onepod.model.progress import Progress
+from onepod.model.project import Project
+from onepod.model.realm import Realm
 from onepod.monitor.collect import ask_all
 from onepod.monitor.doctor import cloud, hosts
 from onepod.monitor.doctor.pod import code_files, judge_pod
 from onepod.monitor.findings import Finding, merge
 from onepod.monitor.reasons import for_this_machine
-from onepod.pod import api, known, lifecycle, ondemand
-from onepod.pod.owner import owner
-from onepod.pod.session import Session, need_hosts
+from onepod.protocol.wire import Json
 from onepod.providers import backend_name, get_provider
-from onepod.spec.errors import CloudError, NotFoundError, OnepodError, UsageError
-from onepod.spec.pods import PodInfo, PodSpec
-from onepod.spec.progress import Progress
-from onepod.spec.project import Project
-from onepod.spec.realm import Realm
+from onepod.providers.google.owner import owner
+from onepod.store import connections
 from onepod.store.pods import list_pods
 
 _QUIET_SECONDS = 8.0  # more than a host's slowest probes take together
@@ -50,12 +53,12 @@ class Visit:
 
     def run(self) -> Report:
         records = {record.spec.name: record.spec for record in list_pods(self._realm)}
-        self._choose([*records, *known.names(self._realm)])
+        self._choose([*records, *connections.names(self._realm)])
         if wanted := ondemand.wanted(self._realm, self._project, self._name, {}):
             need_hosts(wanted.name, wanted.provider, backend_name(wanted.provider))
         has_ssh = self._check_programs()
         self._progress.waiting("asking the cloud")
-        remembered = known.recall(self._realm, self._name) if self._name else None
+        remembered = connections.recall(self._realm, self._name) if self._name else None
         spec = records.get(self._name) or self._project.pod
         if remembered:
             spec = spec._replace(
@@ -136,7 +139,7 @@ class Visit:
 
     def _check_hosts(self, info: PodInfo) -> Report:
         realm, project, progress = self._realm, self._project, self._progress
-        remembered = known.recall(realm, self._name)
+        remembered = connections.recall(realm, self._name)
         if not remembered or remembered.uid != info.uid:
             info = lifecycle.connect(realm, info, progress)
         session = api.new_session(realm, info, project, progress)
@@ -175,7 +178,7 @@ def visit_this_machine() -> Report:
 
 def _repair_here(args: Json, worker: int) -> str:
     from onepod.agent.probes.repairs import REPAIRS
-    from onepod.agent.request import Failure
+    from onepod.protocol.request import Failure
 
     try:
         REPAIRS[args["code"]](args)

@@ -19,9 +19,9 @@ import time
 from collections.abc import Iterator
 from urllib.parse import urlencode
 
-from onepod.agent.wire import Json
-from onepod.spec.errors import AccessError, CloudError, OnepodError, QuotaError, UsageError
-from onepod.spec.realm import Realm
+from onepod.model.errors import AccessError, CloudError, OnepodError, QuotaError, UsageError
+from onepod.model.realm import Realm
+from onepod.protocol.wire import Json
 
 _GROUPS = {"jobsets": "apis/jobset.x-k8s.io/v1alpha2", "jobs": "apis/batch/v1"}
 _GET_CREDENTIALS = "Get a context with: gcloud container clusters get-credentials CLUSTER"

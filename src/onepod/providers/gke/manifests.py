@@ -7,10 +7,10 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from onepod.agent.wire import Json
+from onepod.model.pods import Place, PodSpec
+from onepod.protocol.wire import Json
 from onepod.providers.base import Request
 from onepod.providers.gke import kube, names, yaml
-from onepod.spec.pods import Place, PodSpec
 
 ACCELERATORS = {
     "v4": "tpu-v4-podslice",

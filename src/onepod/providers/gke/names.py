@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from onepod.model.accelerators import Accelerator, parse_accelerator
+from onepod.model.pods import Host
 from onepod.providers.google.labels import OWNER, POD
-from onepod.spec.accelerators import Accelerator, parse_accelerator
-from onepod.spec.pods import Host
 
 PROVIDER = "gke"
 JOB, ROLE = "onepod-job", "onepod-role"

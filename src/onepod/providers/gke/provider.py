@@ -8,16 +8,16 @@ import re
 import time
 from datetime import datetime
 
-from onepod.agent.wire import Json
+from onepod.config.podkeys import pod_name_from
+from onepod.model.errors import CloudError, UsageError
+from onepod.model.pods import Access, Options, Place, PodInfo, PodSpec
+from onepod.model.realm import Realm
+from onepod.protocol.wire import Json
 from onepod.providers import backend_name
 from onepod.providers.base import Request
 from onepod.providers.gke import kube, manifests, names
 from onepod.providers.gke.kube import Absent, Conflict, Kube
 from onepod.providers.google.labels import POD, PREFIX
-from onepod.spec.errors import CloudError, UsageError
-from onepod.spec.podkeys import pod_name_from
-from onepod.spec.pods import Access, Options, Place, PodInfo, PodSpec
-from onepod.spec.realm import Realm
 
 _LABEL = r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
 _GONE_SECONDS = 300.0

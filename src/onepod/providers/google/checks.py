@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 import re
 
+from onepod.model.accelerators import parse_accelerator
+from onepod.model.errors import UsageError
+from onepod.model.pods import PodSpec
 from onepod.providers.google import labels
 from onepod.providers.google.zones import check_zone
-from onepod.spec.accelerators import parse_accelerator
-from onepod.spec.errors import UsageError
-from onepod.spec.pods import PodSpec
 
 MAX_HOSTS = 4096
 MAX_LABELS = 60  # the cloud allows 64, and onepod has its own

@@ -14,9 +14,9 @@ import warnings
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
-from onepod.spec.errors import AccessError, CloudError, LinkError
-from onepod.spec.pods import Place
-from onepod.spec.realm import Realm
+from onepod.model.errors import AccessError, CloudError, LinkError
+from onepod.model.pods import Place
+from onepod.model.realm import Realm
 
 LOG_IN = "Log in with: gcloud auth application-default login"
 TPU_ENDPOINT = "https://tpu.googleapis.com"

@@ -6,8 +6,7 @@ import re
 from contextlib import suppress
 from typing import Any, Literal, NamedTuple, TypedDict
 
-from onepod.providers.google.cloud import LOG_IN
-from onepod.spec.errors import (
+from onepod.model.errors import (
     AccessError,
     CapacityError,
     CloudError,
@@ -15,6 +14,7 @@ from onepod.spec.errors import (
     QuotaError,
     ZoneError,
 )
+from onepod.providers.google.cloud import LOG_IN
 
 _RATE = re.compile(r"per (minute|second|\d+ seconds)|rate limit|too many requests", re.I)
 _STOCK = re.compile(r"capacity|stock ?out|not have enough resources|resource_pool_exhausted", re.I)

@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from typing import NamedTuple, TypedDict
 
+from onepod.model.errors import LinkError
+from onepod.model.pods import Host, Login, Place
 from onepod.providers.google.cloud import Cloud
-from onepod.spec.errors import LinkError
-from onepod.spec.pods import Host, Login, Place
 
 
 class Entry(TypedDict, total=False):

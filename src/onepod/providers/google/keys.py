@@ -6,7 +6,7 @@ import getpass
 import re
 from collections.abc import Sequence
 
-from onepod.spec.errors import UsageError
+from onepod.model.errors import UsageError
 
 
 def bare_key(line: str) -> str:

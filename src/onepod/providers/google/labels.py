@@ -6,7 +6,7 @@ import math
 import re
 from collections.abc import Mapping
 
-from onepod.spec.pods import PodSpec
+from onepod.model.pods import PodSpec
 
 PREFIX = "onepod-"
 POD, OWNER, IDLE_TIMEOUT = f"{PREFIX}pod", f"{PREFIX}owner", f"{PREFIX}idle-timeout"

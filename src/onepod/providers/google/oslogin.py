@@ -7,11 +7,11 @@ from collections.abc import Mapping
 from typing import TypedDict
 from urllib.parse import quote
 
+from onepod.model.errors import AccessError
+from onepod.model.pods import Place
 from onepod.providers.google.cloud import LOG_IN
 from onepod.providers.google.failures import Action, Refusal
 from onepod.providers.google.rest import Call, Client
-from onepod.spec.errors import AccessError
-from onepod.spec.pods import Place
 
 ENABLED, _TWO_STEP = "enable-oslogin", "enable-oslogin-2fa"
 _BOOLEANS = {

@@ -19,6 +19,8 @@ import requests
 from google.auth import exceptions as auth_errors
 from google.auth.transport.requests import AuthorizedSession, Request
 
+from onepod.model.durations import parse_duration
+from onepod.model.errors import CloudError, OutageError, UsageError
 from onepod.providers.google.cloud import Cloud, Connection
 from onepod.providers.google.failures import (
     Action,
@@ -30,8 +32,6 @@ from onepod.providers.google.failures import (
     from_http,
     from_status,
 )
-from onepod.spec.durations import parse_duration
-from onepod.spec.errors import CloudError, OutageError, UsageError
 
 T = TypeVar("T")
 _TIMEOUT = 60.0  # for one HTTP request

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from onepod.spec.errors import UsageError, did_you_mean
+from onepod.model.errors import UsageError, did_you_mean
 
 TPU_ZONES = (
     "asia-east1-c",

@@ -6,6 +6,8 @@ import logging
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
+from onepod.model.errors import AccessError, CloudError
+from onepod.model.pods import Access, Place
 from onepod.providers.google import guests, keys, oslogin
 from onepod.providers.google.cloud import Cloud
 from onepod.providers.google.failures import Action, Refusal
@@ -14,8 +16,6 @@ from onepod.providers.google.rest import Call, Client, polls
 from onepod.providers.tpu_api import states
 from onepod.providers.tpu_api.planning import path
 from onepod.providers.tpu_api.replies import Node, short
-from onepod.spec.errors import AccessError, CloudError
-from onepod.spec.pods import Access, Place
 
 KEY_PATIENCE = 120.0
 _HOST_KEY_SECONDS = 20

@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from onepod.model.pods import Disk, Place, PodSpec
 from onepod.providers.base import Request
 from onepod.providers.google import labels
 from onepod.providers.google.cloud import TPU_ENDPOINT
-from onepod.spec.pods import Disk, Place, PodSpec
 
 PROVIDER = "tpu-api"
 # The cloud gives up this long after the client would have, so only if the client has died.

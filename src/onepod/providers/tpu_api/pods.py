@@ -8,6 +8,8 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, cast
 
+from onepod.model.errors import CloudError, NotFoundError, UsageError
+from onepod.model.pods import Place, PodInfo
 from onepod.providers.base import Request
 from onepod.providers.google import labels
 from onepod.providers.google.failures import Action, Refusal
@@ -15,8 +17,6 @@ from onepod.providers.google.rest import Call, Client, polls
 from onepod.providers.tpu_api.planning import PROVIDER, path
 from onepod.providers.tpu_api.replies import Node, QueuedResource, short
 from onepod.providers.tpu_api.states import Parts, node_names, summarize, template
-from onepod.spec.errors import CloudError, NotFoundError, UsageError
-from onepod.spec.pods import Place, PodInfo
 
 _QUEUE, _NODES = "queuedResources", "nodes"
 _ACCEPT_SECONDS = 600

@@ -5,12 +5,12 @@ from __future__ import annotations
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from onepod.model.pods import Access, Options, Place, PodInfo, PodSpec
+from onepod.model.realm import Realm
 from onepod.providers.base import Request
 from onepod.providers.google import checks
 from onepod.providers.google.cloud import get_cloud
 from onepod.providers.tpu_api import planning
-from onepod.spec.pods import Access, Options, Place, PodInfo, PodSpec
-from onepod.spec.realm import Realm
 
 if TYPE_CHECKING:
     from onepod.providers.google.rest import Client

@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from onepod.model.pods import Host, Place, PodInfo, PodState
 from onepod.providers.google import labels
 from onepod.providers.google.failures import cause, from_status
 from onepod.providers.tpu_api.replies import (
@@ -17,7 +18,6 @@ from onepod.providers.tpu_api.replies import (
     created,
     short,
 )
-from onepod.spec.pods import Host, Place, PodInfo, PodState
 
 # A word that is in neither table is "unknown".
 _QUEUE_STATES: dict[str, PodState] = {

@@ -10,9 +10,9 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from onepod.pod.pod import Pod
-from onepod.spec.errors import CloudError, NotFoundError
-from onepod.spec.realm import Realm
+from onepod.api.pod import Pod
+from onepod.model.errors import CloudError, NotFoundError
+from onepod.model.realm import Realm
 from onepod.suites import clients
 from onepod.suites.metrics.events import read_events
 from onepod.suites.metrics.jsonl import MOST_BYTES, read_jsonl

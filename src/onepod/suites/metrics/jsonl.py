@@ -11,8 +11,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from onepod.spec.errors import UsageError
-from onepod.spec.text import decode_text
+from onepod.config.text import decode_text
+from onepod.model.errors import UsageError
 from onepod.store.runs import Row
 from onepod.suites.metrics.reading import Reading
 

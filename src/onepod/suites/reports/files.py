@@ -6,8 +6,8 @@ import os
 import sys
 from collections.abc import Mapping, Sequence
 
-from onepod.spec.errors import UsageError
-from onepod.spec.realm import Realm
+from onepod.model.errors import UsageError
+from onepod.model.realm import Realm
 from onepod.store.runs import Run, load_log
 
 KINDS = ("junit", "html", "csv")

@@ -6,7 +6,7 @@ import html
 import math
 from collections.abc import Iterator, Mapping, Sequence
 
-from onepod.spec.durations import format_duration
+from onepod.model.durations import format_duration
 from onepod.store.runs import Run
 from onepod.suites.reports.words import heights, metric_names, number, plain, short, tally, when
 

@@ -1,0 +1,205 @@
+"""A pod that this machine is connected to.
+
+Methods import what they need when called, so that a warm command loads only its own share.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, TypeVar
+
+from onepod.hosts.session import Command, Session, Workers, need_hosts
+from onepod.link.failures import Unreached
+from onepod.model.durations import parse_duration
+from onepod.model.errors import NotFoundError
+from onepod.model.pods import AGENT, Host, PodInfo
+
+if TYPE_CHECKING:
+    from onepod.hosts.copy import CopyResult
+    from onepod.hosts.execute import ExecResult, OnOutput
+    from onepod.hosts.forward import Forward
+    from onepod.hosts.setup.apply import SetupResult
+    from onepod.hosts.sync.send import SyncResult
+    from onepod.jobs.backend import Backend
+    from onepod.jobs.base import Job
+    from onepod.jobs.gang.job import JobStatus
+    from onepod.jobs.supervised.backend import JobList
+
+_T = TypeVar("_T")
+
+
+class _Default(int):
+    """A worker number that the caller did not choose."""
+
+
+FIRST_WORKER = _Default(0)
+
+
+class Pod:
+    """Get one from `onepod.up` or `onepod.connect`. One from `up` is deleted by a `with` block."""
+
+    def __init__(self, session: Session, delete_on_exit: bool = False) -> None:
+        self._session = session
+        self._delete_on_exit = delete_on_exit
+
+    def __repr__(self) -> str:
+        return f"<Pod {self.name} with {len(self.hosts)} hosts>"
+
+    def __enter__(self) -> Pod:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._delete_on_exit:
+            self.down()
+
+    @property
+    def name(self) -> str:
+        return self._session.info.place.name
+
+    @property
+    def hosts(self) -> tuple[Host, ...]:
+        return self._session.info.hosts
+
+    @property
+    def keeps_hosts(self) -> bool:
+        """False where each job gets new hosts, as on GKE. Only jobs and `pull` work there."""
+        return self._session.info.backend == AGENT
+
+    def status(self) -> PodInfo:
+        """What the cloud says now."""
+        from onepod.lifecycle.create import locate
+
+        return locate(self._session.realm, self.name)
+
+    def setup(self, *, force: bool = False) -> SetupResult:
+        """Brings every host to what [setup] says. What is already done is not done again."""
+        return self._backend().setup(force)
+
+    def sync(self, *, force: bool = False) -> SyncResult:
+        """Makes every host's work folder equal to the project. `force` does so under a job."""
+        from onepod.hosts.sync.send import sync
+
+        return self._reach(lambda session: sync(session, force))
+
+    def exec(
+        self,
+        command: Command,
+        *,
+        workers: Workers = "all",
+        env: Mapping[str, str] | None = None,
+        timeout: str | float | None = None,
+        on_output: OnOutput | None = None,
+        stdin: int | None = None,
+    ) -> ExecResult:
+        """Runs a shell line or an argument list to its end on each of `workers`.
+
+        With `on_output(worker, stream, data)`, output goes there and not into the result.
+        `stdin` is a file descriptor whose bytes every worker gets.
+        """
+        from onepod.hosts.execute import execute
+
+        args = {**self._session.command_args(command, env), "timeout": _seconds(timeout)}
+        return self._reach(lambda s: execute(s, args, s.select(workers), on_output, stdin))
+
+    def run(
+        self,
+        command: Command,
+        *,
+        name: str = "",
+        env: Mapping[str, str] | None = None,
+        timeout: str | float | None = None,
+        sync: bool = True,
+        keep: Sequence[str] = (),
+    ) -> Job:
+        """Syncs, starts a job on all hosts, and returns while it runs.
+
+        `keep` names paths to `pull` afterwards. It matters only where hosts go with their job.
+        """
+        return self._backend().start(command, name, env, _seconds(timeout), sync, keep)
+
+    def job(self, wanted: int | str | None = None) -> Job:
+        """By id or name; by default the latest."""
+        return self._job_list().find(wanted)
+
+    def jobs(self) -> list[JobStatus]:
+        """Oldest first."""
+        return self._job_list().statuses()
+
+    def push(
+        self, source: str | os.PathLike[str], dest: str = ".", *, workers: Workers = "all"
+    ) -> CopyResult:
+        """Copies a file or folder to hosts. A relative `dest` is in the work folder."""
+        from onepod.hosts.copy import push
+
+        return self._reach(lambda s: push(s, os.fspath(source), dest, s.select(workers)))
+
+    def pull(
+        self, source: str, dest: str | os.PathLike[str] = ".", *, workers: Workers = FIRST_WORKER
+    ) -> CopyResult:
+        """Copies a file or folder from hosts; from several, into `dest`/worker-N.
+
+        With no `workers`, a path that worker 0 lacks comes from the one host that has it.
+        """
+        from onepod.hosts.copy import holder_of
+
+        try:
+            return self._backend().pull(source, os.fspath(dest), self._session.select(workers))
+        except NotFoundError:
+            if workers is not FIRST_WORKER or not self.keeps_hosts:
+                raise
+        return self.pull(source, dest, workers=self._reach(lambda s: holder_of(s, source)))
+
+    def shell(self, worker: int = 0) -> int:
+        """Joins this process's terminal to a shell on one host. Returns the shell's exit code."""
+        from onepod.hosts.shell import shell
+
+        return self._reach(lambda session: shell(session, session.select(worker)[0]))
+
+    def forward(self, port: int, *, worker: int = 0, local_port: int | None = None) -> Forward:
+        """Makes a port of one host's loopback reachable on this machine's, until it is closed.
+
+        The result's `port` is `local_port`; by default `port` if that is free, else any other.
+        """
+        from onepod.hosts.forward import Forward
+
+        self._reach(lambda session: session.link.ask("hello", {}, session.select(worker)))
+        return Forward(self._session, worker, port, local_port)
+
+    def down(self) -> None:
+        """Deletes the pod, and returns when nothing of it is billing."""
+        from onepod.lifecycle.create import take_down
+
+        self._delete_on_exit = False
+        take_down(self._session.realm, self.name, self._session.progress)
+
+    def _job_list(self) -> JobList:
+        from onepod.jobs.supervised.backend import JobList
+
+        return JobList(self._session.realm, self.name, self._backend, self._session.progress)
+
+    def _backend(self) -> Backend:
+        if self.keeps_hosts:
+            from onepod.jobs.base import AgentBackend
+
+            return AgentBackend(self._reach)
+        from onepod.jobs.backend import scheduler_of
+
+        return scheduler_of(self._session)
+
+    def _reach(self, action: Callable[[Session], _T]) -> _T:
+        """When no host answers, the cloud may know why, or know of new addresses and keys."""
+        need_hosts(self.name, self._session.info.place.provider, self._session.info.backend)
+        try:
+            return action(self._session)
+        except Unreached as error:
+            from onepod.lifecycle.create import reconnect
+
+            session = self._session
+            info = reconnect(session.realm, session.info, error, session.progress)
+            self._session = session._replace(info=info)
+            return action(self._session)
+
+
+def _seconds(timeout: str | float | None) -> float | None:
+    return None if timeout is None else parse_duration(timeout)

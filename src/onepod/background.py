@@ -1,0 +1,122 @@
+"""Local processes that outlive the command that starts them. Each holds a lock while it runs.
+
+The lock file holds the process's id, and then what is holding it up, if anything.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import os
+import sys
+import time
+from collections.abc import Mapping
+
+from onepod.base import CODE, disk
+from onepod.model.errors import OnepodError
+from onepod.model.realm import Realm
+
+# The current folder is kept, for relative paths in variables, but must not supply modules.
+_SCRIPT = "import sys; del sys.path[0]; from onepod.background import enter; enter()"
+_lock = -1  # in such a process: the descriptor of its lock
+_loaded = 0  # and the stamp of the code that it started with
+
+
+def is_running(stem: str) -> bool:
+    """Looks with a shared lock, so that one who looks is never taken for the process."""
+    try:
+        with open(stem + ".lock", "rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    except FileNotFoundError:
+        pass
+    return False
+
+
+def start(
+    module: str, realm: Realm, argument: str, stem: str, env: Mapping[str, str] | None = None
+) -> bool:
+    """Runs the module's `main(realm, argument)` unless STEM.lock is held. It prints to STEM.log."""
+    while True:
+        try:
+            lock = disk.lock(stem + ".lock", wait=False)
+            break
+        except BlockingIOError:
+            if is_running(stem):
+                return False
+            time.sleep(0.005)  # another command is only looking
+    import subprocess
+
+    argv = [sys.executable, "-c", _SCRIPT, module, realm.home, "1" * realm.emulated, argument]
+    with lock, open(stem + ".log", "ab") as log:
+        lock.truncate(0)
+        # The lock goes along as stdin, so that there is no moment in which nobody holds it.
+        environment = {**os.environ, **(env or {})}
+        if subprocess.run(argv, stdin=lock, stdout=log, stderr=log, env=environment).returncode:
+            raise OnepodError("a background process of onepod did not start", f"See {stem}.log")
+    return True
+
+
+def send_signal(stem: str, number: int) -> None:
+    """Does nothing unless the process runs."""
+    with contextlib.suppress(ValueError, ProcessLookupError):
+        if is_running(stem):
+            os.kill(int(_read(stem)[0]), number)
+
+
+def trouble(stem: str) -> str:
+    return _read(stem)[2].strip()
+
+
+def set_trouble(text: str) -> None:
+    """Written in place, within one block, so that it can tell of a full disk."""
+    with contextlib.suppress(OSError):
+        os.pwrite(_lock, f"{os.getpid()}\n{text}".encode(errors="replace")[:500].ljust(500), 0)
+
+
+def follow_upgrade() -> None:
+    """Becomes the installed onepod if that has changed, with the same lock and environment.
+
+    Otherwise old code in memory would meet new modules, a new link and a new agent.
+    """
+    import subprocess
+
+    if (now := _stamp()) == _loaded:
+        return
+    time.sleep(1)
+    check = [sys.executable, "-c", f"import sys; del sys.path[0]; import {sys.argv[1]}"]
+    if now == _stamp() and not subprocess.run(check).returncode:  # else it is half installed
+        os.dup2(_lock, 0)
+        os.execv(sys.executable, [sys.executable, "-c", _SCRIPT, *sys.argv[1:]])
+
+
+def enter() -> None:
+    import signal
+    from importlib import import_module
+
+    global _lock, _loaded
+    _loaded = _stamp()
+    if os.fork():
+        os._exit(0)
+    os.setsid()
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's & ignores it
+    _lock = os.dup(0)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    set_trouble("")
+    module, home, emulated, argument = sys.argv[1:]
+    import_module(module).main(Realm(home, bool(emulated)), argument)
+
+
+def _read(stem: str) -> tuple[str, str, str]:
+    with contextlib.suppress(FileNotFoundError), open(stem + ".lock", errors="replace") as file:
+        return file.read().partition("\n")
+    return "", "", ""
+
+
+def _stamp() -> int:
+    total = 0
+    for folder, _, names in os.walk(os.path.join(CODE, "onepod")):
+        with contextlib.suppress(FileNotFoundError):
+            total += sum(os.stat(f"{folder}/{n}").st_mtime_ns for n in names if n.endswith(".py"))
+    return total

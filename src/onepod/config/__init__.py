@@ -1,0 +1,1 @@
+"""Reads onepod.toml, flags and keywords into the model."""

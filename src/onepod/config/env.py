@@ -1,0 +1,50 @@
+"""The variables that set-up steps, commands and jobs get from [env] and from -e."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+
+from onepod.model.errors import UsageError
+from onepod.model.project import Project
+
+
+def resolve_env(
+    project: Project, extra: Mapping[str, str] | None = None
+) -> tuple[dict[str, str], tuple[str, ...]]:
+    """The variables, with `extra` on top, and the names of those that are secrets.
+
+    A secret stays one when `extra` gives its value.
+    """
+    given = {check_env_name(name): str(value) for name, value in (extra or {}).items()}
+    for name, text in given.items():
+        if "\0" in text:
+            raise UsageError(f"the value of {name} holds a NUL character", "Remove it.")
+    variables = {
+        name: _secret(name, project) if value is None else value
+        for name, value in project.env
+        if name not in given
+    }
+    return variables | given, tuple(name for name, value in project.env if value is None)
+
+
+def check_env_name(name: str) -> str:
+    if not (isinstance(name, str) and name.isascii() and name.isidentifier()):
+        raise UsageError(
+            f"{name!r} cannot name an environment variable",
+            "Use letters, digits and _, and do not start with a digit.",
+        )
+    return name
+
+
+def _secret(name: str, project: Project) -> str:
+    # CI systems turn a secret that is missing into an empty one.
+    if value := os.environ.get(name):
+        return value
+    other = next((n for n in os.environ if n != name and n.lower() == name.lower()), "")
+    raise UsageError(
+        f"{name} is {'empty' if name in os.environ else 'not set'} in this machine's environment",
+        f"{os.path.basename(project.file) or 'The project'} takes it from there (from_env = true).",
+        f"{other} is set, but letter case matters." if other else "",
+        f"Run export {name}=... first, or remove it from [env].",
+    )

@@ -1,0 +1,122 @@
+"""Finds and reads onepod.toml."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+
+from onepod.config.env import check_env_name
+from onepod.config.podkeys import POD_KEYS, read_pod_settings
+from onepod.config.setupkeys import REPO_KEYS, SETUP_KEYS, STEP_KEYS, read_setup_table
+from onepod.config.toml import Table, Value, read_document
+from onepod.model.errors import UsageError
+from onepod.model.pods import Options, PodSpec
+from onepod.model.project import EnvVar, Project
+
+FILE_NAME = "onepod.toml"
+_TABLES = ("pod", "vars", "env", "setup", "sync", "gke")
+_SYNC_KEYS = ("exclude",)
+_GKE_KEYS = (
+    "image",
+    "context",
+    "namespace",
+    "queue",
+    "topology",
+    "service_account",
+    "privileged",
+    "keep",
+)
+_HOMES = {
+    "[pod]": POD_KEYS,
+    "[setup]": SETUP_KEYS,
+    "[sync]": _SYNC_KEYS,
+    "[gke]": _GKE_KEYS,
+    "[[setup.repo]]": REPO_KEYS,
+    "[[setup.step]]": STEP_KEYS,
+}
+
+
+def load_project(start: str | None = None, variables: Mapping[str, str] | None = None) -> Project:
+    """The project of the nearest onepod.toml at or above `start`; with none, an empty one."""
+    folder = first = _starting_folder(start)
+    while not (path := config_in(folder)):
+        if folder == os.path.dirname(folder):
+            if variables:
+                raise UsageError(
+                    f"--var {next(iter(variables))} is not used",
+                    f"There is no {FILE_NAME} in {first} or above it.",
+                )
+            return Project(root=first)
+        folder = os.path.dirname(folder)
+    name = os.path.basename(path) if folder == first else path
+    return _read_project(path, read_document(path, variables, name))
+
+
+def config_in(folder: str) -> str:
+    """The path of the folder's onepod.toml, in any letter case, or ""."""
+    path = os.path.join(folder, FILE_NAME)
+    if os.path.lexists(path):
+        return path
+    try:
+        names = sorted(name for name in os.listdir(folder) if name.lower() == FILE_NAME)
+    except OSError:
+        return ""
+    if len(names) > 1:
+        raise UsageError(f"{folder} holds {' and '.join(names)}", f"Keep one, as {FILE_NAME}.")
+    return os.path.join(folder, names[0]) if names else ""
+
+
+def read_env_table(value: Value) -> tuple[EnvVar, ...]:
+    env = []
+    for name, entry in value.entries().items():
+        entry.check(check_env_name, name)
+        if not entry.is_table:
+            env.append(EnvVar(name, entry.exact_text()))
+        elif entry.table("from_env", required=["from_env"])["from_env"].boolean():
+            env.append(EnvVar(name, None))
+    return tuple(env)
+
+
+def _read_options(table: Table) -> Options:
+    """As text, for the provider to judge. A list has one item on each line."""
+
+    def text(key: str, value: Value) -> str:
+        if key == "privileged":
+            return "true" if value.boolean() else ""
+        return "\n".join(value.texts()) if key == "keep" else value.text()
+
+    return tuple((key, found) for key, value in table.items() if (found := text(key, value)))
+
+
+def _starting_folder(start: str | None) -> str:
+    try:
+        folder = os.path.abspath(start or os.getcwd())
+    except FileNotFoundError:
+        raise UsageError(
+            "the current folder no longer exists", "Change to one that does."
+        ) from None
+    if not os.path.isdir(folder):
+        raise UsageError(f"{folder} is not a folder", "Give the project's folder.")
+    return folder
+
+
+def _read_project(path: str, document: Value) -> Project:
+    top = document.table(*_TABLES, homes=_HOMES)
+
+    def table(name: str, keys: tuple[str, ...]) -> Table:
+        return top[name].table(*keys, homes=_HOMES) if name in top else {}
+
+    sync = table("sync", _SYNC_KEYS)
+    settings = read_pod_settings(table("pod", POD_KEYS))
+    if "gke" in top:
+        settings["options"] = _read_options(table("gke", _GKE_KEYS))
+    return Project(
+        root=os.path.dirname(path),
+        file=path,
+        pod=PodSpec(**settings),
+        pod_keys=tuple(settings),
+        vars=document.variables.items(),
+        env=read_env_table(top["env"]) if "env" in top else (),
+        setup=read_setup_table(table("setup", SETUP_KEYS)),
+        exclude=sync["exclude"].texts() if "exclude" in sync else (),
+    )

@@ -1,0 +1,249 @@
+"""The settings of a pod, read the same way from [pod], from flags and from Python keywords."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from onepod.config.toml.reader import Table, Value, match_key, parse_boolean
+from onepod.model.accelerators import parse_accelerator
+from onepod.model.durations import parse_duration
+from onepod.model.errors import UsageError, did_you_mean
+from onepod.model.pods import Disk, PodSpec
+
+POD_KEYS = tuple(key for key in PodSpec._fields if key != "options")
+PROVIDERS = ("tpu-api", "hosts", "gke")
+_DEFAULTS = PodSpec()
+_READ_ONLY = {"ro": True, "read-only": True, "rw": False, "read-write": False}
+_DISK_FORMS = "A disk is NAME, NAME:ro or source=NAME,mode=read-only."
+_LOWER_AND_DIGITS = "abcdefghijklmnopqrstuvwxyz0123456789"
+
+
+def read_pod_table(table: Table, base: PodSpec = _DEFAULTS) -> PodSpec:
+    """`base` with the pod keys of a table. Its other keys, such as a test's, are left alone."""
+    return apply_settings(base, read_pod_settings(table))
+
+
+def read_pod_settings(table: Table) -> dict[str, Any]:
+    changes: dict[str, Any] = {}
+    for key, value in table.items():
+        if key in ("zones", "labels", "disks"):
+            items = [found for item in _items(key, value) for found in _read_item(key, item)]
+            changes[key] = value.check(_READERS[key], items)
+        elif key in POD_KEYS:
+            is_flag = isinstance(getattr(_DEFAULTS, key), bool)
+            if text := (value.exact_text().strip() if is_flag else value.text()):
+                changes[key] = value.check(_READERS[key], text)
+    if changes.get("spot"):
+        table["spot"].check(_refuse_conflict, changes)
+    return changes
+
+
+def override(spec: PodSpec, **flags: object) -> PodSpec:
+    """`spec` with flags or keywords on top. None is not given. Labels add; the rest replace."""
+    changes: dict[str, Any] = {}
+    for written, value in flags.items():
+        key = match_key(written, POD_KEYS)
+        if key not in POD_KEYS:
+            raise UsageError(
+                f"unknown pod setting {written!r}",
+                did_you_mean(key, POD_KEYS),
+                f"The settings are {', '.join(POD_KEYS)}.",
+            )
+        if value is None:
+            continue
+        if key in changes:
+            raise UsageError(f"{key} is given twice", "Keep one spelling of it.")
+        try:
+            changes[key] = _READERS[key](value)
+        except UsageError as error:
+            raise UsageError(f"{written}: {error.message}", *error.hints) from None
+    _refuse_conflict(changes)
+    return apply_settings(spec, changes)
+
+
+def check_pod_name(value: object) -> str:
+    """The name, if it is safe as a folder's name and on a command line. Providers may ask more."""
+    name = _text(value)
+    allowed = not name.strip(_LOWER_AND_DIGITS + "-_") and len(name) <= 63
+    if name and not (allowed and name[0].isalpha() and name[-1].isalnum()):
+        raise UsageError(
+            f"{name!r} cannot name a pod",
+            f"Did you mean {pod_name_from(name)}?",
+            "A name has up to 63 lower-case letters, digits and hyphens, and starts with a letter.",
+        )
+    return name
+
+
+def pod_name_from(text: str) -> str:
+    """A valid name that resembles the text, with room left for a provider's suffixes."""
+    import unicodedata
+
+    plain = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode().lower()
+    name = "-".join(re.findall("[a-z0-9]+", plain))
+    return (name if name[:1].isalpha() else f"pod-{name}")[:40].rstrip("-")
+
+
+def apply_settings(spec: PodSpec, changes: dict[str, Any]) -> PodSpec:
+    if "labels" in changes:
+        changes["labels"] = tuple(dict(spec.labels + changes["labels"]).items())
+    # Spot and reserved capacity exclude each other, so asking for one withdraws the other.
+    if changes.get("spot"):
+        spec = spec._replace(reserved=False, reservation="")
+    elif changes.get("reserved") or changes.get("reservation"):
+        spec = spec._replace(spot=False)
+    return spec._replace(**changes)
+
+
+def _refuse_conflict(changes: Mapping[str, Any]) -> None:
+    if changes.get("spot") and (changes.get("reserved") or changes.get("reservation")):
+        raise UsageError("a pod cannot be both spot and reserved", "Keep one of the two.")
+
+
+def _items(key: str, value: Value) -> list[Value]:
+    """A list's items, where a table is a set of labels or a disk unless it has a condition."""
+    items = []
+    for item in value.items():
+        is_own = key != "zones" and item.is_table and "when" not in item.entries(str.lower)
+        items += [item] if is_own else item.active_items()
+    return items
+
+
+def _read_item(key: str, item: Value) -> list[Any]:
+    if not item.is_table:
+        return list(item.check(_READERS[key], item.text()))
+    if key == "labels":
+        return [v.check(_label, (k, v.exact_text())) for k, v in item.entries().items()]
+    table = item.table("source", "mode", "read_only", required=["source"])
+    return [item.check(_disk, {k: v.exact_text() for k, v in table.items()})]
+
+
+def _text(value: object) -> str:
+    if not isinstance(value, str):
+        raise UsageError(f"expected text, found {value!r}")
+    return value.strip()
+
+
+def _several(value: object) -> list[Any]:
+    if isinstance(value, Iterable) and not isinstance(value, (str, Disk, Mapping)):
+        return list(value)
+    return [value]
+
+
+def _type(value: object) -> str:
+    return parse_accelerator(text).name if (text := _text(value)) else ""
+
+
+def _provider(value: object) -> str:
+    name = _text(value).lower().replace("_", "-")
+    if name not in PROVIDERS:
+        raise UsageError(
+            f"unknown provider {value!r}",
+            did_you_mean(name, PROVIDERS),
+            f"The providers are {', '.join(PROVIDERS)}.",
+        )
+    return name
+
+
+def _slices(value: object) -> int:
+    text = str(value).strip()
+    if not (text.isascii() and text.isdigit() and len(text) < 7 and int(text) > 0):
+        raise UsageError(f"expected a whole number from 1 up, found {value!r}")
+    return int(text)
+
+
+def _zones(value: object) -> tuple[str, ...]:
+    words = " ".join(map(_text, _several(value))).lower().replace(",", " ").split()
+    return tuple(dict.fromkeys(map(_zone, words)))
+
+
+def _zone(zone: str) -> str:
+    """Checks the shape only: which zones exist is the provider's knowledge."""
+    parts = zone.split("-")
+    shaped = len(parts) == 3 and all(parts) and parts[1][0].isalpha() and parts[1][-1].isdigit()
+    if shaped and not zone.strip(_LOWER_AND_DIGITS + "-"):
+        return zone
+    hint = ""
+    if near := re.fullmatch(r"([a-z]+)[-_.]([a-z]+)[-_.]?([0-9]+)[-_.]?([a-z]?)", zone):
+        region = f"{near[1]}-{near[2]}{near[3]}"
+        hint = f"Did you mean {region}-{near[4]}?" if near[4] else f"{region} is a region."
+    raise UsageError(
+        f"{zone!r} is not a zone", hint, "A zone is a region and a letter, such as us-central2-b."
+    )
+
+
+def _labels(value: object) -> tuple[tuple[str, str], ...]:
+    pairs: list[object] = []
+    for item in _several(value):
+        if isinstance(item, Mapping):
+            pairs += item.items()
+        elif isinstance(item, str):
+            pairs += [part.split("=", 1) for part in item.split(",") if part.strip()]
+        else:
+            pairs.append(item)
+    return tuple(dict(map(_label, pairs)).items())
+
+
+def _label(pair: object) -> tuple[str, str]:
+    parts = [str(p).lower() if isinstance(p, bool) else str(p).strip() for p in _several(pair)]
+    if len(parts) != 2 or not parts[0]:
+        raise UsageError(f"{'='.join(parts)!r} is not a label", "A label is KEY=VALUE.")
+    key, value = ("".join(c if c.isalnum() or c == "_" else "-" for c in p.lower()) for p in parts)
+    if [key, value] != parts or not key[0].isalpha() or max(len(key), len(value)) > 63:
+        raise UsageError(
+            f"{'='.join(parts)!r} is not a valid label",
+            f"Did you mean {key}={value}?" if [key, value] != parts else "",
+            "Each side has up to 63 lower-case letters, digits, - and _.",
+            "A key starts with a letter.",
+        )
+    return key, value
+
+
+def _disks(value: object) -> tuple[Disk, ...]:
+    items: list[object] = []
+    for item in _several(value):
+        if isinstance(item, str) and "=" not in item:
+            items += [part for part in item.split(",") if part.strip()]
+        else:
+            items.append(item)
+    return tuple(dict.fromkeys(map(_disk, items)))
+
+
+def _disk(value: object) -> Disk:
+    if isinstance(value, Disk):
+        return value
+    if isinstance(value, Mapping):
+        pairs = [(str(key), str(text)) for key, text in value.items()]
+    elif "=" in (text := _text(value)):
+        pairs = [part.partition("=")[::2] for part in text.split(",") if part.strip()]
+    else:
+        # A domain-scoped project's id holds a colon too: projects/example.com:lab/zones/...
+        folder, slash, name = text.rpartition("/")
+        name, _, mode = name.partition(":")
+        pairs = [("source", folder + slash + name), ("mode", mode)]
+    keys = ("source", "mode", "read_only")
+    fields = {match_key(key, keys): text.strip() for key, text in pairs}
+    for key in fields:
+        if key not in keys:
+            raise UsageError(f"a disk has no {key!r}", did_you_mean(key, keys), _DISK_FORMS)
+    if not fields.get("source") or len(fields) < len(pairs):
+        raise UsageError(f"{value!r} does not name one disk", _DISK_FORMS)
+    mode = fields.get("mode", "").lower().replace("_", "-") or "rw"
+    if mode not in _READ_ONLY:
+        raise UsageError(f"unknown disk mode {mode!r}", did_you_mean(mode, _READ_ONLY), _DISK_FORMS)
+    return Disk(fields["source"], _READ_ONLY[mode] or parse_boolean(fields.get("read_only", "")))
+
+
+# A field that is added to PodSpec is read by the type of its default, unless it has a row here.
+_BY_TYPE: dict[type, Callable[[Any], object]] = {bool: parse_boolean, float: parse_duration}
+_READERS: dict[str, Callable[[Any], Any]] = {
+    **{key: _BY_TYPE.get(type(value), _text) for key, value in _DEFAULTS._asdict().items()},
+    "name": check_pod_name,
+    "type": _type,
+    "zones": _zones,
+    "provider": _provider,
+    "slices": _slices,
+    "labels": _labels,
+    "disks": _disks,
+}

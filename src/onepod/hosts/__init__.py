@@ -1,0 +1,1 @@
+"""What is done on the hosts of a connected pod: commands, files, sync and set-up."""

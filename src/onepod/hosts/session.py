@@ -1,0 +1,94 @@
+"""What every operation on a connected pod works with."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+
+from onepod.base import disk
+from onepod.base.tuples import NamedTuple
+from onepod.config.env import resolve_env
+from onepod.link.client import Link
+from onepod.model.errors import UsageError
+from onepod.model.pods import AGENT, PodInfo
+from onepod.model.progress import Progress
+from onepod.model.project import Project
+from onepod.model.realm import Realm
+from onepod.model.workers import select_workers
+from onepod.protocol.wire import Json
+
+Command = str | Sequence[str]
+Workers = str | int | Iterable[int]  # "all", "0,2-3", "slice:1", or numbers
+
+
+def need_hosts(name: str, provider: str, backend: str) -> None:
+    """The one refusal of all that needs hosts between jobs."""
+    if backend != AGENT:
+        raise UsageError(
+            f"this cannot work on {name}: with provider {provider}, hosts exist only inside a job, "
+            "so use `onepod run`"
+        )
+
+
+class Session(NamedTuple):
+    realm: Realm
+    info: PodInfo  # as it was when this machine last asked
+    project: Project
+    progress: Progress
+    link: Link
+
+    @property
+    def workers(self) -> range:
+        return range(len(self.info.hosts))
+
+    @property
+    def work(self) -> str:
+        """The work folder, relative to the home folder of a host."""
+        return os.path.basename(self.project.root)
+
+    def local_homes(self) -> dict[int, str]:
+        """The home folders of the workers that are this very machine."""
+        return dict(disk.read_json(os.path.join(self.link.folder, "local.json")) or ())
+
+    def mirrors(self) -> list[int]:
+        """The workers to sync. Where the project is itself the work folder, it is left alone."""
+        root, skipped = self.project.root, set()
+        for worker, home in self.local_homes().items():
+            work = os.path.join(home, self.work)
+            if os.path.isdir(work) and os.path.samefile(work, root):
+                skipped.add(worker)
+            elif root.startswith(work + os.sep):
+                raise UsageError(
+                    f"the project lies inside {work}, which is worker {worker}'s work folder",
+                    "Syncing would mix the two. Rename one of them.",
+                )
+        return [worker for worker in self.workers if worker not in skipped]
+
+    def select(self, workers: Workers) -> tuple[int, ...]:
+        return select_workers(workers, self.info.hosts)
+
+    def command_args(self, command: Command, env: Mapping[str, str] | None = None) -> Json:
+        """What an agent needs to run a command."""
+        words = [command] if isinstance(command, str) else [os.fspath(word) for word in command]
+        if not words or not words[0].strip():
+            raise UsageError("there is no command to run", "Give one after --, as in: -- hostname")
+        variables, secrets = resolve_env(self.project, env)
+        if any("\0" in text for text in (*words, *variables.values())):
+            raise UsageError("a command or a variable holds a NUL character, which none can")
+        return {
+            "command": command if isinstance(command, str) else words,
+            "work": self.work,
+            "env": variables,
+            "secrets": secrets,
+            "defaults": self._defaults(),
+        }
+
+    def _defaults(self) -> dict[str, str | list[str]]:
+        """Variables that hosts set unless the user has. A list has a value for each worker."""
+        type = self.info.type or self.project.pod.type
+        defaults: dict[str, str | list[str]] = {"ONEPOD_TYPE": type} if type else {}
+        if self.project.pod.legacy_env:
+            from onepod.hosts.legacy import legacy_variables
+
+            defaults.update(legacy_variables(type, self.info.hosts))
+        return defaults

@@ -1,0 +1,196 @@
+"""Turns [setup] into shell scripts, each with a key that changes when it has to run again."""
+
+from __future__ import annotations
+
+import glob
+import os
+import shlex
+import subprocess
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Literal
+
+from onepod.base.tuples import NamedTuple
+from onepod.hosts.setup import gitscripts, repos
+from onepod.hosts.setup.repos import Clone
+from onepod.hosts.setup.requirements import read_requirements
+from onepod.model.errors import UsageError
+from onepod.model.project import Project, Repo
+from onepod.protocol import wire
+from onepod.protocol.items import digest_of, file_digest, new_hash
+
+_PACKAGING_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
+
+_APT = """\
+missing=()
+for package in "$@"; do
+  dpkg-query -W -f '${Status}' "$package" 2>/dev/null | grep -q 'ok installed' ||
+    missing+=("$package")
+done
+[ ${#missing[@]} = 0 ] && exit
+apt() { sudo -n DEBIAN_FRONTEND=noninteractive apt-get -q -o DPkg::Lock::Timeout=600 "$@"; }
+# Just after boot, unattended upgrades hold a lock that `update` does not wait for.
+for _ in $(seq 120); do
+  said=$(apt update 2>&1) && break
+  case $said in *'Could not get lock'*) sleep 5 ;; *) echo "$said" >&2; break ;; esac
+done
+apt install -y -- "${missing[@]}"
+"""
+
+_ENVIRONMENT = """\
+if ! command -v uv >/dev/null; then
+  mkdir -p ~/.onepod/bin
+  PATH=${PATH#"$VIRTUAL_ENV/bin:"} python3 -m pip install -q --upgrade --target ~/.onepod/uv uv
+  ln -sf ~/.onepod/uv/bin/uv ~/.onepod/bin/uv
+fi
+venv=~/.onepod/envs/$1
+shift
+PATH=${PATH#"$venv/bin:"}
+unset VIRTUAL_ENV
+rm -rf "$venv"
+uv venv -q --no-project "$@" "$venv"
+# So that `pip` in a command means this environment. Without an index, do without.
+uv pip install -q --python "$venv" pip 2>/dev/null || true
+# onepod.cluster, from the agent. It comes last, so a onepod that is installed here wins.
+for site in "$venv"/lib/*/site-packages; do echo ~/.onepod/lib/current >"$site/onepod.pth"; done
+"""
+
+_PACKAGES = 'uv pip install "${@/#\\~\\//"$HOME"/}"\n'
+# Hosts that build from one mounted folder at the same time can trip over each other's files.
+_PACKAGES_ON_MOUNT = f"""\
+install() {{ {_PACKAGES}}}
+for _ in 1 2 3; do install "$@" && exit; sleep $((RANDOM % 4)).$((RANDOM % 10)); done
+install "$@"
+"""
+_IDENTITY = 'git config --global user.name "$1" && git config --global user.email "$2"'
+
+
+class Action(NamedTuple):
+    name: str
+    command: tuple[str, ...]
+    key: str
+    workers: str = "all"
+    makes: str = ""  # a path on the host; if it is gone, this runs again
+    kind: Literal["script", "python", "clone", "copy", "mount"] = "script"
+    repo: Repo | None = None
+    files: tuple[tuple[str, str], ...] = ()  # names and texts to put in `files_folder` first
+
+
+def files_folder(work: str) -> str:
+    return f"~/.onepod/envs/{work}/requirements"
+
+
+def plan(project: Project, work: str, clones: Mapping[str, Clone] | None = None) -> list[Action]:
+    """The keys of what follows a clone hold only once `clones` has it, under its path."""
+    setup = project.setup
+    clones = {repo.path: (clones or {}).get(repo.path, Clone()) for repo in setup.repos}
+    actions = []
+    if apt := [*setup.apt, *["sshfs"] * any(repo.share == "mount" for repo in setup.repos)]:
+        actions.append(_action("apt", _APT, dict.fromkeys(apt)))
+    if setup.git_identity:
+        actions.append(_action("git identity", _IDENTITY, _git_identity(project.root)))
+    for repo in setup.repos:
+        if repo.url.startswith(("./", "../", "~/")):  # a repository on this machine
+            url = os.path.join(project.root, os.path.expanduser(repo.url))
+            repo = repo._replace(url=os.path.normpath(url))
+        actions += _clone_and_share(repo, clones[repo.path])
+    actions += _python(project, work, clones)
+    python = next(action for action in actions if action.kind == "python")
+    for step in setup.steps:
+        inputs = [
+            python.key,
+            *_digests(project.root, _expand(project.root, step.inputs, step.name)),
+        ]
+        action = _action(f"step {step.name}", step.run, (), inputs)
+        actions.append(action._replace(workers=step.workers))
+    return actions
+
+
+def with_arguments(action: Action, arguments: Iterable[str]) -> Action:
+    """The same work, by another road."""
+    return action._replace(command=(*action.command[:6], *arguments))
+
+
+def _action(name: str, script: str, arguments: Iterable[str], inputs: Iterable[str] = ()) -> Action:
+    """Users' words are arguments of the script, never part of it."""
+    command = ("bash", "--norc", "-e", "-c", script, name, *arguments)
+    key = digest_of(new_hash(wire.encode({"command": command, "inputs": list(inputs)})))
+    return Action(name, command, key)
+
+
+def _git_identity(root: str) -> Iterator[str]:
+    for key in ("user.name", "user.email"):
+        try:
+            said = subprocess.run(["git", "config", key], cwd=root, capture_output=True).stdout
+        except FileNotFoundError:
+            said = b""
+        if not said.strip():
+            raise UsageError(
+                f"git_identity is on, but git has no {key} on this machine",
+                f"Set it with `git config --global {key} ...`, or remove git_identity.",
+            )
+        yield os.fsdecode(said).strip()
+
+
+def _clone_and_share(repo: Repo, clone: Clone) -> list[Action]:
+    made = f"{repo.path}/.git"
+    first = _action(f"clone {repo.path}", gitscripts.CLONE, repos.clone_arguments(repo, {}))
+    if repo.share == "mount":
+        share = Action(f"mount {repo.path}", (), "", kind="mount")
+    else:
+        arguments = repos.copy_arguments(repo, clone, "")
+        share = _action(f"copy {repo.path}", gitscripts.COPY, arguments, [clone.commit])
+        share = share._replace(kind="copy", makes=made)
+    return [
+        first._replace(kind="clone", workers="0", makes=made, repo=repo),
+        share._replace(repo=repo),
+    ]
+
+
+def _python(project: Project, work: str, clones: Mapping[str, Clone]) -> Iterator[Action]:
+    setup = project.setup
+    requirements = read_requirements(project, files_folder(work))
+    sources = [repo for repo in setup.repos if repo.editable]
+    folders = [r.path if r.path.startswith(("~", "/")) else f"./{r.path}" for r in sources]
+    packages = [word for path in requirements.paths for word in ("-r", path)]
+    packages += [word for path in (*setup.editable, *folders) for word in ("-e", path)]
+    for entry in setup.pip:  # "--pre" and "-f URL" are options, as in a requirements file
+        packages += shlex.split(entry) if entry.startswith("-") else [entry]
+
+    # With nothing of Python in the config, the image's own packages stay visible.
+    flags = ["--python", setup.python or "python3"]
+    flags += [] if packages or setup.python else ["--system-site-packages"]
+    # Made anew when the sources change: an installer takes a source for the release of its number.
+    python = _action("python", _ENVIRONMENT, [work, *flags], folders)
+    yield python._replace(kind="python", makes=f"~/.onepod/envs/{work}/bin/python")
+    if packages:
+        inputs = [python.key, *(word for pair in requirements.texts for word in pair)]
+        inputs += _digests(project.root, _packaging_files(project))
+        inputs += [clones[repo.path].packaging for repo in sources]
+        script = _PACKAGES_ON_MOUNT if any(r.share == "mount" for r in sources) else _PACKAGES
+        yield _action("packages", script, packages, inputs)._replace(files=requirements.copies)
+
+
+def _packaging_files(project: Project) -> Iterator[str]:
+    for path in project.setup.editable:
+        yield from (os.path.join(path.partition("[")[0], name) for name in _PACKAGING_FILES)
+
+
+def _expand(root: str, patterns: Iterable[str], step: str) -> Iterator[str]:
+    for pattern in patterns:
+        literal = os.path.exists(os.path.join(root, pattern))
+        matches = [pattern] if literal else glob.glob(pattern, root_dir=root, recursive=True)
+        if not matches:
+            raise UsageError(
+                f"the input {pattern} of step {step} does not exist",
+                "Its path starts from the folder of onepod.toml.",
+            )
+        for match in matches:
+            inside = glob.glob(
+                os.path.join(glob.escape(match), "**"), root_dir=root, recursive=True
+            )
+            yield from (path for path in (match, *inside) if "__pycache__" not in path)
+
+
+def _digests(root: str, paths: Iterable[str]) -> list[str]:
+    files = sorted(path for path in set(paths) if os.path.isfile(os.path.join(root, path)))
+    return [f"{path} {file_digest(os.path.join(root, path))}" for path in files]

@@ -1,0 +1,178 @@
+"""Runs the set-up actions that a host has not done yet: all hosts at once, one action at a time."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Sequence
+
+from onepod.base.tuples import NamedTuple
+from onepod.hosts.execute import HostResult, execute
+from onepod.hosts.session import Session
+from onepod.hosts.setup import gitscripts, repos
+from onepod.hosts.setup.actions import Action, files_folder, plan, with_arguments
+from onepod.link.failures import name_workers
+from onepod.model.durations import format_duration
+from onepod.model.errors import HostError, SetupError
+from onepod.model.project import Repo
+
+_TAIL_BYTES, _TAIL_LINES = 4096, 15
+_CARRY_ON = "Mend this and run `onepod setup`; what is done stays done."
+
+
+class StepResult(NamedTuple):
+    name: str
+    workers: tuple[int, ...]  # on which it ran; none if it was already done
+
+
+class SetupResult(NamedTuple):
+    steps: tuple[StepResult, ...]
+
+    @property
+    def changed(self) -> bool:
+        return any(step.workers for step in self.steps)
+
+
+def set_up(session: Session, force: bool = False) -> SetupResult:
+    return _Setup(session, force).run()
+
+
+class _Setup:
+    def __init__(self, session: Session, force: bool) -> None:
+        self._session = session
+        self._actions = plan(session.project, session.work)
+        self._targets = [session.select(action.workers) for action in self._actions]
+        self._clones: dict[str, repos.Clone] = {}
+        self._redo = set(session.workers if force else ())
+        self._prepared = False
+        mounts = [repo.path for repo in session.project.setup.repos if repo.share == "mount"]
+        ask, args = session.link.ask, {"work": session.work}
+        self._mesh = ask("prepare", {**args, "mounts": mounts}, session.workers)[0]["mesh"]
+        paths = [action.makes for action in self._actions if action.makes]
+        self._states = ask("stamps", {**args, "paths": paths}, session.workers)
+
+    def run(self) -> SetupResult:
+        steps = []
+        for number, workers in enumerate(self._targets):
+            action = self._actions[number]  # a clone changes those that follow it
+            if action.kind in ("copy", "mount"):
+                workers = workers[1:]
+            if action.repo and action.kind == "mount":
+                todo = self._mount(action.name, action.repo, workers)
+            elif todo := self._pending(action, workers):
+                self._do(action, todo)
+            if action.repo and action.kind == "clone":
+                self._clones[action.repo.path] = repos.describe(self._session, action.repo)
+                self._actions = plan(self._session.project, self._session.work, self._clones)
+            steps.append(StepResult(action.name, todo))
+        return SetupResult(tuple(steps))
+
+    def _pending(self, action: Action, workers: Sequence[int]) -> tuple[int, ...]:
+        gone = {worker for worker in workers if action.makes in self._states[worker]["gone"]}
+        if action.kind == "python":  # all that was put in it went with it
+            self._redo |= gone
+        again = gone | self._redo
+        return tuple(w for w in workers if w in again or not self._is_done(action, w))
+
+    def _is_done(self, action: Action, worker: int) -> bool:
+        return bool(self._states[worker]["stamps"].get(action.name) == action.key)
+
+    def _prepare(self) -> None:
+        """Brings the files that set-up reads. Either way it is refused while a job runs."""
+        from onepod.hosts.sync.send import sync
+
+        session, self._prepared = self._session, True
+        if session.project.file:
+            session.progress.waiting("syncing")
+            sync(session)
+        else:
+            session.link.ask("job.free", {}, session.workers)
+
+    def _do(self, action: Action, workers: Sequence[int]) -> None:
+        session, repo = self._session, action.repo
+        if not self._prepared:
+            self._prepare()
+        started = time.monotonic()
+        if action.files:
+            _send_files(session, action, workers)
+        if repo and action.kind == "copy":
+            clone = self._clones[repo.path]
+            source = f"{session.info.place.name}-worker-0:{clone.folder}"
+            if not self._mesh:
+                source = repos.pass_through_here(session, repo, workers)
+            action = with_arguments(action, repos.copy_arguments(repo, clone, source))
+        failed = self._execute(action, workers)
+        if repo and failed and failed[0].exit_code == gitscripts.UNREACHED:
+            lines = failed[0].stdout.splitlines()
+            names = [line.partition(gitscripts.UNREACHED_LINE)[2] for line in lines]
+            sources = repos.send_remotes(session, repo, list(filter(None, names)))
+            action = with_arguments(action, repos.clone_arguments(repo, sources))
+            failed = self._execute(action, workers)
+        if failed:
+            raise _failure(action, failed)
+        took = format_duration(time.monotonic() - started)
+        session.progress.note(f"setup: {action.name} done in {took}")
+
+    def _execute(self, action: Action, workers: Sequence[int]) -> list[HostResult]:
+        """The hosts that failed, each with the end of its output as `stdout`."""
+        session = self._session
+        tails = dict.fromkeys(workers, b"")
+
+        def on_output(worker: int, stream: int, data: bytes) -> None:
+            tails[worker] = (tails[worker] + data)[-_TAIL_BYTES:]
+            session.progress.output(worker, stream, data)
+
+        # "keep": if this process is killed the action runs on, and a repeat waits for it.
+        # "repeatable": so does a new agent, if the one that began the action is killed.
+        args = {
+            **session.command_args(action.command),
+            "stamp": [action.name, action.key],
+            "redo": [worker for worker in workers if self._is_done(action, worker)],
+            "keep": True,
+            "repeatable": True,
+        }
+        session.progress.waiting(f"setup: {action.name} on {name_workers(workers)}")
+        return [
+            host._replace(stdout=tails[host.worker].decode(errors="replace"))
+            for host in execute(session, args, workers, on_output).hosts
+            if host.exit_code
+        ]
+
+    def _mount(self, name: str, repo: Repo, workers: Sequence[int]) -> tuple[int, ...]:
+        """It has no stamp: whether a folder is mounted is seen at a glance."""
+        session = self._session
+        if workers and not self._mesh:
+            raise SetupError(
+                f"{repo.path} cannot be mounted: the hosts cannot reach each other over SSH",
+                'Open port 22 between them and connect again, or use share = "copy".',
+            )
+        args = {"work": session.work, "path": repo.path, "source": self._clones[repo.path].folder}
+        try:
+            results = session.link.ask("mount", args, workers)
+        except HostError as error:
+            raise SetupError(f"set-up failed at {name} on {error.message}", _CARRY_ON) from None
+        if changed := tuple(worker for worker in workers if results[worker]["changed"]):
+            session.progress.note(f"setup: {name} done")
+        return changed
+
+
+def _send_files(session: Session, action: Action, workers: Sequence[int]) -> None:
+    import tempfile
+
+    from onepod.hosts.copy import push
+
+    with tempfile.TemporaryDirectory() as folder:
+        for name, text in action.files:
+            with open(os.path.join(folder, name), "w", encoding="utf-8") as file:
+                file.write(text)
+        push(session, f"{folder}/.", files_folder(session.work), workers)
+
+
+def _failure(action: Action, failed: Sequence[HostResult]) -> SetupError:
+    first = failed[0]
+    return SetupError(
+        f"set-up failed at {action.name} on {name_workers(host.worker for host in failed)}: "
+        + (first.error or f"exit code {first.exit_code}"),
+        *(f"[{first.worker}] {line}" for line in first.stdout.splitlines()[-_TAIL_LINES:]),
+        _CARRY_ON,
+    )

@@ -1,0 +1,201 @@
+"""One sync: send what changed, then mend any host whose fingerprint says that it differs.
+
+Changes state what a path holds, not how it came to, so a host can take them whatever it had.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
+
+from onepod.base import disk
+from onepod.base.tuples import NamedTuple
+from onepod.hosts.session import Session
+from onepod.hosts.sync.delta import Delta, Signature
+from onepod.hosts.sync.index import Index
+from onepod.hosts.sync.scan import list_folders
+from onepod.hosts.sync.stamps import state_path
+from onepod.link.client import repeat
+from onepod.link.failures import check, name_workers
+from onepod.model.errors import HostError, OnepodError, UsageError
+from onepod.protocol import items, wire
+from onepod.protocol.call import Call
+from onepod.protocol.wire import Json
+
+_ROUNDS = 4
+
+
+class SyncResult(NamedTuple):
+    sent: int  # files
+    deleted: int  # files
+    bytes: int  # over the link from this machine
+
+
+class Changes(NamedTuple):
+    put: Sequence[str] = ()
+    gone: Sequence[str] = ()
+
+
+class Base(NamedTuple):
+    """What the hosts are thought to have, to copy from."""
+
+    versions: Mapping[str, str]
+    signatures: Mapping[str, Signature]
+
+
+_NOTHING = Base({}, {})
+
+
+def sync(session: Session, force: bool = False) -> SyncResult:
+    with syncing(session, force) as under_way:
+        return under_way.finish()
+
+
+@contextlib.contextmanager
+def syncing(session: Session, force: bool = False) -> Iterator[Sync]:
+    root = session.project.root
+    check_root(root)
+    state = state_path(session.link.folder, root)
+    try:
+        with disk.lock(state + ".lock"):
+            yield Sync(session, state, force)
+    except PermissionError as error:
+        raise OnepodError(
+            f"cannot read {error.filename}", "Make it readable, or list it in [sync] exclude."
+        ) from None
+
+
+def plan(wanted: Mapping[str, str], held: Iterable[Mapping[str, str]]) -> Changes:
+    """One set of changes that serves all of `held`, so that no byte is sent twice."""
+    put: set[str] = set()
+    gone: set[str] = set()
+    for versions in held:
+        put.update(path for path, _ in wanted.items() - versions.items())
+        gone.update(versions.keys() - wanted.keys())
+    return Changes(sorted(put), sorted(gone))
+
+
+class Sync:
+    """Goes in rounds of `send` and `take`. The first may ride on another request."""
+
+    def __init__(self, session: Session, state: str, force: bool) -> None:
+        self.workers: Sequence[int] = session.mirrors()  # those that are not known to be equal
+        self._session = session
+        self._index = index = Index(state)
+        self._args = {"work": session.work, "force": force}
+        self._sent: set[str] = set()
+        self._deleted = dict.fromkeys(session.workers, 0)
+        self._bytes = 0
+        self._base = Base(dict(index.versions), dict(index.signatures))
+        root, exclude = session.project.root, session.project.exclude
+        changes = Changes(*index.update(root, list_folders(root, exclude, state + ".scan")))
+        self._changes = changes if self._base.versions else Changes()  # hosts may well have it all
+
+    def finish(self) -> SyncResult:
+        for _ in range(_ROUNDS):
+            if self.workers:
+                self.take(repeat(self._exchange))
+        if self.workers:
+            raise HostError(
+                f"files keep changing on {name_workers(self.workers)}, among them "
+                f"{[*self._changes.put, *self._changes.gone, 'none now'][0]}",
+                "If a job writes to them, list them in [sync] exclude.",
+            )
+        self._index.save()
+        return SyncResult(len(self._sent), max(self._deleted.values()), self._bytes)
+
+    def send(self, call: Call, before_end: Callable[[], None] = lambda: None) -> None:
+        changes, versions = self._changes, self._index.versions
+        packer = items.Packer(call.send)
+        for path in changes.gone:
+            packer.add(["x", path])
+        # The file that holds each content, so that a rename or a new mode sends none.
+        wanted = {versions.get(path, "")[-32:] for path in changes.put}
+        holders = {v[-32:]: path for path, v in self._base.versions.items() if v[-32:] in wanted}
+        for path in changes.put:
+            if path in versions and not call.settled():
+                self._pack(packer, path, holders)
+        before_end()
+        packer.flush(end=True, wanted=self._index.fingerprint)
+        self._bytes += call.bytes_sent
+
+    def take(self, results: Mapping[int, Json]) -> None:
+        """Plans the next round, for the hosts whose fingerprint differs."""
+        self._report(results)
+        self.workers = [worker for worker, result in results.items() if not result["equal"]]
+        if self.workers:
+            samples = {results[worker]["fingerprint"]: worker for worker in self.workers}
+            held = repeat(partial(self._manifests, samples))
+            self._changes, self._base = plan(self._index.versions, held), _NOTHING
+        else:
+            self._index.save()  # now, while the hosts start a job
+
+    def _exchange(self, envelope: Json) -> dict[int, Json]:
+        with self._session.link.call(
+            "sync", self._args, self.workers, more=True, **envelope
+        ) as call:
+            self.send(call)
+            replies = list(call)
+        check(replies)
+        return {reply.worker: reply.head for reply in replies}
+
+    def _pack(self, packer: items.Packer, path: str, holders: Mapping[str, str]) -> None:
+        kind, rest = self._index.versions[path].split(":", 1)
+        if kind == "d":
+            packer.add(["d", path, int(rest, 8)])
+            return
+        self._sent.add(path)
+        if kind == "l":
+            packer.add(["l", path, rest])
+            return
+        mode, digest = int(rest[:-33], 8), rest[-32:]
+        source = os.path.join(self._session.project.root, path)
+        try:
+            if digest in holders:
+                item = packer.add_file(
+                    path, mode, [[holders[digest], digest, 0, None]], lambda: digest
+                )
+            elif path in self._base.signatures:
+                delta = Delta(source, path, self._base.signatures[path])
+                item = packer.add_file(path, mode, delta.parts(), delta.digest)
+            else:
+                item = packer.add_file(path, mode, items.read_pieces(source))
+        except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
+            self._index.correct(path, None)  # it went while we looked; the fingerprints will tell
+            self._sent.discard(path)
+            return
+        if item[4] != digest:
+            self._index.correct(path, items.version_of(item))
+
+    def _manifests(self, workers: Mapping[int, int], envelope: Json) -> list[Mapping[str, str]]:
+        """What the workers hold, given one for each fingerprint. That of nothing is 0."""
+        held: list[Mapping[str, str]] = [{}] if 0 in workers else []
+        if asked := [worker for fingerprint, worker in workers.items() if fingerprint]:
+            with self._session.link.call("sync.manifest", self._args, asked, **envelope) as call:
+                replies = list(call)
+            check(reply for reply in replies if reply.done)
+            held += [wire.decode(zlib.decompress(r.data)) for r in replies if not r.done]
+        return held
+
+    def _report(self, results: Mapping[int, Json]) -> None:
+        for worker, result in results.items():
+            self._deleted[worker] += result["deleted"]
+        if moved := {w: result for w, result in results.items() if "set_aside" in result}:
+            worker = min(moved)
+            paths = moved[worker]["set_aside"]
+            self._session.progress.note(
+                f"{', '.join(paths[:3])}{' and more' * (len(paths) > 3)} had been changed on "
+                f"{name_workers(moved)}. The project's version is back; worker {worker}'s is "
+                f"kept in {moved[worker]['aside_folder']}"
+            )
+
+
+def check_root(root: str) -> None:
+    if os.path.basename(root) in ("", ".ssh", ".onepod") or root == os.path.expanduser("~"):
+        raise UsageError(
+            f"{root} is not a project folder, so it is not synced",
+            "Change to the project's folder, or use --no-sync.",
+        )

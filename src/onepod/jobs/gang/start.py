@@ -1,0 +1,153 @@
+"""Starts a job on all hosts or on none, in one round trip: a gate says go when all are ready."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from collections import deque
+from typing import TYPE_CHECKING
+
+from onepod.hosts.session import Session
+from onepod.link.client import Parked, repeat
+from onepod.link.failures import Unreached, check
+from onepod.model.errors import LinkError, OnepodError
+from onepod.protocol.call import Call, Reply
+from onepod.protocol.draft import completed
+from onepod.protocol.wire import Json
+
+if TYPE_CHECKING:
+    from onepod.hosts.sync.send import Sync
+
+
+def key_of(job: Json) -> str:
+    return f"{job['id']}-{job['attempt']}"
+
+
+class Gang:
+    """`draft` is the job's record, whose id the hosts may raise. Nothing changes `fixed` fields."""
+
+    def __init__(self, session: Session, args: Json, draft: Json, fixed: Json) -> None:
+        self._session = session
+        # A supervisor follows from its own offsets.
+        self._args = {**args, "draft": draft, "fixed": fixed, "follow": not fixed}
+        self._sync: Sync | None = None  # whose first round is still to be answered
+        self._envelope: Json = {}  # of the latest attempt
+        self._may_have_begun = False
+
+    def start(self, request_id: str, sync: bool) -> Json:
+        """If it raises, the job does not run, or the user has been told that it might."""
+        try:
+            return (sync and self._with_sync(request_id)) or repeat(self._attempt, request_id)
+        except BaseException as error:
+            # A supervisor tries again with the same request id, and so finds the job.
+            tries_again = self._args["fixed"] and isinstance(error, Exception)
+            if not self._may_have_begun or tries_again:
+                raise
+            self._withdraw()
+            if isinstance(error, Unreached):  # which would say that starting again is safe
+                raise LinkError(error.message, *error.hints) from None
+            raise
+
+    def _with_sync(self, request_id: str) -> Json:
+        """The job's record, or nothing if only the sync is done."""
+        from onepod.hosts.sync.send import syncing
+
+        with syncing(self._session) as under_way:
+            if len(under_way.workers) == len(self._session.workers):
+                self._sync = under_way
+                if job := repeat(self._attempt, request_id):
+                    return job
+            under_way.finish()
+        return {}
+
+    def _attempt(self, envelope: Json) -> Json:
+        """The job's record, or nothing if the sync needs more rounds."""
+        workers, self._envelope = self._session.workers, envelope
+        args = {**self._args, "sync": self._sync is not None}
+        call = self._session.link.call(
+            "job.start", args, workers, more=self._sync is not None, gate=len(workers), **envelope
+        )
+        earlier = self._may_have_begun
+        try:
+            if self._sync:
+                self._sync.send(call, before_end=self._let_go)
+            else:
+                self._let_go()
+            ready = self._next_of_each(call, deque())
+            if not earlier and any(map(_shuts_the_gate, ready)):
+                self._may_have_begun = False
+            check(ready)
+            if go := self._outcome(call, {reply.worker: reply.head for reply in ready}):
+                return self._see_started(call, completed(args, go, ready[0].head["mesh"]))
+        except BaseException:
+            call.close()
+            raise
+        call.close()
+        return {}
+
+    def _let_go(self) -> None:
+        self._may_have_begun = True
+
+    def _outcome(self, call: Call, ready: dict[int, Json]) -> Json:
+        """What the hosts are told when they go ahead, or nothing if they do not."""
+        begun: Json = next((head["begun"] for head in ready.values() if "begun" in head), {})
+        if begun:
+            call.send(begun)  # an earlier attempt passed the gate, and may have missed some hosts
+        elif self._sync:
+            self._sync.take(ready)
+        self._sync = None
+        votes = [head["vote"] for head in ready.values() if "vote" in head]
+        return {"highest": max(votes), "time": time.time()} if len(votes) == len(ready) else begun
+
+    def _see_started(self, call: Call, job: Json) -> Json:
+        unread: deque[Reply] = deque()
+        answers = self._next_of_each(call, unread)
+        if failed := [answer for answer in answers if answer.error not in ("", "broken")]:
+            self._stop_for(job, [answer.worker for answer in failed])
+        check(failed or answers)
+        parked = self._session.link.parked
+        while parked:
+            parked.popitem()[1].call.close()
+        if self._args["follow"]:
+            parked[key_of(job)] = Parked(call, unread)
+        else:
+            call.close()
+        return {**job, "started": answers[0].head["started"]}
+
+    def _next_of_each(self, call: Call, later: deque[Reply]) -> list[Reply]:
+        """One reply from every worker. What the quick ones send meanwhile goes to `later`."""
+        answers: dict[int, Reply] = {}
+        for reply in call:
+            if answers.setdefault(reply.worker, reply) is not reply:
+                later.append(reply)
+                if reply.error:
+                    answers[reply.worker] = reply
+            if len(answers) == len(self._session.workers):
+                break
+        return list(answers.values())
+
+    def _stop_for(self, job: Json, failed: list[int]) -> None:
+        order = {"key": key_of(job), "stop": {"state": "lost", "worker": min(failed)}, "grace": 0}
+        others = [worker for worker in self._session.workers if worker not in failed]
+        self._session.link.gather("job.stop", order, others)
+
+    def _withdraw(self) -> None:
+        """Ends the job if it has begun."""
+        session, first = self._session, self._envelope["attempt"] + 1
+
+        def ask(envelope: Json) -> None:
+            envelope["attempt"] += first
+            with session.link.call("job.withdraw", {}, session.workers, **envelope) as call:
+                check(call)
+
+        try:
+            with contextlib.suppress(OSError):  # the terminal may have closed
+                session.progress.waiting("making sure that the job does not run")
+            repeat(ask, self._envelope["id"])
+        except (OnepodError, KeyboardInterrupt):
+            session.progress.note("The job may have started. Look with: onepod jobs")
+
+
+def _shuts_the_gate(reply: Reply) -> bool:
+    """A broken connection proves nothing: it may be the one to the hub."""
+    return reply.error != "broken" and "vote" not in reply.head

@@ -1,0 +1,1 @@
+"""A pod in the cloud: finding, creating, connecting and deleting it."""

@@ -1,0 +1,78 @@
+"""Finds what onepod left in the cloud, by its labels, and tells leaks from pods in use."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from onepod.lifecycle import create as lifecycle
+from onepod.lifecycle import removal
+from onepod.model.durations import format_duration
+from onepod.model.pods import PodInfo, PodSpec
+from onepod.model.progress import Progress
+from onepod.model.realm import Realm
+from onepod.protocol.deletion import Facts
+from onepod.providers import get_provider
+from onepod.providers.google.owner import owner
+from onepod.store import connections, journal
+
+
+class Finding(NamedTuple):
+    info: PodInfo
+    is_leak: bool
+    reason: str
+
+
+def find(realm: Realm, project: str, idle_too: bool, progress: Progress) -> list[Finding]:
+    """Every pod with onepod's labels. With `idle_too`, this machine's own idle pods are leaks."""
+    progress.waiting("looking in every zone")
+    pods = get_provider(PodSpec().provider, realm).discover(project)
+    return [_finding(realm, info, _weigh(realm, info), idle_too) for info in pods]
+
+
+def collect(realm: Realm, leaks: Iterable[Finding], progress: Progress) -> list[Finding]:
+    """Deletes those that are leaks still: the user may have taken a while to answer."""
+    deleted = []
+    for leak in leaks:
+        place = leak.info.place
+        now = lifecycle.describe(realm, place)
+        if now is None or now.uid != leak.info.uid:
+            continue
+        if now.state == "ready" and leak.info.state != "ready" and _is_connected(realm, now):
+            continue  # the user has taken it up meanwhile
+        verdict = _weigh(realm, now, removal.default_folder(realm, place.name))
+        if words := verdict.words if verdict.deletes else f"kept, as {verdict.decision.why}":
+            progress.note(f"{place.name}: {words}")
+        if verdict.deletes and lifecycle.delete_exactly(realm, place, now.uid, progress):
+            deleted.append(leak)
+    return deleted
+
+
+def _weigh(realm: Realm, info: PodInfo, save_in: str = "") -> removal.Verdict:
+    name, given = info.place.name, Facts(info.state)
+    if info.owner != owner(realm):
+        given = given._replace(stranger=info.owner or "somebody else")
+    elif lifecycle.is_changing(realm, name):
+        given = given._replace(use="another onepod command")
+    elif job := journal.unfinished(realm, name):
+        hint = "" if job.is_supervised() else ", which `onepod wait` or `onepod cancel` takes up"
+        given = given._replace(use=f"job {job.order['id']}{hint}")
+    return removal.weigh(realm, info, "unwanted", save_in, given)
+
+
+def _finding(realm: Realm, info: PodInfo, verdict: removal.Verdict, idle_too: bool) -> Finding:
+    if not verdict.deletes:
+        return Finding(info, False, verdict.decision.why)
+    if info.state in ("queued", "creating"):
+        return Finding(info, True, "nothing on this machine is waiting for it")
+    if info.state != "ready":
+        return Finding(info, True, "it holds quota")
+    reason = f"idle for {format_duration(verdict.idle)}"
+    if _is_connected(realm, info) and not idle_too:
+        return Finding(info, False, f"this machine's pod, {reason}; --idle deletes it")
+    return Finding(info, True, "; ".join(filter(None, (reason, verdict.files))))
+
+
+def _is_connected(realm: Realm, info: PodInfo) -> bool:
+    mine = connections.recall(realm, info.place.name)
+    return mine is not None and mine.uid == info.uid

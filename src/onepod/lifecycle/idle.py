@@ -1,0 +1,58 @@
+"""Deletes a pod that nothing has used for its idle_timeout. Runs on the user's machine."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+
+from onepod import background
+from onepod.api.choose import new_session
+from onepod.base import disk
+from onepod.lifecycle import create as lifecycle
+from onepod.lifecycle import removal
+from onepod.model.durations import format_duration
+from onepod.model.errors import OnepodError
+from onepod.model.progress import Progress
+from onepod.model.project import Project
+from onepod.model.realm import Realm
+from onepod.store import connections, journal
+
+
+def main(realm: Realm, name: str) -> None:
+    """Until the pod is gone, or its timeout is."""
+    in_use = time.time()  # when it was last seen to be
+    folder = ""  # the same for every try, so that a failing one cannot fill the disk
+    while timeout := disk.read_json(connections.idle_file(realm, name)):
+        time.sleep(min(timeout / 4, 60))
+        background.follow_upgrade()
+        with contextlib.suppress(OnepodError, OSError):
+            mine = connections.recall(realm, name)
+            if mine is None or journal.unfinished(realm, name):
+                in_use = time.time()
+                continue
+            now = removal.usage(new_session(realm, mine, Project("/"), Progress()))
+            if len(now.silent) < len(mine.hosts):
+                in_use = time.time() - (0 if now.use else now.idle)
+            if time.time() - in_use < timeout:
+                connections.note_deletion(realm, name, folder := "")
+                continue
+            info = lifecycle.describe(realm, mine.place)
+            if info is None or info.uid != mine.uid:
+                return
+            folder = folder or removal.default_folder(realm, name)
+            verdict = removal.weigh(realm, info, "unwanted", folder)
+            if not verdict.deletes:
+                why = verdict.decision.why
+                connections.note_deletion(realm, name, f"idle_timeout has not deleted it: {why}.")
+            elif _is_still_due(realm, name, verdict.idle if info.state == "ready" else timeout):
+                reason = f"It had been idle for {format_duration(timeout)}. {verdict.words}"
+                text = f"onepod deleted {name} on {time.ctime()}. {reason}"
+                connections.note_deletion(realm, name, text.strip())
+                if not lifecycle.delete_exactly(realm, info.place, info.uid, Progress()):
+                    connections.note_deletion(realm, name, "")
+
+
+def _is_still_due(realm: Realm, name: str, idle: float) -> bool:
+    """The user may have come back, or taken the timeout away, while files were saved."""
+    timeout = disk.read_json(connections.idle_file(realm, name))
+    return bool(timeout) and idle >= timeout and not journal.unfinished(realm, name)

@@ -1,0 +1,138 @@
+"""Before a pod is deleted: gathers the facts, saves its files, and asks for the decision."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import time
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from onepod.hosts import outputs
+from onepod.hosts.session import Session
+from onepod.link.client import Link
+from onepod.link.enrol import enrol, public_keys
+from onepod.link.failures import name_workers
+from onepod.model.errors import OnepodError
+from onepod.model.pods import AGENT, PodInfo
+from onepod.model.progress import Progress
+from onepod.model.project import Project
+from onepod.model.realm import Realm
+from onepod.model.sizes import format_size
+from onepod.protocol.deletion import Decision, Facts, Motive, decide
+from onepod.protocol.request import Failure
+from onepod.providers import get_provider
+from onepod.store import connections
+
+SAVED_BYTES = 2 * 10**9
+# Somebody waits for `down` and for recovery, so a pod that is half dead must not hold them up.
+_PATIENCE: dict[Motive, float] = {"ordered": 10, "broken": 20, "finished": 120, "unwanted": 120}
+
+
+class Usage(NamedTuple):
+    use: str  # what is using the pod; "" if nothing is
+    idle: float  # seconds, by the hosts' own clocks, so it is right after this machine has slept
+    silent: tuple[int, ...]
+
+
+class Verdict(NamedTuple):
+    decision: Decision
+    idle: float = 0.0
+    files: str = ""  # what is, or would be, saved
+
+    @property
+    def deletes(self) -> bool:
+        return self.decision.action == "delete"
+
+    @property
+    def words(self) -> str:
+        """What the user must hear if the pod goes."""
+        return "\n".join(filter(None, (self.files, *self.decision.losses)))
+
+
+def usage(session: Session, patience: float = 120) -> Usage:
+    heads = session.link.poll("idle", {}, session.workers, patience)
+    return Usage(
+        max((head["use"] for head in heads.values()), default=""),
+        min((head["seconds"] for head in heads.values()), default=0.0),
+        tuple(worker for worker in session.workers if worker not in heads),
+    )
+
+
+def weigh(
+    realm: Realm, info: PodInfo, motive: Motive, save_in: str = "", given: Facts | None = None
+) -> Verdict:
+    """With `save_in`, the files of a pod that may go are copied there first.
+
+    `given` holds what only the caller knows, such as a job that has a claim on the pod.
+    """
+    mine = connections.recall(realm, info.place.name)
+    is_connected = mine is not None and mine.uid == info.uid
+    made = info.running_since > 0 and (is_connected or info.state != "creating")
+    facts = (given or Facts(""))._replace(state=info.state, has_disks=made)
+    decision = decide(motive, facts)
+    if decision.action != "delete" or info.state != "ready" or info.backend != AGENT:
+        return Verdict(decision)
+    try:
+        if not is_connected and (motive == "ordered" or facts.is_untouched):
+            return Verdict(decide(motive, facts._replace(silent=_all(info))))
+        with _visit(realm, info, is_connected) as session:
+            return _ask_hosts(session, motive, facts, save_in)
+    except (OnepodError, OSError) as error:
+        cause = getattr(error, "message", error)
+        return Verdict(decide(motive, facts._replace(silent=f"{_all(info)} ({cause})")))
+
+
+def default_folder(realm: Realm, name: str) -> str:
+    """For the files of a pod that goes while no job owns it."""
+    return os.path.join(realm.folder, "outputs", f"{name}-{time.strftime('%Y%m%d-%H%M%S')}")
+
+
+def _ask_hosts(session: Session, motive: Motive, facts: Facts, save_in: str) -> Verdict:
+    patience, silent = _PATIENCE[motive], set[int]()
+
+    def with_usage(facts: Facts, files: str = "") -> Verdict:
+        now = usage(session, patience)
+        silent.update(now.silent)
+        who = name_workers(silent) if silent else ""
+        return Verdict(decide(motive, facts._replace(use=now.use, silent=who)), now.idle, files)
+
+    verdict = with_usage(facts)
+    has_files = get_provider(session.info.place.provider, session.realm).deletes_files
+    if not verdict.deletes or not has_files or len(silent) == len(session.workers):
+        return verdict
+    found = outputs.find(session, patience)
+    silent.update(found.silent)
+    files = unsaved = ""
+    if found.files and motive == "ordered":
+        unsaved = f"{found}, which `onepod pull` can fetch"
+    elif found.bytes > SAVED_BYTES:
+        unsaved = f"{found}, and more than {format_size(SAVED_BYTES)} is not saved unasked"
+    elif found.files and not save_in:
+        files = f"{found}, will be saved first"
+    elif found.files:
+        try:
+            silent.update(outputs.save(session, found, save_in))
+            files = f"{found}, existed only on the pod. Saved in {save_in}"
+        except (OnepodError, OSError, Failure) as error:
+            unsaved = f"{found}, which could not be saved: {getattr(error, 'message', error)}"
+    return with_usage(facts._replace(unsaved=unsaved), files)  # saving may have taken a while
+
+
+@contextlib.contextmanager
+def _visit(realm: Realm, info: PodInfo, is_connected: bool) -> Iterator[Session]:
+    """Another pod of this name may be in use here, so a strange one gets a state of its own."""
+    name = info.place.name
+    home = realm if is_connected else realm._replace(home=os.path.join(realm.home, "gc"))
+    try:
+        if not is_connected:
+            access = get_provider(info.place.provider, realm).access(info, *public_keys(home, name))
+            enrol(home, name, access._replace(patience=min(access.patience, 60)), Progress())
+        yield Session(home, info, Project("/"), Progress(), Link(home.pod_folder(name)))
+    finally:
+        if not is_connected:
+            connections.forget(home, name)
+
+
+def _all(info: PodInfo) -> str:
+    return name_workers(range(len(info.hosts)))

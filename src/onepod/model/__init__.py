@@ -1,0 +1,1 @@
+"""Plain data that every layer shares: pods, jobs, projects, types and errors."""

@@ -1,0 +1,103 @@
+"""A pod as the user asks for it, and as a provider reports it."""
+
+from typing import Literal
+
+from onepod.base.tuples import NamedTuple
+
+PodState = Literal[
+    "queued",
+    "creating",
+    "ready",
+    "repairing",  # its hosts are down and keep their disks; they come back by themselves
+    "stopped",  # the same, until somebody starts them
+    "unknown",  # the provider said something that onepod does not understand
+    "preempted",
+    "failed",
+    "deleting",
+]
+Options = tuple[tuple[str, str], ...]
+AGENT = "agent"  # the backend of pods whose hosts stay, and are reached over SSH
+
+
+class Disk(NamedTuple):
+    source: str  # a disk's name, or projects/P/zones/Z/disks/NAME
+    read_only: bool = False
+
+
+class PodSpec(NamedTuple):
+    """The flags of `up`, which are also the keys of [pod]. "" means not given."""
+
+    name: str = ""
+    type: str = ""
+    zones: tuple[str, ...] = ()
+    project: str = ""
+    provider: str = "tpu-api"
+    runtime: str = ""
+    spot: bool = False
+    reserved: bool = False
+    reservation: str = ""
+    slices: int = 1
+    network: str = ""
+    subnetwork: str = ""
+    internal_ips: bool = False
+    service_account: str = ""
+    labels: tuple[tuple[str, str], ...] = ()
+    disks: tuple[Disk, ...] = ()
+    timeout: float = 1800.0  # seconds to wait for capacity
+    idle_timeout: float = 0.0  # seconds; 0 is never
+    legacy_env: bool = False
+    options: Options = ()  # the provider's own table, such as [gke]; the one field that is no key
+
+
+class Place(NamedTuple):
+    """Where a provider finds a pod."""
+
+    provider: str
+    project: str
+    zone: str
+    name: str
+
+
+class Host(NamedTuple):
+    worker: int
+    slice: int
+    address: str  # as the other hosts reach it
+
+
+class PodInfo(NamedTuple):
+    """A pod as its provider sees it now."""
+
+    place: Place
+    state: PodState
+    type: str = ""
+    hosts: tuple[Host, ...] = ()
+    uid: str = ""  # differs between two pods that had one name
+    created: float = 0.0  # Unix time
+    running_since: float = 0.0  # Unix time at which its hosts were made; 0 with no hosts
+    owner: str = ""  # who made it with onepod; "" if onepod did not
+    spot: bool = False
+    detail: str = ""  # the provider's own words for the state
+    cause: Literal["", "quota", "capacity", "expired", "maintenance"] = ""
+    symptoms: tuple[str, ...] = ()
+    backend: str = AGENT  # what runs its jobs
+
+
+class Login(NamedTuple):
+    """How to reach one host over SSH."""
+
+    host: Host
+    destination: str  # what this machine gives to ssh
+    user: str = ""  # "" leaves it to the ssh config
+    port: int = 0  # 0 leaves it to the ssh config
+    options: tuple[str, ...] = ()  # more ssh arguments, such as a ProxyCommand
+    host_keys: tuple[str, ...] = ()  # "TYPE BASE64"; with none, the first key seen is trusted
+
+
+class Access(NamedTuple):
+    """How to reach every host of a pod."""
+
+    logins: tuple[Login, ...]
+    # True: log in with onepod's key and check hosts against the pod's own known_hosts.
+    # False: the user's keys and known_hosts apply.
+    managed: bool = True
+    patience: float = 0.0  # seconds for which a refused login may be a key still on its way

@@ -1,0 +1,49 @@
+"""A project: its folder and what its onepod.toml says, with every {{variable}} filled."""
+
+from typing import Literal
+
+from onepod.base.tuples import NamedTuple
+from onepod.model.pods import PodSpec
+
+
+class EnvVar(NamedTuple):
+    name: str
+    value: str | None  # None is a secret: read from this machine's environment when it is used
+
+
+class Repo(NamedTuple):
+    url: str
+    path: str
+    ref: str = ""
+    remotes: tuple[tuple[str, str], ...] = ()
+    editable: bool = False
+    share: Literal["copy", "mount"] = "copy"
+
+
+class Step(NamedTuple):
+    name: str
+    run: str
+    workers: str = "all"
+    inputs: tuple[str, ...] = ()
+
+
+class Setup(NamedTuple):
+    python: str = ""
+    apt: tuple[str, ...] = ()
+    pip: tuple[str, ...] = ()
+    requirements: tuple[str, ...] = ()
+    editable: tuple[str, ...] = ()
+    git_identity: bool = False
+    repos: tuple[Repo, ...] = ()
+    steps: tuple[Step, ...] = ()
+
+
+class Project(NamedTuple):
+    root: str  # the folder of onepod.toml; without one, the current folder
+    file: str = ""  # the path of onepod.toml, if there is one
+    pod: PodSpec = PodSpec()
+    vars: tuple[tuple[str, str], ...] = ()
+    env: tuple[EnvVar, ...] = ()
+    setup: Setup = Setup()
+    exclude: tuple[str, ...] = ()
+    pod_keys: tuple[str, ...] = ()  # those that the file sets, if only to their defaults

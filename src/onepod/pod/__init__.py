@@ -1,1 +1,0 @@
-"""A pod: its lifecycle, set-up, files and jobs. The Python API."""

@@ -1,0 +1,1 @@
+"""How client, link and agents talk, and the rules that they must agree on."""

@@ -1,0 +1,141 @@
+"""The caller's end of one request, on a socket of its own. It uses no thread."""
+
+from __future__ import annotations
+
+import select
+import time
+from _socket import socket
+from collections import deque
+from typing import Iterator, Sequence
+
+from onepod.base.tuples import NamedTuple
+from onepod.protocol import wire
+from onepod.protocol.wire import Frame, Json
+
+
+class Reply(NamedTuple):
+    worker: int
+    head: Json
+    data: bytes
+    done: bool  # the worker's last reply: its head is the result
+
+    @property
+    def error(self) -> str:
+        return self.head.get("error", "") if self.done else ""
+
+
+class Call:
+    """Every worker gives exactly one last reply, even if the connection breaks."""
+
+    def __init__(
+        self,
+        sock: socket,
+        op: str,
+        args: Json,
+        workers: Sequence[int],
+        more: bool = False,
+        **envelope: object,
+    ) -> None:
+        """With `more`, the request waits for the first `send`: one write wakes each host once."""
+        self.pending = set(workers)
+        self.bytes_sent = 0
+        self._socket = sock
+        self._decoder = wire.Decoder()
+        self._arrived: deque[Frame] = deque()
+        self._credit = wire.WINDOW
+        self._consumed = 0
+        self._broken = False
+        head = {"op": op, "args": args, "workers": list(workers), "window": wire.WINDOW}
+        head["protocol"] = wire.PROTOCOL
+        self._unsent = wire.pack(1, Frame(wire.OPEN, head=wire.encode({**head, **envelope})))
+        if not more:
+            self._flush()
+
+    def __enter__(self) -> Call:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __iter__(self) -> Iterator[Reply]:
+        while self.pending:
+            if reply := self.receive():
+                yield reply
+
+    def close(self) -> None:
+        """Hangs up, which cancels whatever is still running."""
+        self._socket.close()
+
+    def cancel(self) -> None:
+        """Asks the workers to stop. They still give their last replies."""
+        self._write(Frame(wire.CANCEL))
+
+    def detach(self) -> None:
+        """Hangs up without cancelling, so that a later call can resume the request."""
+        self._write(Frame(wire.DROP))
+        self.close()
+
+    def send(self, head: Json, data: bytes = b"", worker: int = wire.EVERYONE) -> None:
+        while self._credit <= 0 and not self.settled():
+            self._read()
+        frame = Frame(wire.DATA, worker, wire.encode(head), data)
+        self._credit -= frame.cost
+        self._write(frame)
+
+    def receive(self, timeout: float | None = None, wake: int | None = None) -> Reply | None:
+        """The next reply. None at the timeout, or when `wake` can be read and sent on."""
+        deadline = None if timeout is None else time.monotonic() + timeout
+        while not self._arrived:
+            if self._broken:
+                self._arrived.extend(
+                    wire.failure(worker, "broken", "the link closed") for worker in self.pending
+                )
+                break
+            if deadline is not None or wake is not None:
+                watched = [self._socket.fileno()]
+                if wake is not None and self._credit > 0:
+                    watched.append(wake)
+                left = None if deadline is None else max(0.0, deadline - time.monotonic())
+                ready = select.select(watched, [], [], left)[0]
+                if not ready or wake in ready:
+                    return None
+            self._read()
+        if not self._arrived:
+            return None
+        frame = self._arrived.popleft()
+        self._consumed += frame.cost
+        if self._consumed >= wire.WINDOW // 4:
+            self._write(Frame(wire.CREDIT, self._consumed))
+            self._consumed = 0
+        if frame.kind == wire.DONE:
+            self.pending.discard(frame.worker)
+        return Reply(frame.worker, wire.decode(frame.head), frame.data, frame.kind == wire.DONE)
+
+    def settled(self) -> bool:
+        """Whether nobody is left to read what is sent."""
+        done = {frame.worker for frame in self._arrived if frame.kind == wire.DONE}
+        return self._broken or self.pending <= done
+
+    def _read(self) -> None:
+        try:
+            chunk = self._socket.recv(1 << 17)
+        except OSError:
+            chunk = b""
+        self._broken = not chunk
+        for _, frame in self._decoder.feed(chunk):
+            if frame.kind == wire.CREDIT:
+                self._credit += frame.worker
+            else:
+                self._arrived.append(frame)
+
+    def _write(self, frame: Frame) -> None:
+        self._unsent += wire.pack(1, frame)
+        self._flush()
+
+    def _flush(self) -> None:
+        packed, self._unsent = self._unsent, b""
+        self.bytes_sent += len(packed)
+        try:
+            self._socket.sendall(packed)
+        except OSError:
+            return  # reading finds out, after the replies that did arrive

@@ -1,0 +1,77 @@
+"""The one decision on whether a pod may be deleted. What is not known means keep."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from onepod.base.tuples import NamedTuple
+
+Motive = Literal[
+    "ordered",  # the user named it: down, a `with` block, the pod that a suite made for a test
+    "finished",  # the job of `run --down` has ended
+    "broken",  # `run --recover` needs a whole pod
+    "unwanted",  # gc, idle_timeout, or `up` clearing the way
+]
+
+
+class Facts(NamedTuple):
+    """Each text is empty if there is nothing to say."""
+
+    state: str  # as PodInfo has it
+    use: str = ""  # what is using it
+    silent: str = ""  # the workers that did not answer
+    unsaved: str = ""  # which files exist only there
+    has_disks: bool = True  # False if its hosts never came to be
+    is_untouched: bool = False  # it was made for the job that asks, which never started on it
+    stranger: str = ""  # who owns it, if not the one who asks
+
+
+class Decision(NamedTuple):
+    # "wait" is keep, for a cause that may pass by itself.
+    action: Literal["delete", "keep", "wait"]
+    why: str = ""  # of keeping it
+    losses: tuple[str, ...] = ()  # what goes with it. Whoever deletes it must tell the user.
+
+
+def decide(motive: Motive, facts: Facts) -> Decision:
+    state = facts.state
+    if motive == "ordered":
+        return _delete(facts)
+    if facts.stranger:
+        return Decision("keep", f"it belongs to {facts.stranger}")
+    if facts.use:
+        return Decision("wait", f"it is in use by {facts.use}")
+    if state in ("preempted", "deleting"):
+        return _delete(facts)
+    if state in ("queued", "creating", "failed") and not facts.has_disks:
+        return _delete(facts)
+    if state == "stopped":
+        return Decision("keep", "it is stopped, and its disks may hold files")
+    if state not in ("ready", "repairing", "failed"):
+        return Decision("wait", "the cloud does not say clearly what state it is in")
+    # Whoever asks for recovery has agreed that the pod's disks may go at any time.
+    if motive == "broken" or facts.is_untouched:
+        return _delete(facts)
+    if state != "ready":
+        what = "is being repaired" if state == "repairing" else "has failed"
+        return Decision("keep", f"it {what}, and its disks may hold files")
+    if facts.silent:
+        return Decision("wait", f"{facts.silent} did not answer, so it may be in use")
+    if facts.unsaved:
+        return Decision("keep", f"only it has {facts.unsaved}")
+    return _delete(facts)
+
+
+def _delete(facts: Facts) -> Decision:
+    losses = []
+    if facts.use:
+        losses.append(f"It is in use by {facts.use}.")
+    if facts.unsaved:
+        losses.append(f"Only on the pod: {facts.unsaved}.")
+    if facts.silent:
+        losses.append(f"No answer came from {facts.silent}: what runs or lies there is not known.")
+    if facts.state == "preempted":
+        losses.append("It was preempted, and the files on its hosts went with them.")
+    elif facts.state != "ready" and facts.has_disks:
+        losses.append(f"Its state is {facts.state}, so the files on its hosts cannot be saved.")
+    return Decision("delete", losses=tuple(losses))

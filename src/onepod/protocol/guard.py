@@ -1,0 +1,89 @@
+"""Keeps a job one gang: when it fails on one host, stops it on the others.
+
+Any node can do this, and two at once do no harm.
+"""
+
+from __future__ import annotations
+
+import time
+from queue import Empty, SimpleQueue
+from typing import Sequence
+
+from onepod.base.threads import spawn
+from onepod.protocol import verdict
+from onepod.protocol.call import Call, Reply
+from onepod.protocol.node import Node
+from onepod.protocol.wire import Json
+
+STOP_GRACE = 1.0
+# A host that is merely silent may be swapping or behind a passing fault, and stopping a long run
+# by mistake costs more than noticing late. One that refuses the connection is gone.
+SILENT_SECONDS = 60.0
+_RETRY_SECONDS = 0.25
+
+
+class Guard:
+    def __init__(self, node: Node, key: str, patience: float = SILENT_SECONDS) -> None:
+        self._node = node
+        self._key = key
+        self._patience = patience
+        self._workers = range(node.peers.count)
+        self._exits: dict[int, Json] = {}
+        self._silent_since: dict[int, float] = {}
+        self._replies: SimpleQueue[Reply] = SimpleQueue()
+        self._calls: list[Call] = []
+        self._stop: Json | None = None
+
+    def run(self) -> None:
+        self._watch(self._workers)
+        retry: list[int] = []
+        while len(self._exits) < len(self._workers):
+            try:
+                reply = self._replies.get(timeout=_RETRY_SECONDS if retry else None)
+            except Empty:
+                self._watch(retry)
+                retry = []
+                continue
+            if reply.worker not in self._exits and not self._take(reply):
+                retry.append(reply.worker)
+        self._tell("job.settle", {"verdict": verdict.judge(self._exits)}, self._workers)
+        for call in self._calls:
+            call.cancel()
+
+    def _take(self, reply: Reply) -> bool:
+        """False if the host has to be asked again."""
+        worker = reply.worker
+        if reply.done:
+            since = self._silent_since.setdefault(worker, time.monotonic())
+            gone = reply.error in ("refused", "missing")
+            if not gone and time.monotonic() - since < self._patience:
+                return False
+            self._ended(worker, verdict.lost(worker))
+        elif "exit" in reply.head:
+            self._ended(worker, reply.head["exit"])
+        elif self._silent_since.pop(worker, None) and self._stop:  # it missed the order
+            spawn(self._tell, "job.stop", self._stop, [worker])
+        return True
+
+    def _ended(self, worker: int, end: Json) -> None:
+        self._exits[worker] = end
+        if self._stop is None and (end["code"] or "stop" in end):
+            stop = end.get("stop", {"state": "failed", "worker": worker})
+            self._stop = {"stop": stop, "grace": STOP_GRACE}
+            running = [other for other in self._workers if other not in self._exits]
+            spawn(self._tell, "job.stop", self._stop, running)
+
+    def _watch(self, workers: Sequence[int]) -> None:
+        call = self._node.call("job.watch", {"key": self._key}, workers)
+        self._calls = [*(old for old in self._calls if old.pending), call]
+        spawn(self._listen, call)
+
+    def _listen(self, call: Call) -> None:
+        with call:
+            for reply in call:
+                self._replies.put(reply)
+
+    def _tell(self, op: str, args: Json, workers: Sequence[int]) -> None:
+        if workers:
+            with self._node.call(op, {"key": self._key, **args}, workers) as call:
+                list(call)

@@ -1,0 +1,1 @@
+"""Writes a first onepod.toml from what a folder holds."""

@@ -1,0 +1,122 @@
+"""Writes a first onepod.toml, with comments, from what a folder holds."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterable
+
+from onepod.config.load import FILE_NAME, config_in
+from onepod.config.podkeys import POD_KEYS, override, pod_name_from
+from onepod.model.durations import format_duration, parse_duration
+from onepod.model.errors import UsageError
+from onepod.model.pods import PodSpec
+from onepod.scaffold.survey import Survey, folder_pattern, survey
+
+_POD_EXAMPLES = {
+    "type": ('"v5litepod-16"', "v4-32, v5e-16, v6e-64, ..."),
+    "zones": ('["us-west4-a"]', "asked at once; the first to deliver wins"),
+    "project": ('"my-project"', "without it, gcloud's configured project"),
+    "spot": ("true", "cheaper, but may be preempted"),
+}
+_GKE = """
+[gke]
+image = "python:3.12"                   # any image with python3 and bash
+# context = "gke_project_region_name"   # without it, kubectl's current context"""
+_VARS_AND_ENV = """
+# [vars]                                # fills {{branch}} in any string; --var overrides
+# branch = "main"
+
+[env]                                   # for set-up steps, exec and run
+# WANDB_API_KEY = { from_env = true }   # a secret, read from this machine when it is used
+"""
+_REPO_AND_STEP = """
+# [[setup.repo]]                        # a dependency that is worked on as source
+# url = "https://example.org/me/lib.git"
+# editable = true
+
+# [[setup.step]]                        # runs again only when it or its inputs change
+# name = "tokenizer"
+# run = "python scripts/fetch_tokenizer.py"
+# inputs = ["scripts/fetch_tokenizer.py"]
+"""
+
+
+def write_config(folder: str, spec: PodSpec, force: bool = False) -> str:
+    """Writes the folder's onepod.toml and returns its path. Only `force` replaces one."""
+    folder = os.path.abspath(folder)
+    if not os.path.isdir(folder):
+        raise UsageError(f"{folder} is not a folder", "Create it first.")
+    existing = config_in(folder)
+    if existing and not force:
+        raise UsageError(f"{existing} already exists", "Edit it, or replace it with --force.")
+    path = existing or os.path.join(folder, FILE_NAME)
+    named = spec._replace(name=spec.name or pod_name_from(os.path.basename(folder)))
+    checked = override(PodSpec(), **{key: getattr(named, key) for key in POD_KEYS})
+    try:
+        data = _render(checked, survey(folder)).encode(errors="replace")
+        with open(path, "wb" if force else "xb") as file:
+            file.write(data)
+    except OSError as error:
+        raise UsageError(
+            f"cannot write {path}: {error.strerror}", "Check the folder's permissions and space."
+        ) from None
+    return path
+
+
+def _render(spec: PodSpec, found: Survey) -> str:
+    setup, others = found.setup, ", ".join(found.other_requirements)
+    exclude = [folder_pattern(folder) for folder in found.large_folders]
+    lines = [
+        "# How onepod makes this project's pod and sets it up. Flags override [pod].",
+        "",
+        "[pod]",
+        *_pod_lines(spec),
+        *[_GKE] * (spec.provider == "gke"),
+        _VARS_AND_ENV,
+        "[setup]",
+        _line("python", setup.python, '"3.12"', "for the project's environment on the hosts"),
+        _line("apt", (), '["ffmpeg"]'),
+        _line("pip", setup.pip, '["jax[tpu]"]'),
+        _line(
+            "requirements",
+            setup.requirements,
+            '["requirements.txt"]',
+            others and f"also here: {others}",
+        ),
+        _line("editable", setup.editable, '["."]', "installed with pip install -e"),
+        _line("git_identity", False, "true", "copy git's user.name and user.email"),
+        _REPO_AND_STEP,
+        "[sync]",
+        _line("exclude", exclude, '["/data/"]', "not sent to the pod, on top of .gitignore"),
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _pod_lines(spec: PodSpec) -> Iterable[str]:
+    values = spec._asdict() | {
+        "labels": [f"{key}={value}" for key, value in spec.labels],
+        "disks": [disk.source + (":ro" if disk.read_only else "") for disk in spec.disks],
+    }
+    for key, value in values.items():
+        if key in _POD_EXAMPLES:
+            yield _line(key, value, *_POD_EXAMPLES[key])
+        elif getattr(spec, key) != PodSpec._field_defaults[key]:
+            yield f"{key} = {_toml(value)}"
+
+
+def _line(key: str, value: object, example: str, comment: str = "") -> str:
+    """A setting, or without a value its example, commented out."""
+    setting = f"{key} = {_toml(value)}" if value else f"# {key} = {example}"
+    return f"{setting:<38}  # {comment}" if comment else setting
+
+
+def _toml(value: object) -> str:
+    if isinstance(value, (list, tuple)):
+        return f"[{', '.join(map(_toml, value))}]"
+    if isinstance(value, float):
+        short = format_duration(value)
+        value = short if parse_duration(short) == value else f"{value:f}s"
+    if isinstance(value, str):
+        value = value.replace("{{", "{{{{")
+    return json.dumps(value, ensure_ascii=False)

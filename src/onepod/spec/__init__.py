@@ -1,1 +1,0 @@
-"""What users write and what onepod reports: config, types, selectors, errors."""

@@ -1,0 +1,94 @@
+"""The pods that this machine is connected to. A warm command reads this and no more."""
+
+from __future__ import annotations
+
+import os
+
+from onepod.base import disk
+from onepod.link.client import Link
+from onepod.model.pods import Host, Place, PodInfo
+from onepod.model.realm import Realm
+
+_FORMAT = 1
+
+
+def remember(realm: Realm, info: PodInfo) -> None:
+    disk.write_json(_path(realm, info.place.name), {"format": _FORMAT, **info._asdict()})
+
+
+def recall(realm: Realm, name: str) -> PodInfo | None:
+    saved = None if "/" in name else disk.read_json(_path(realm, name))
+    if not saved or saved["format"] != _FORMAT:
+        return None
+    fields = {key: saved[key] for key in PodInfo._fields if key in saved}
+    fields.update(
+        place=Place(*saved["place"]),
+        hosts=tuple(Host(*host) for host in saved["hosts"]),
+        symptoms=tuple(saved["symptoms"]),
+    )
+    return PodInfo(**fields)
+
+
+def names(realm: Realm) -> list[str]:
+    folder = os.path.dirname(realm.pod_folder("any"))
+    found = os.listdir(folder) if os.path.isdir(folder) else []
+    return sorted(name for name in found if os.path.exists(_path(realm, name)))
+
+
+def forget(realm: Realm, name: str) -> None:
+    """Closes the link, and drops the pod's key, its hosts' keys and what was synced."""
+    import shutil
+
+    for path in (_path(realm, name), os.path.join(realm.pod_folder(name), "route.json")):
+        disk.remove(path)  # first, so that no other command starts the link again
+    Link(realm.pod_folder(name)).stop()
+    shutil.rmtree(realm.pod_folder(name), ignore_errors=True)
+
+
+def set_idle_timeout(realm: Realm, name: str, seconds: float) -> None:
+    note_deletion(realm, name, "")
+    if seconds:
+        disk.write_json(idle_file(realm, name), seconds)
+    else:
+        disk.remove(idle_file(realm, name))
+    watch_idleness(realm, name)
+
+
+def watch_idleness(realm: Realm, name: str) -> None:
+    """Starts the process that enforces idle_timeout, if there is one and it is not running."""
+    if os.path.exists(idle_file(realm, name)):
+        from onepod import background
+
+        background.start(
+            "onepod.lifecycle.idle", realm, name, os.path.join(realm.pod_folder(name), "idle")
+        )
+
+
+def idle_file(realm: Realm, name: str) -> str:
+    return os.path.join(realm.pod_folder(name), "idle.json")
+
+
+def note_deletion(realm: Realm, name: str, text: str) -> None:
+    """For the user who comes back and finds the pod gone, or still there."""
+    if not text:
+        disk.remove(_note_path(realm, name))
+        return
+    os.makedirs(os.path.dirname(_note_path(realm, name)), exist_ok=True)
+    disk.write_json(_note_path(realm, name), text)
+
+
+def deletion_note(realm: Realm, name: str) -> str:
+    return str(disk.read_json(_note_path(realm, name)) or "")
+
+
+def deleted_names(realm: Realm) -> list[str]:
+    folder = os.path.dirname(_note_path(realm, "any"))
+    return sorted(os.listdir(folder)) if os.path.isdir(folder) else []
+
+
+def _note_path(realm: Realm, name: str) -> str:
+    return os.path.join(realm.folder, "deleted", name)
+
+
+def _path(realm: Realm, name: str) -> str:
+    return os.path.join(realm.pod_folder(name), "pod.json")
