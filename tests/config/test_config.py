@@ -28,6 +28,7 @@ def test_the_documented_example_is_read_in_full(load, tmp_path):
         root=str(tmp_path),
         file=str(tmp_path / "onepod.toml"),
         pod=PodSpec("llama", "v5litepod-16", ("us-west4-a", "us-east5-b"), spot=True),
+        pod_keys=("name", "type", "zones", "spot"),
         vars=(("branch", "main"),),
         env=(EnvVar("WANDB_API_KEY", None),),
         setup=Setup(
@@ -192,7 +193,14 @@ def test_reading_a_config_imports_nothing_slow(load, tmp_path):
     load(EXAMPLE)
     code = (
         f"import sys; sys.path.insert(0, {str(REPO / 'src')!r})\n"
-        "from onepod.spec.config import load_project; load_project(); print(*sys.modules)"
+        "from onepod.config.load import load_project; load_project(); print(*sys.modules)"
     )
     loaded = subprocess.check_output([sys.executable, "-S", "-c", code], cwd=tmp_path, text=True)
-    assert not {"tomllib", "dataclasses", "pathlib", "subprocess", "difflib"} & set(loaded.split())
+    assert not {
+        "tomlkit",
+        "charset_normalizer",
+        "dataclasses",
+        "pathlib",
+        "subprocess",
+        "difflib",
+    } & set(loaded.split())

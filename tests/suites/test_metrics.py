@@ -4,14 +4,13 @@ import math
 import subprocess
 from pathlib import Path
 
-import google_crc32c
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from onepod.agent.probes.protobuf import field
 from onepod.store.runs import Row
-from onepod.suites.metrics.events import checksum, crc32c, read_events
+from onepod.suites.metrics.events import checksum, read_events
 from onepod.suites.metrics.jsonl import read_jsonl
 from onepod.suites.metrics.reading import Reading
 from onepod.suites.model import Source
@@ -97,9 +96,8 @@ def test_any_changed_byte_and_a_torn_end_are_reported(written):
     assert events(data[:-3]).problems == ["e: the last record is cut short"]
 
 
-@given(st.binary())
-def test_the_checksum_is_crc32c(data):
-    assert crc32c(data) == google_crc32c.value(data)
+def test_the_checksum_is_a_masked_crc32c():
+    assert checksum(b"123456789") == (0xC78AB0E5).to_bytes(4, "little")  # from 0xE3069283
 
 
 @given(st.binary())

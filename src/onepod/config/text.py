@@ -3,24 +3,47 @@
 from __future__ import annotations
 
 import os
+import zlib
+from collections.abc import Callable
+from typing import TypeVar
 
+from onepod import __version__
+from onepod.base.cache import load_cache, save_cache
 from onepod.model.errors import UsageError
+from onepod.model.realm import current_realm
 
 MAX_BYTES = 8 << 20
 
-# UTF-32 comes first, since its little-endian mark starts with UTF-16's.
-_MARKS = (
-    (b"\xff\xfe\0\0", "utf-32-le"),
-    (b"\0\0\xfe\xff", "utf-32-be"),
-    (b"\xff\xfe", "utf-16-le"),
-    (b"\xfe\xff", "utf-16-be"),
-)
-_RESAVE = "Save it as plain text in UTF-8."
+_NARROW = ["utf_8", "cp1252"]
+_WIDE = ["utf_8", *(f"utf_{bits}{order}" for bits in (16, 32) for order in ("", "_le", "_be"))]
+_CACHE_FORMAT = 1
+
+T = TypeVar("T")
 
 
 def read_text(path: str | os.PathLike[str], limit: int = MAX_BYTES, *, name: str = "") -> str:
     """A file's text, with \\n line ends and no byte-order mark. Errors call the file `name`."""
     name = name or os.fspath(path)
+    return decode_text(_read_bytes(path, limit, name), name)
+
+
+def read_cached(path: str, name: str, convert: Callable[[str], T]) -> T:
+    """convert(the file's text), as plain data, so that a warm command loads no decoder or parser.
+
+    The key is the file's bytes. Each path has one entry, which the next version replaces.
+    """
+    data = _read_bytes(path, MAX_BYTES, name)
+    key = (__version__, _CACHE_FORMAT, convert.__qualname__, data)
+    entry = f"{zlib.crc32(os.fsencode(os.path.abspath(path))):08x}"
+    cache = os.path.join(current_realm().home, "parsed", entry)
+    value: T | None = load_cache(cache, key)
+    if value is None:
+        value = convert(decode_text(data, name))
+        save_cache(cache, key, value)
+    return value
+
+
+def _read_bytes(path: str | os.PathLike[str], limit: int, name: str) -> bytes:
     try:
         with open(path, "rb") as file:
             data = file.read(limit + 1)
@@ -37,44 +60,30 @@ def read_text(path: str | os.PathLike[str], limit: int = MAX_BYTES, *, name: str
         raise UsageError(
             f"{name} is larger than {limit:,} bytes", "Check that it is the right file."
         )
-    return decode_text(data, name)
+    return data
 
 
 def decode_text(data: bytes, name: str) -> str:
     """What read_text does to a file's bytes."""
-    wide = wide_encoding(data)
-    try:
-        text = data.decode(wide or "utf-8")
-    except UnicodeDecodeError as error:
-        if wide:
-            line = data[: error.start].decode(wide, "replace").count("\n") + 1
-            raise UsageError(f"{name}:{line}: this is not valid {wide.upper()}", _RESAVE) from None
-        # The five bytes that Windows-1252 lacks become NUL, which is refused below.
-        text = (
-            data.removeprefix(b"\xef\xbb\xbf").decode("cp1252", "replace").replace("\ufffd", "\0")
-        )
+    from charset_normalizer import from_bytes
+
+    # The library scores a sample by how much it looks like prose, which code does not. So there is
+    # no threshold, and where only UTF-8 or Windows-1252 can be meant, no sample: valid UTF-8 wins.
+    encodings, sample = (_WIDE, 512) if b"\0" in data else (_NARROW, 1)
+    match = from_bytes(
+        data.removeprefix(b"\xef\xbb\xbf"),
+        steps=1,
+        chunk_size=sample,
+        threshold=float("inf"),
+        cp_isolation=encodings,
+        preemptive_behaviour=False,
+    ).best()
+    text = "\0" if match is None else str(match)
     text = text.lstrip("\ufeff").removesuffix("\x1a").replace("\r\n", "\n").replace("\r", "\n")
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
-        raise UsageError(f"{name}:{line}: this is not text in a known encoding", _RESAVE)
+        raise UsageError(
+            f"{name}:{line}: this is not text in a known encoding",
+            "Save it as plain text in UTF-8.",
+        )
     return text
-
-
-def wide_encoding(data: bytes) -> str:
-    """The UTF-16 or UTF-32 codec that the data is in, or "" if it is in neither."""
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return encoding
-    if b"\0" not in data:
-        return ""
-    # Without a mark, the zero bytes of ASCII characters show the width and the order.
-    sample = data[:4096]
-    a, b, c, d = (sample[start::4].count(0) for start in range(4))
-    units = len(sample) / 4
-    if d == units and c > units / 2:
-        return "utf-32-le"
-    if a == units and b > units / 2:
-        return "utf-32-be"
-    if max(a + c, b + d) < units / 2:
-        return ""
-    return "utf-16-le" if b + d > a + c else "utf-16-be"

@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 from onepod.config.setupkeys import parse_python
 from onepod.config.text import read_text
-from onepod.config.toml.parser import Node, parse
+from onepod.config.toml.node import Node
+from onepod.config.toml.parser import parse
 from onepod.hosts.sync.scan import TooManyFilesError, scan
 from onepod.hosts.sync.statuses import Stat
 from onepod.model.errors import UsageError

@@ -10,7 +10,8 @@ from onepod.config.load import config_in, load_project, read_env_table
 from onepod.config.podkeys import POD_KEYS, read_pod_table
 from onepod.config.text import read_text
 from onepod.config.toml import Table, Value
-from onepod.config.toml.parser import Node, parse
+from onepod.config.toml.node import Node
+from onepod.config.toml.parser import parse
 from onepod.config.toml.reader import document_of
 from onepod.config.toml.variables import fold, names_in
 from onepod.model.accelerators import parse_accelerator

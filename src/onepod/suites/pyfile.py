@@ -15,7 +15,7 @@ from collections.abc import Iterable, Mapping
 from datetime import timedelta
 
 from onepod.config.text import read_text
-from onepod.config.toml.parser import Node
+from onepod.config.toml.node import Node
 from onepod.model.errors import UsageError
 from onepod.suites.objects import Metrics, Test
 

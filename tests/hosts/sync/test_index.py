@@ -18,13 +18,13 @@ from tests.hosts.sync.test_send import edit_at_random, write
 
 WITH_A_LOOK_AHEAD = """
 import sys
-from onepod.pod.sync import ahead
+from onepod.hosts.sync import ahead
 ahead.begin()
 print(sorted({"typing", "re"} & set(sys.modules)))
-from onepod.pod.sync import index, scan
+from onepod.hosts.sync import index, scan
 root, state = sys.argv[1:]
 index.look_at = lambda folder: print(folder[1]) or scan.look_at(folder)
-print(index.Index(state).update(root, scan.list_folders(root, [], None)))
+print(index.Index(state).update(scan.list_folders(root, [], None)))
 """
 
 
@@ -37,7 +37,7 @@ def root(tmp_path):
 def update(root, state):
     index = Index(str(state))
     before = dict(index.versions)
-    changed, gone = index.update(str(root), list_folders(str(root), [], None))
+    changed, gone = index.update(list_folders(str(root), [], None))
     index.save()
     assert set(changed) == {path for path, _ in index.versions.items() - before.items()}
     assert set(gone) == before.keys() - index.versions.keys()

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
-from onepod.config.text import read_text
-from onepod.config.toml.parser import Node, parse
+from onepod.config.text import read_cached
+from onepod.config.toml.node import Node, Packed
 from onepod.config.toml.variables import Variables, fold, is_name
 from onepod.model.errors import UsageError, did_you_mean
 
@@ -21,7 +21,13 @@ _BOOLEANS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(
 def read_document(path: str, variables: Mapping[str, str] | None = None, name: str = "") -> Value:
     """A file's top table. Its [vars] and `variables` fill each string as it is read."""
     name = name or path
-    return document_of(parse(read_text(path, name=name), name), variables, name)
+
+    def packed(text: str) -> Packed:
+        from onepod.config.toml.parser import parse
+
+        return parse(text, name).pack()
+
+    return document_of(Node.unpack(read_cached(path, name, packed)), variables, name)
 
 
 def document_of(top: Node, variables: Mapping[str, str] | None, name: str) -> Value:

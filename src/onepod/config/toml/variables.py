@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
-from onepod.config.toml.parser import Node
+from onepod.config.toml.node import Node
 from onepod.model.errors import UsageError, did_you_mean
 
 _ESCAPE = "For the braces themselves, double them: {{{{name}}}}."

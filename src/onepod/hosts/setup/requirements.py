@@ -10,7 +10,7 @@ import os
 import re
 
 from onepod.base.tuples import NamedTuple
-from onepod.config.text import read_text
+from onepod.config.text import read_cached
 from onepod.hosts.sync.ignore import Ignore
 from onepod.model.errors import UsageError
 from onepod.model.project import Project
@@ -39,7 +39,7 @@ def read_requirements(project: Project, folder: str) -> Requirements:
         if path not in texts:
             if not os.path.isfile(os.path.join(project.root, path)):
                 raise UsageError(f"the requirements file {path} does not exist", hint)
-            texts[path] = read_text(os.path.join(project.root, path), name=path)
+            texts[path] = read_cached(os.path.join(project.root, path), path, str)
             for match in _FILE_OPTION.finditer(texts[path]):
                 if match["flag"] not in _LINKS and "://" not in match["path"]:
                     waiting.append((_relative(project, path, match["path"]), f"{path} names it."))

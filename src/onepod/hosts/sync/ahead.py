@@ -10,7 +10,8 @@ from __future__ import annotations
 import marshal
 import os
 
-from onepod.hosts.sync.stamps import load_cache, save_cache, state_path
+from onepod.base.cache import load_cache, save_cache
+from onepod.hosts.sync.stamps import state_path
 from onepod.hosts.sync.statuses import Folder, statuses_of, sum_of
 from onepod.model.realm import current_realm
 

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import contextlib
 import marshal
 import os
 import stat
 import time
 from collections.abc import Iterable, Sequence
 
-from onepod.base import disk
+from onepod.base.cache import load_cache, save_cache
 from onepod.hosts.sync import ahead, delta
 from onepod.hosts.sync.scan import look_at
+from onepod.hosts.sync.stamps import is_settled
 from onepod.hosts.sync.statuses import Folder, Stat, sum_of
 from onepod.model.errors import UsageError
 from onepod.model.sizes import format_size
@@ -32,16 +32,10 @@ class Index:
         self._doubted: set[str] = set()  # to be read again, whatever their status
         self._state = state
         self._changed = self._new_names = False
-        try:
-            with open(state + ".index", "rb") as file:
-                version, *saved = marshal.loads(file.read())
-            if version == _FORMAT:
-                self.versions, self.signatures, self.fingerprint = saved[:3]
-                self._folders, self._doubted = saved[3:]
-        except (OSError, EOFError, ValueError, TypeError):
-            pass
+        if saved := load_cache(state + ".index", _FORMAT):
+            self.versions, self.signatures, self.fingerprint, self._folders, self._doubted = saved
 
-    def update(self, root: str, folders: Sequence[Folder]) -> tuple[list[str], list[str]]:
+    def update(self, folders: Sequence[Folder]) -> tuple[list[str], list[str]]:
         """Returns the paths that are new or changed, and those that are gone."""
         self._new_names = self._folders.keys() != set(folders)
         before, found = self._differing(folders)
@@ -55,7 +49,7 @@ class Index:
         check_sizes((path, found[path]) for path in suspects)
         for path in suspects:
             try:
-                version = self._read(os.path.join(root, path), path, found[path])
+                version = self._read(folders[0][0] + path, path, found[path])
             except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
                 gone.append(path)
                 self.correct(path, None)
@@ -63,7 +57,7 @@ class Index:
             if version != self.versions.get(path):
                 changed.append(path)
             self._put(path, version)
-            if not _has_settled(found[path], now):
+            if not is_settled(found[path][2:4], now):
                 self._doubted.add(path)
         return changed, gone
 
@@ -75,8 +69,7 @@ class Index:
     def save(self) -> None:
         if self._changed:
             saved = (self.versions, self.signatures, self.fingerprint, self._folders, self._doubted)
-            with contextlib.suppress(OSError):  # a job may be starting, and must be seen to
-                disk.write_file(self._state + ".index", marshal.dumps((_FORMAT, *saved)))
+            save_cache(self._state + ".index", _FORMAT, saved)
         if self._new_names:
             ahead.remember(self._state, list(self._folders))
         self._changed = self._new_names = False
@@ -135,10 +128,3 @@ def check_sizes(files: Iterable[tuple[str, Stat]]) -> None:
                 f"{format_size(LARGEST_FILE)}",
                 "List it in [sync] exclude. Put data in a bucket or on a disk, or use onepod push.",
             )
-
-
-def _has_settled(status: Stat, now: int) -> bool:
-    """A file changed within one tick of its file system's clock may change again unseen."""
-    changed_at = status[3]
-    tick = 20_000_000 if changed_at % 10**9 else 2 * 10**9
-    return now - changed_at > tick

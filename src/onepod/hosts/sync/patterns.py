@@ -6,11 +6,13 @@ one character for each byte.
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 
 from onepod.base.tuples import NamedTuple
-from onepod.config.text import wide_encoding
+from onepod.config.text import decode_text
+from onepod.model.errors import UsageError
 
 _SPECIAL = "*?[\\"
 _CLASSES = {
@@ -90,8 +92,9 @@ def _lower(text: str) -> str:
 
 def _lines(data: bytes) -> list[str]:
     # Git reads no UTF-16, but PowerShell's `>` writes it and its author meant the patterns.
-    if encoding := wide_encoding(data):
-        data = data.decode(encoding, "replace").encode()
+    if b"\0" in data:
+        with contextlib.suppress(UsageError):
+            data = decode_text(data, "").encode()
     text = data.removeprefix(b"\xef\xbb\xbf").decode("latin-1")
     return [line.removesuffix("\r") for line in text.split("\n")]
 

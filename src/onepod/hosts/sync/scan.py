@@ -13,13 +13,12 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 
+from onepod.base.cache import load_cache, save_cache
 from onepod.hosts.sync.ignore import IS_VENV, KEEP, Rules, marks_of, root_rules
 from onepod.hosts.sync.repository import Git
 from onepod.hosts.sync.stamps import (
     Stamp,
     is_settled,
-    load_cache,
-    save_cache,
     stamp_of,
     unreliable_devices,
 )

@@ -91,7 +91,7 @@ class Sync:
         self._bytes = 0
         self._base = Base(dict(index.versions), dict(index.signatures))
         root, exclude = session.project.root, session.project.exclude
-        changes = Changes(*index.update(root, list_folders(root, exclude, state + ".scan")))
+        changes = Changes(*index.update(list_folders(root, exclude, state + ".scan")))
         self._changes = changes if self._base.versions else Changes()  # hosts may well have it all
 
     def finish(self) -> SyncResult:

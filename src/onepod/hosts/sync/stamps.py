@@ -1,14 +1,9 @@
-"""Stamps that tell whether a file or folder has changed, and the file that remembers them."""
+"""Stamps that tell whether a file or folder has changed."""
 
 from __future__ import annotations
 
-import marshal
 import os
 import zlib
-
-TYPE_CHECKING = False  # `ahead` loads this before anything has imported typing
-if TYPE_CHECKING:
-    from typing import Any
 
 Stamp = tuple[int, ...]
 
@@ -45,39 +40,3 @@ def unreliable_devices() -> set[int]:
         return set()
     numbers = [ln.split()[2] for ln in lines if ln.partition(b" - ")[2].startswith(_UNRELIABLE)]
     return {os.makedev(*map(int, number.split(b":"))) for number in numbers}
-
-
-def load_cache(path: str | None, key: object) -> Any:
-    """What was saved under the key, or None if the file is missing, damaged or for another key."""
-    if path is None:
-        return None
-    try:
-        with open(path, "rb") as file:
-            checksum, body = file.read(4), file.read()
-        # marshal trusts its input, so damage has to be caught first.
-        if checksum != _checksum(body):
-            return None
-        saved_key, value = marshal.loads(body)
-    except (OSError, ValueError, EOFError, TypeError):
-        return None
-    return value if saved_key == key else None
-
-
-def save_cache(path: str, key: Any, value: Any) -> None:
-    """Replaces the file in one step. A cache that cannot be written only costs time."""
-    body = marshal.dumps((key, value))
-    temporary = f"{path}.{os.urandom(6).hex()}.tmp"
-    try:
-        os.makedirs(os.path.dirname(path) or ".", 0o700, exist_ok=True)
-        with open(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-            file.write(_checksum(body) + body)
-        os.replace(temporary, path)
-    except OSError:
-        try:
-            os.unlink(temporary)
-        except OSError:
-            return
-
-
-def _checksum(body: bytes) -> bytes:
-    return zlib.crc32(body).to_bytes(4, "big")

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from onepod.model.pods import Place, PodSpec
 from onepod.protocol.wire import Json
 from onepod.providers.base import Request
-from onepod.providers.gke import kube, names, yaml
+from onepod.providers.gke import kube, names
 
 ACCELERATORS = {
     "v4": "tpu-v4-podslice",
@@ -40,7 +40,11 @@ class Work(NamedTuple):
 def request(spec: PodSpec, body: Json) -> Request:
     options = dict(spec.options)
     place = Place(names.PROVIDER, options["context"], options["namespace"], spec.name)
-    return Request(place, "POST", kube.path(place.zone, kube.kind_of(body)), body, yaml.dump(body))
+    import yaml
+
+    # Through JSON, so that a part that is used twice is written twice and not as an alias.
+    text = yaml.safe_dump(json.loads(json.dumps(body)), explicit_start=True, sort_keys=False)
+    return Request(place, "POST", kube.path(place.zone, kube.kind_of(body)), body, text.rstrip())
 
 
 def marker(spec: PodSpec, owner: str) -> Json:

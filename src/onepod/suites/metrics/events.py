@@ -5,12 +5,12 @@ A file is records of: length (8 bytes), its checksum (4), an Event message, and 
 
 from __future__ import annotations
 
-import functools
-import importlib
 import os
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import BinaryIO
+
+import google_crc32c
 
 from onepod.agent.probes.protobuf import Message
 from onepod.suites.metrics.reading import Reading
@@ -92,29 +92,5 @@ def _float32(data: bytes) -> float:
 
 def checksum(data: bytes) -> bytes:
     """CRC-32C, masked as TensorFlow masks it."""
-    crc = _fastest_crc()(data)
+    crc = google_crc32c.value(data)
     return struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
-
-
-def crc32c(data: bytes) -> int:
-    crc, table = 0xFFFFFFFF, _table()
-    for byte in data:
-        crc = table[(crc ^ byte) & 255] ^ crc >> 8
-    return crc ^ 0xFFFFFFFF
-
-
-@functools.cache
-def _fastest_crc() -> Callable[[bytes], int]:
-    try:  # either extra brings it
-        native: Callable[[bytes], int] = importlib.import_module("google_crc32c").value
-    except ImportError:
-        return crc32c
-    return native
-
-
-@functools.cache
-def _table() -> list[int]:
-    table = list(range(256))
-    for _ in range(8):
-        table = [crc >> 1 ^ (0x82F63B78 if crc & 1 else 0) for crc in table]
-    return table
