@@ -30,7 +30,7 @@ def test_kubectl_accepts_a_dry_run_and_each_template_is_a_job(
     gke = 'queue = "q"\nprivileged = true\nservice_account = "trainer"' if hosts == 2 else ""
     user.configure(type, pod, gke, '[env]\nTOKEN = { from_env = true }\nA = "no"\nB = "1e3"')
     user.write("big.bin", os.urandom(400_000))
-    words = ["echo", '😀 \x7f\u2028 "#: \\', "null", ""]
+    words = ["echo", '😀 \x7f\u2028 "#: \\', "null", "", "y", "0o17"]
 
     done = user("run", "--dry-run", "--", *words, TOKEN="hunter2-hunter2")
 

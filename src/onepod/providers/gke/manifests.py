@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import json
+import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -40,11 +41,19 @@ class Work(NamedTuple):
 def request(spec: PodSpec, body: Json) -> Request:
     options = dict(spec.options)
     place = Place(names.PROVIDER, options["context"], options["namespace"], spec.name)
+    return Request(place, "POST", kube.path(place.zone, kube.kind_of(body)), body, _yaml(body))
+
+
+def _yaml(body: Json) -> str:
     import yaml
 
-    # Through JSON, so that a part that is used twice is written twice and not as an alias.
-    text = yaml.safe_dump(json.loads(json.dumps(body)), explicit_start=True, sort_keys=False)
-    return Request(place, "POST", kube.path(place.zone, kube.kind_of(body)), body, text.rstrip())
+    class Dumper(yaml.SafeDumper):
+        def ignore_aliases(self, data: object) -> bool:
+            return True
+
+    # Text that Kubernetes would take for a number or a boolean, though PyYAML would not: 1e3, y.
+    Dumper.add_implicit_resolver("!quoted", re.compile("[-+.0-9]|[yYnN]$"), None)
+    return yaml.dump(body, Dumper=Dumper, explicit_start=True, sort_keys=False).rstrip()
 
 
 def marker(spec: PodSpec, owner: str) -> Json:
