@@ -48,7 +48,8 @@ def start(
             time.sleep(0.005)  # another command is only looking
     import subprocess
 
-    argv = [sys.executable, "-c", _SCRIPT, module, realm.home, "1" * realm.emulated, argument]
+    emulated = "1" if realm.emulated else ""
+    argv = [sys.executable, "-c", _SCRIPT, module, realm.home, emulated, argument]
     with lock, open(stem + ".log", "ab") as log:
         lock.truncate(0)
         # The lock goes along as stdin, so that there is no moment in which nobody holds it.
@@ -95,14 +96,12 @@ def enter() -> None:
     import signal
     from importlib import import_module
 
+    from onepod.base.processes import detach
+
     global _lock, _loaded
     _loaded = _stamp()
-    if os.fork():
-        os._exit(0)
-    os.setsid()
+    _lock = detach()
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's & ignores it
-    _lock = os.dup(0)
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     set_trouble("")
     module, home, emulated, argument = sys.argv[1:]
     import_module(module).main(Realm(home, bool(emulated)), argument)

@@ -117,7 +117,7 @@ assert "google.auth" not in sys.modules
 
 
 def test_without_credentials_the_error_says_how_to_log_in(google, monkeypatch):
-    monkeypatch.setattr("onepod.providers.google.cloud.on_compute_engine", lambda: False)
+    monkeypatch.setattr("onepod.base.metadata.server", lambda: "")
     with pytest.raises(AccessError, match="gcloud auth application-default login"):
         get_cloud(google).connect()
 

@@ -37,13 +37,12 @@ def _start(listener: socket.socket, folder: str, version: str, worker: int) -> N
         os.waitpid(child, 0)
         return
     try:
-        os.setsid()
-        if os.fork():
-            return
+        from onepod.base import processes
+
+        os.close(processes.detach())
         log = os.path.join(folder, "agent.log")
         grown = os.path.exists(log) and os.path.getsize(log) > _LOG_BYTES
         flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND | (os.O_TRUNC if grown else 0)
-        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         os.dup2(os.open(log, flags, 0o600), 1)
         os.dup2(1, 2)
         os.closerange(3, listener.fileno())

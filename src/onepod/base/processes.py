@@ -6,11 +6,24 @@ import contextlib
 import os
 import resource
 import signal
-import time
 from typing import Callable, Iterable, Mapping
+
+from onepod.base.polling import polls
 
 # In the environment of everything that one request started, so that even orphans can be found.
 MARK = "ONEPOD_REQUEST"
+
+
+def detach() -> int:
+    """Carries on in a new session, as nobody's child. Returns what was stdin, now /dev/null."""
+    with contextlib.suppress(PermissionError):  # it leads a session already
+        os.setsid()
+    if os.fork():
+        os._exit(0)
+    stdin = os.dup(0)
+    with open(os.devnull) as nothing:
+        os.dup2(nothing.fileno(), 0)
+    return stdin
 
 
 def argv_of(command: str | list[str]) -> list[str]:
@@ -90,12 +103,19 @@ def end_marked(mark: str, grace: float, known: Iterable[int] = ()) -> None:
     """Asks a request's processes to stop, then kills them, and returns when they are gone."""
     pids = marked(mark) | set(known)
     send_signal(pids, signal.SIGTERM)
-    deadline = time.monotonic() + grace
-    while any(map(is_alive, pids)) and time.monotonic() < deadline:
-        time.sleep(0.02)
-    while (pids := marked(mark) | set(filter(is_alive, pids))) and time.monotonic() < deadline + 5:
+    await_end(pids, grace)
+    for _ in polls(5, most=0.02):
+        if not (pids := marked(mark) | set(filter(is_alive, pids))):
+            break
         send_signal(pids, signal.SIGKILL)
-        time.sleep(0.02)
+
+
+def await_end(pids: set[int], seconds: float) -> set[int]:
+    """Returns those that are still alive."""
+    for _ in polls(seconds, most=0.02):
+        if not (pids := set(filter(is_alive, pids))):
+            break
+    return pids
 
 
 def _birth(pid: int) -> tuple[int, int]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import _socket
+import contextlib
 import os
 import struct
 import time
@@ -11,12 +12,13 @@ from typing import TYPE_CHECKING, Callable, Iterator, Sequence
 if TYPE_CHECKING:
     import socket
 
+# The bare kind: importing `socket` would add a twentieth to a warm command.
+Socket = _socket.socket
 _LONGEST_PATH = 100
 
 
-def connect(path: str) -> _socket.socket:
-    """A bare socket, since importing the `socket` module would cost every command 3 ms."""
-    sock = _socket.socket(_socket.AF_UNIX)
+def connect(path: str) -> Socket:
+    sock = Socket(_socket.AF_UNIX)
     try:
         _by_short_path(path, sock.connect)
     except OSError:
@@ -46,7 +48,12 @@ def accepted(listener: socket.socket) -> Iterator[socket.socket]:
             time.sleep(0.1)
 
 
-def send_descriptors(sock: _socket.socket, descriptors: Sequence[int]) -> None:
+def hang_up(sock: Socket) -> None:
+    with contextlib.suppress(OSError):
+        sock.shutdown(_socket.SHUT_RDWR)
+
+
+def send_descriptors(sock: Socket, descriptors: Sequence[int]) -> None:
     packed = struct.pack(f"{len(descriptors)}i", *descriptors)
     sock.sendmsg([b"\0"], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, packed)])
 

@@ -56,10 +56,6 @@ _GLOBAL_FLAGS = ("--emulate", "-v", "--verbose")
 _FLAGS_WITH_VALUE = ("-p", "--pod", "--var")
 
 
-# onepod speaks English, and looking for translations costs every command 2 ms.
-argparse._ = str  # type: ignore[attr-defined]
-
-
 class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise UsageError(message, f"See: {self.prog} --help")

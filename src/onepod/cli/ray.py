@@ -51,7 +51,7 @@ def do_ray(args: Args) -> int:
 
 
 def _refuse_extras(args: Args) -> None:
-    flags = ["env", "detach", "no_sync", "force", *["timeout"] * (args.action != "up")]
+    flags = ["env", "detach", "no_sync", "force", *(["timeout"] if args.action != "up" else [])]
     given = [f"--{flag.replace('_', '-')}" for flag in flags if getattr(args, flag)]
     if extras := [*args.command, *given]:
         raise UsageError(f"ray {args.action} does not take {extras[0]}", "See: onepod ray --help")

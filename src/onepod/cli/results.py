@@ -143,12 +143,12 @@ def _print_overview(args: Args, histories: Sequence[Sequence[Run]]) -> None:
 def _print_histories(args: Args, histories: Sequence[Sequence[Run]]) -> None:
     for index, runs in enumerate(histories):
         names = words.metric_names(runs)
-        print("\n" * bool(index) + printable(f"{runs[-1].name} ({runs[-1].project})"))
+        print(("\n" if index else "") + printable(f"{runs[-1].name} ({runs[-1].project})"))
         header = ("RUN", "STATUS", "STARTED", "TOOK", "COMMIT", *map(printable, names[:_COLUMNS]))
         rows = [
             (
                 run.id,
-                run.status + ", accepted" * run.accepted,
+                run.status + (", accepted" if run.accepted else ""),
                 words.when(run.started),
                 format_duration(run.ended - run.started),
                 words.short(run.commit) or "-",
@@ -254,7 +254,8 @@ def settings(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str,
         elif value is None:
             yield name, "(a secret)"
         elif name == "tolerance":
-            yield from [(name, f"{value * 100:g}%")] * bool(config["better"])
+            if config["better"]:
+                yield name, f"{value * 100:g}%"
         elif value and name in ("timeout", "pod.timeout"):
             yield name.replace("pod.", "queue_"), format_duration(value)
         elif value:

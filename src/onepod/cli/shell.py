@@ -62,7 +62,8 @@ def _show_panes(args: Args, session: Session, workers: Sequence[int]) -> int:
     tmux = ["tmux", "-L", f"onepod-{os.getpid()}"]
     env = {name: value for name, value in os.environ.items() if name != "TMUX"}
     name = session.info.place.name
-    flags = [f"--var={pair}" for pair in args.var or ()] + ["--emulate"] * session.realm.emulated
+    flags = [f"--var={pair}" for pair in args.var or ()]
+    flags += ["--emulate"] if session.realm.emulated else []
 
     def run(*words: str) -> None:
         done = subprocess.run([*tmux, *words], env=env, capture_output=True, text=True)

@@ -64,7 +64,7 @@ def run_watching(
             if saves.empty():
                 args.terminal.say("Waiting for a change. Ctrl-C stops.")
             paths = _take(saves, None)
-            more = f" and {len(paths) - 1:,} more" * (len(paths) > 1)
+            more = f" and {len(paths) - 1:,} more" if len(paths) > 1 else ""
             args.terminal.say(f"{paths[-1]}{more} changed: starting again")
             try:
                 job = start()

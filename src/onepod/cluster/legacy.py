@@ -56,7 +56,7 @@ def _bounds(type: str, topology: str, count: int) -> tuple[str, str]:
         if count not in _HOST_BOUNDS or size != str(8 * count):
             sizes = ", ".join(str(8 * hosts) for hosts in _HOST_BOUNDS)
             raise ClusterError(
-                f"the type {type} does not fit a slice of {count} host{'s' * (count != 1)}",
+                f"the type {type} does not fit a slice of {count} host{'s' if count != 1 else ''}",
                 f"A {generation} host has 8 cores, and the sizes are {sizes}.",
             )
         return _commas(_CHIPS_PER_HOST), _HOST_BOUNDS[count]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 
+from onepod.base.processes import detach
 from onepod.model.errors import OnepodError
 from onepod.model.realm import Realm
 
@@ -19,15 +20,15 @@ def main(arguments: list[str]) -> int | str:
             except OnepodError as error:
                 return str(error)
         case ["serve", home, descriptors]:
-            if os.fork() == 0:  # so that whoever started it has no child to wait for
-                lock, ready = map(int, descriptors.split(","))
-                os.write(lock, str(os.getpid()).encode())
-                # Or gRPC stops and starts its threads around each command that a host forks.
-                os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
-                from onepod.emulator import daemon
+            os.close(detach())
+            lock, ready = map(int, descriptors.split(","))
+            os.write(lock, str(os.getpid()).encode())
+            # Or gRPC stops and starts its threads around each command that a host forks.
+            os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
+            from onepod.emulator import daemon
 
-                daemon.run(Realm(home, emulated=True), ready)
-                os._exit(0)
+            daemon.run(Realm(home, emulated=True), ready)
+            os._exit(0)
         case _:
             return "usage: python -m onepod.emulator start ONEPOD_HOME"
     return 0

@@ -9,13 +9,13 @@ import select
 import signal
 import subprocess
 import sys
-import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from onepod.base.polling import polls
 from onepod.emulator.faults import read_fault
 from onepod.emulator.host.remains import remove_hosts
 from onepod.emulator.layout import Layout
@@ -159,7 +159,6 @@ def _launch(realm: Realm, layout: Layout) -> None:
                 stderr=log,
                 cwd="/",
                 pass_fds=(lock, tell),
-                start_new_session=True,
             )
         if select.select([signal_in], [], [], _START_SECONDS)[0] and signal_in.read(1):
             return
@@ -170,13 +169,14 @@ def _launch(realm: Realm, layout: Layout) -> None:
 def _end_daemon(layout: Layout) -> None:
     # The id in the lock file is the daemon's for as long as the lock is held.
     for number in (signal.SIGTERM, signal.SIGKILL):
-        deadline, sent = time.monotonic() + _STOP_SECONDS, False
-        while _alive(layout) and time.monotonic() < deadline:
+        sent = False
+        for _ in polls(_STOP_SECONDS, most=0.01):
+            if not _alive(layout):
+                break
             if not sent and (pid := layout.daemon_lock.read_text()):
                 with suppress(ProcessLookupError):
                     os.kill(int(pid), number)
                 sent = True
-            time.sleep(0.01)
     layout.descriptor.unlink(missing_ok=True)
     remove_hosts(list(layout.hosts.glob("*")))
 

@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
+from onepod.base.polling import polls
 from onepod.model.durations import format_duration
 from onepod.model.errors import (
     AccessError,
@@ -95,7 +96,9 @@ class _Race:
     def run(self, requests: Sequence[Request]) -> PodInfo:
         unsent = {r.place: r for r in requests if r.place not in self.refusals}
         started, is_late = time.monotonic(), False
+        turns = polls(first=0.1, most=_SLOWEST_POLL_SECONDS)
         while True:
+            next(turns)
             unsent = {p: request for p, request in unsent.items() if self._send(request, is_late)}
             states = dict.fromkeys(unsent, _SILENT)
             for place in [p for p in self.asked if p not in self.refusals and p not in unsent]:
@@ -121,7 +124,6 @@ class _Race:
                 raise _no_capacity(self.spec, states, waited)
             words = ", ".join(f"{state} in {place.zone}" for place, state in states.items())
             self.progress.waiting(f"{self.spec.name} ({self.spec.type}): {words}")
-            time.sleep(min(0.1 + waited / 5, _SLOWEST_POLL_SECONDS))
 
     def _send(self, request: Request, is_last_try: bool) -> bool:
         """Returns whether it has to be sent again."""

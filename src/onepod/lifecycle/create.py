@@ -11,6 +11,7 @@ from typing import IO, NamedTuple
 
 from onepod import background
 from onepod.base import disk
+from onepod.base.polling import polls
 from onepod.lifecycle import capacity, removal
 from onepod.link.enrol import enrol, public_keys
 from onepod.link.failures import Unreached
@@ -154,14 +155,13 @@ def _clear_away(realm: Realm, info: PodInfo, progress: Progress) -> None:
 
 def _wait_for_return(realm: Realm, info: PodInfo, seconds: float, progress: Progress) -> PodInfo:
     """For a pod whose hosts are down. Unlike a request, it is never withdrawn."""
-    began = time.monotonic()
-    while info.state != "ready" and info.state in _ALIVE:
-        if (waited := time.monotonic() - began) > seconds:
+    for waited in polls(seconds, 0.1, 10):
+        if waited:
+            with contextlib.suppress(CloudError):
+                info = describe(realm, info.place) or info._replace(state="deleting")
+        if info.state == "ready" or info.state not in _ALIVE:
             break
         progress.waiting(f"waiting for {info.place.name}, which {_NOT_READY[info.state]}")
-        time.sleep(min(0.1 + waited / 5, 10))
-        with contextlib.suppress(CloudError):
-            info = describe(realm, info.place) or info._replace(state="deleting")
     _check_ready(info)
     return info
 

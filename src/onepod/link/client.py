@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import time
-from _socket import socket
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
@@ -88,7 +87,7 @@ class Link:
                 with Call(sock, "link.stop", {}, [wire.LINK]) as call:
                     call.receive(timeout=5)
 
-    def _start(self) -> socket:
+    def _start(self) -> sockets.Socket:
         import contextlib
         import subprocess
 

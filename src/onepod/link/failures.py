@@ -28,7 +28,7 @@ class Contended(BusyError):
 
 def name_workers(workers: Iterable[int]) -> str:
     numbers = sorted(workers)
-    return f"worker{'s' * (len(numbers) > 1)} {format_workers(numbers)}"
+    return f"worker{'s' if len(numbers) > 1 else ''} {format_workers(numbers)}"
 
 
 def check(replies: Iterable[Reply]) -> None:

@@ -16,7 +16,7 @@ import threading
 import time
 from collections.abc import Callable
 
-from onepod.base import disk, sockets
+from onepod.base import disk, processes, sockets
 from onepod.base.threads import joinable, spawn
 from onepod.link import bundle
 from onepod.protocol import ssh, wire
@@ -70,11 +70,7 @@ class LinkNode(Node):
 def main() -> None:
     """Takes the pod's folder, the socket's path, and the listening socket as stdin."""
     folder, path = sys.argv[1:]
-    if os.fork():  # so that the command that started this has no child to wait for
-        os._exit(0)
-    os.setsid()
-    listener = socket.socket(fileno=os.dup(0))
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    listener = socket.socket(fileno=processes.detach())
     _raise_file_limit()
     inode = os.stat(path).st_ino
     node = LinkNode(folder)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from onepod.link.failures import name_workers
+from onepod.model.sizes import count
 from onepod.monitor.findings import plain
 from onepod.monitor.snapshot import Chip, HostSample, Snapshot, mean, percent
 
@@ -38,9 +39,9 @@ def host_cells(host: HostSample) -> list[str]:
 
 def headline(snapshot: Snapshot) -> str:
     chips, hosts = snapshot.chips, len(snapshot.hosts)
-    count = len({(chip.worker, chip.chip) for chip in chips})
+    total = len({(chip.worker, chip.chip) for chip in chips})
     kinds = "".join(f"{kind} " for kind in sorted({chip.type for chip in chips}))
-    parts = [f"{hosts} host{'s' * (hosts != 1)}", f"{count:,} {kinds}chip{'s' * (count != 1)}"]
+    parts = [count(hosts, "host"), count(total, f"{kinds}chip")]
     if (duty := mean(chip.duty_cycle for chip in chips)) is not None:
         parts += [f"duty {share(duty)}", f"HBM {share(mean(h.hbm for h in snapshot.hosts))}"]
     label = " (emulated figures)" if snapshot.emulated else ""

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import select
 import time
-from _socket import socket
 from collections import deque
 from typing import Iterator, Sequence
 
+from onepod.base.sockets import Socket
 from onepod.base.tuples import NamedTuple
 from onepod.protocol import wire
 from onepod.protocol.wire import Frame, Json
@@ -29,7 +29,7 @@ class Call:
 
     def __init__(
         self,
-        sock: socket,
+        sock: Socket,
         op: str,
         args: Json,
         workers: Sequence[int],

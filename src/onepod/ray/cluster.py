@@ -8,10 +8,10 @@ from __future__ import annotations
 
 import json
 import secrets
-import time
 from typing import NamedTuple
 
 from onepod.api.pod import Pod
+from onepod.base.polling import polls
 from onepod.hosts.session import Session
 from onepod.jobs.base import Job
 from onepod.jobs.gang import job as jobs
@@ -137,9 +137,8 @@ def _start(session: Session) -> Job:
 
 
 def _await_nodes(session: Session, job: Job, timeout: float) -> None:
-    deadline = time.monotonic() + timeout
     joined, total = 0, len(session.workers)
-    while True:
+    for _ in polls(timeout, 0.5, 0.5):
         try:
             joined = sum(node.alive for node in survey(session).nodes)
         except HostError:  # the dashboard does not listen yet
@@ -155,14 +154,12 @@ def _await_nodes(session: Session, job: Job, timeout: float) -> None:
                 *remote.last_lines(ended.last_output),
                 f"More: onepod logs {job.id} -w {worker or 0}",
             )
-        if time.monotonic() > deadline:
-            raise HostError(
-                f"{joined} of {total} hosts joined Ray in {format_duration(timeout)}",
-                "Hosts must reach each other on every TCP port. Wait longer with --timeout.",
-                f"More: onepod logs {job.id}",
-            )
         session.progress.waiting(f"starting Ray: {joined} of {total} hosts have joined")
-        time.sleep(0.5)
+    raise HostError(
+        f"{joined} of {total} hosts joined Ray in {format_duration(timeout)}",
+        "Hosts must reach each other on every TCP port. Wait longer with --timeout.",
+        f"More: onepod logs {job.id}",
+    )
 
 
 def _node(node: Json) -> Node:

@@ -72,7 +72,7 @@ def _render(spec: PodSpec, found: Survey) -> str:
         "",
         "[pod]",
         *_pod_lines(spec),
-        *[_GKE] * (spec.provider == "gke"),
+        *([_GKE] if spec.provider == "gke" else []),
         _VARS_AND_ENV,
         "[setup]",
         _line("python", setup.python, '"3.12"', "for the project's environment on the hosts"),

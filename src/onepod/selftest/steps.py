@@ -11,6 +11,7 @@ from pathlib import Path
 
 from onepod.api import choose as api
 from onepod.api.pod import Pod
+from onepod.base.polling import polls
 from onepod.hosts.session import Command, Session
 from onepod.jobs.base import Job
 from onepod.lifecycle import create as lifecycle
@@ -102,9 +103,9 @@ class Steps:
         self._expect([own["sum"] == count * (count + 1) // 2 for own in answers], "a wrong sum")
 
     def top(self) -> None:
-        deadline = time.monotonic() + _METRICS_SECONDS
-        while (snapshot := pod_snapshot(self._session)).reasons() and time.monotonic() < deadline:
-            time.sleep(1)
+        for _ in polls(_METRICS_SECONDS, 1, 1):
+            if not (snapshot := pod_snapshot(self._session)).reasons():
+                break
         self.seen["devices_with_metrics"] = sum(bool(chip.hbm_total) for chip in snapshot.chips)
         if reasons := snapshot.reasons():
             raise HostError("top has no figures", *(f"{r.code}: {r.message}" for r in reasons))

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import os
 import sqlite3
-import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 
+from onepod.base.polling import polls
 from onepod.model.errors import OnepodError
 from onepod.model.realm import Realm
 
@@ -134,15 +134,13 @@ def _format(database: sqlite3.Connection, path: str) -> int:
 
 def _use_wal(database: sqlite3.Connection) -> None:
     # When two processes switch at once, SQLite fails one without waiting for the busy timeout.
-    deadline = time.monotonic() + BUSY_SECONDS
-    while True:
+    for waited in polls(most=0.01):
         try:
             database.execute("PRAGMA journal_mode = WAL").fetchone()
             return
         except sqlite3.OperationalError as error:
-            if not _is_busy(error) or time.monotonic() > deadline:
+            if not _is_busy(error) or waited > BUSY_SECONDS:
                 raise
-            time.sleep(0.01)
 
 
 def _is_busy(error: sqlite3.OperationalError) -> bool:

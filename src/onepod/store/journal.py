@@ -18,6 +18,7 @@ from typing import Literal
 
 from onepod import background
 from onepod.base import disk
+from onepod.base.polling import polls
 from onepod.model.errors import BusyError, OnepodError
 from onepod.model.realm import Realm
 from onepod.protocol.wire import Json
@@ -134,13 +135,13 @@ def dismiss(realm: Realm, pod: str) -> None:
     if journal is None:
         return
     journal.ask_to_cancel()
-    began = time.monotonic()
-    while journal.is_supervised():
+    for waited in polls(most=0.05):
+        if not journal.is_supervised():
+            break
         journal.reload()
         is_saving = journal.phase == "finish" and not background.trouble(journal.stem)
-        if time.monotonic() - began > (_SAVING_SECONDS if is_saving else _STOPPING_SECONDS):
+        if waited > (_SAVING_SECONDS if is_saving else _STOPPING_SECONDS):
             background.send_signal(journal.stem, signal.SIGKILL)  # it may die at any point
-        time.sleep(0.05)
     journal.reload()
     if journal.phase != "done":
         cancelled = {"state": "cancelled", "exit_code": 130, "ended": time.time()}

@@ -101,4 +101,4 @@ def _version(root: str) -> tuple[str, str]:
 
     commit = git("rev-parse", "HEAD").decode().strip()
     changes = git("diff", "--no-ext-diff", "HEAD", "--", ".") if commit else b""
-    return commit + "-dirty" * bool(changes), hashlib.sha256(changes).hexdigest()
+    return commit + ("-dirty" if changes else ""), hashlib.sha256(changes).hexdigest()

@@ -32,7 +32,7 @@ class Log:
 
     def text(self) -> str:
         self._flush()
-        gap = [f"onepod: {self._dropped:,} earlier lines were dropped"] * bool(self._dropped)
+        gap = [f"onepod: {self._dropped:,} earlier lines were dropped"] if self._dropped else []
         return "".join(f"{line}\n" for line in (*gap, *self._lines))
 
     def _flush(self) -> None:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import json
 import os
-import time
 from typing import IO
 
 from onepod.base import disk
+from onepod.base.polling import polls
 from onepod.protocol.request import Failure
 from onepod.protocol.wire import Json
 
@@ -18,20 +18,17 @@ _PASSING_SECONDS = 3.0
 def claim(folder: str) -> IO[bytes]:
     """Held until closed. Refused, with the job's name, while a job runs."""
     path = f"{folder}/chips.lock"
-    deadline = time.monotonic() + _PASSING_SECONDS
-    while True:
+    for _ in polls(_PASSING_SECONDS, most=0.01):
         try:
             file = disk.lock(path, wait=False)
         except BlockingIOError:
             if job := disk.read_json(path):
                 raise Failure("busy", f"job {job['id']} ({job['name']}) is running") from None
-            if time.monotonic() > deadline:
-                raise Failure("contended", "another onepod command is at work") from None
-            time.sleep(0.01)
         else:
             if os.fstat(file.fileno()).st_size:
                 file.truncate(0)
             return file
+    raise Failure("contended", "another onepod command is at work")
 
 
 def sign(file: IO[bytes], job: Json) -> None:

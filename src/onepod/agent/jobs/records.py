@@ -9,14 +9,15 @@ verdict.json  how it ended as a whole
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
-from _socket import socket
+from typing import Callable
 
 from onepod.agent.host import Host
 from onepod.base import disk, processes, sockets
 from onepod.protocol import verdict
-from onepod.protocol.request import Failure
+from onepod.protocol.request import Failure, Request
 from onepod.protocol.wire import Json
 
 FORMAT = 1
@@ -84,12 +85,29 @@ class Record:
     def write(self, name: str, value: Json) -> None:
         disk.write_json(f"{self.folder}/{name}.json", value)
 
-    def keeper(self) -> socket | None:
+    def keeper(self) -> sockets.Socket | None:
         """A socket that gets a byte when there is new output, and closes when the job has ended."""
         try:
             return sockets.connect(self.socket)
         except (FileNotFoundError, ConnectionRefusedError):
             return None
+
+    def follow(
+        self,
+        order: bytes = b"",
+        request: Request | None = None,
+        on_output: Callable[[], None] | None = None,
+    ) -> None:
+        """Gives the keeper the order. Returns when the job ends, or the request is cancelled."""
+        if keeper := self.keeper():
+            with contextlib.closing(keeper), contextlib.suppress(ConnectionError):
+                if request:
+                    request.on_cancel(lambda: sockets.hang_up(keeper))
+                if order:
+                    keeper.sendall(order)
+                while keeper.recv(1 << 16):
+                    if on_output:
+                        on_output()
 
     def exit(self) -> Json:
         """How the job ended here. Only for when the keeper is gone."""

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import os
-import time
 import zlib
 from typing import Iterator
 
@@ -12,6 +11,7 @@ from onepod.agent.files.mirror import Mirror
 from onepod.agent.host import Host
 from onepod.agent.jobs import chips
 from onepod.base import disk
+from onepod.base.polling import polls
 from onepod.protocol import tree, wire
 from onepod.protocol.items import Packer
 from onepod.protocol.request import Failure, Request
@@ -86,15 +86,12 @@ def _mirror(host: Host, request: Request) -> Iterator[Mirror]:
     if not os.path.isdir(state):
         os.makedirs(state, exist_ok=True)
     # Not waited for without end: two syncs could each hold half of the hosts.
-    deadline = time.monotonic() + _WAIT_SECONDS
-    while True:
-        try:
+    for _ in polls(_WAIT_SECONDS, most=0.01):
+        with contextlib.suppress(BlockingIOError):
             lock = disk.lock(f"{state}/lock", wait=False)
             break
-        except BlockingIOError:
-            if time.monotonic() > deadline:
-                raise Failure("contended", "another sync is at work") from None
-            time.sleep(0.01)
+    else:
+        raise Failure("contended", "another sync is at work")
     with lock:
         mirror = _mirrors.pop(state, None)
         if mirror is None or not os.path.isdir(mirror.scratch):

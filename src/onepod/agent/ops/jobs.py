@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import os
-from _socket import SHUT_RDWR, socket
 from typing import IO, Callable
 
 from onepod.agent.host import Host
@@ -221,19 +220,7 @@ def _wait(
     on_output: Callable[[], None] | None = None,
     order: bytes = b"",
 ) -> Json:
-    if keeper := record.keeper():
-        with contextlib.closing(keeper), contextlib.suppress(ConnectionError):
-            request.on_cancel(lambda: _hang_up(keeper))
-            if order:
-                keeper.sendall(order)
-            while keeper.recv(1 << 16):
-                if on_output:
-                    on_output()
+    record.follow(order, request, on_output)
     if request.cancelled.is_set():
         raise Failure("cancelled", "the request was cancelled")
     return record.exit()
-
-
-def _hang_up(keeper: socket) -> None:
-    with contextlib.suppress(OSError):
-        keeper.shutdown(SHUT_RDWR)

@@ -22,7 +22,9 @@ _SHARED = ("agents", "envs", "bin", "lib", "uv", "incoming")
 
 def leave(host: Host, request: Request) -> Json:
     """Says {"left": true} and exits, so the caller knows by the broken link that it is gone."""
-    _stop_jobs(host)
+    stop = wire.encode({"stop": {"state": "cancelled"}, "grace": 3.0})
+    for job in records.keys(host):
+        records.Record(host, job).follow(stop)
     mounts.remove_all(host)
     names.remove(host)
     key = host.route["public_key"].strip().encode()
@@ -42,12 +44,3 @@ def leave(host: Host, request: Request) -> Json:
         os.rmdir(os.path.dirname(pods))
     request.send({"left": True})
     os._exit(0)
-
-
-def _stop_jobs(host: Host) -> None:
-    for key in records.keys(host):
-        if keeper := records.Record(host, key).keeper():
-            with contextlib.closing(keeper), contextlib.suppress(ConnectionError):
-                keeper.sendall(wire.encode({"stop": {"state": "cancelled"}, "grace": 3.0}))
-                while keeper.recv(1 << 16):
-                    pass

@@ -6,7 +6,6 @@ import contextlib
 import os
 import signal
 import subprocess
-import time
 
 from onepod.agent import devices, logind
 from onepod.agent.probes import health
@@ -49,9 +48,7 @@ def end_holders(args: Json) -> None:
     pids = {owner.pid for owner in owners if (owner.pid, owner.started()) in agreed}
     for number in (signal.SIGTERM, signal.SIGKILL):
         processes.send_signal(pids, number)
-        deadline = time.monotonic() + 3
-        while (pids := set(filter(processes.is_alive, pids))) and time.monotonic() < deadline:
-            time.sleep(0.02)
+        pids = processes.await_end(pids, 3)
     if pids:
         raise Failure("failed", f"process {min(pids)} did not end")
 

@@ -13,11 +13,12 @@ import shutil
 import signal
 import subprocess
 import sys
-import time
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
+
+from onepod.base.polling import polls
 
 MARKER = "ONEPOD_EMULATED_HOST"
 _MARKED = re.compile(MARKER.encode() + rb"=(\w+)")
@@ -79,10 +80,9 @@ def end_processes(markers: set[str], sessions: set[int]) -> None:
         _send(found, signal.SIGSTOP)
         stopped |= found
     _send(stopped, signal.SIGKILL)
-    deadline = time.monotonic() + 5
-    while stopped and time.monotonic() < deadline:
-        time.sleep(0.005)
-        stopped &= {process.pid for process in _processes()}
+    for _ in polls(5, most=0.005):
+        if not (stopped := stopped and stopped & {process.pid for process in _processes()}):
+            break
 
 
 def _members(markers: set[str], known: set[int]) -> set[int]:

@@ -84,7 +84,8 @@ def plan(project: Project, work: str, clones: Mapping[str, Clone] | None = None)
     setup = project.setup
     clones = {repo.path: (clones or {}).get(repo.path, Clone()) for repo in setup.repos}
     actions = []
-    if apt := [*setup.apt, *["sshfs"] * any(repo.share == "mount" for repo in setup.repos)]:
+    mounts = any(repo.share == "mount" for repo in setup.repos)
+    if apt := (*setup.apt, "sshfs") if mounts else setup.apt:
         actions.append(_action("apt", _APT, dict.fromkeys(apt)))
     if setup.git_identity:
         actions.append(_action("git identity", _IDENTITY, _git_identity(project.root)))

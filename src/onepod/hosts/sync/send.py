@@ -187,8 +187,8 @@ class Sync:
             worker = min(moved)
             paths = moved[worker]["set_aside"]
             self._session.progress.note(
-                f"{', '.join(paths[:3])}{' and more' * (len(paths) > 3)} had been changed on "
-                f"{name_workers(moved)}. The project's version is back; worker {worker}'s is "
+                f"{', '.join(paths[:3])}{' and more' if len(paths) > 3 else ''} had been changed "
+                f"on {name_workers(moved)}. The project's version is back; worker {worker}'s is "
                 f"kept in {moved[worker]['aside_folder']}"
             )
 

@@ -88,7 +88,8 @@ def check_setup(project: Project) -> None:
 
 def _launcher(order: Json) -> bytes:
     cluster = sorted(n for n in os.listdir(f"{CODE}/onepod/cluster") if n.endswith(".py"))
-    paths = ["__init__.py", "agent/secrets.py", *(f"cluster/{name}" for name in cluster)]
+    paths = ["__init__.py", "agent/secrets.py", "base/__init__.py", "base/metadata.py"]
+    paths += [f"cluster/{name}" for name in cluster]
     sources = {f"onepod/{path}": path for path in paths} | {
         "__main__.py": "jobs/jobset/launcher.py"
     }

@@ -5,9 +5,9 @@ from __future__ import annotations
 import contextlib
 import math
 import re
-import time
 from datetime import datetime
 
+from onepod.base.polling import polls
 from onepod.config.podkeys import pod_name_from
 from onepod.model.errors import CloudError, UsageError
 from onepod.model.pods import Access, Options, Place, PodInfo, PodSpec
@@ -98,15 +98,15 @@ def remove(cluster: Kube, selector: str, spare_marker: bool = False) -> None:
     """Deletes JobSets and what they brought, and returns once their processes have ended."""
     cluster.delete("jobsets", selector)
     cluster.delete("secrets", selector)
-    cluster.delete("configmaps", selector + f",{names.ROLE}!=pod" * spare_marker)
-    started = time.monotonic()
-    while left := cluster.find("pods", selector, "status.phase!=Succeeded,status.phase!=Failed"):
-        if (waited := time.monotonic() - started) > _GONE_SECONDS:
-            raise CloudError(
-                f"{left[0]['metadata']['name']} is still running, though its JobSet is deleted",
-                f"See why with: kubectl describe pods -n {cluster.namespace} -l {selector}",
-            )
-        time.sleep(min(0.1 + waited / 5, 3))
+    cluster.delete("configmaps", selector + (f",{names.ROLE}!=pod" if spare_marker else ""))
+    for _ in polls(_GONE_SECONDS, 0.1, 3):
+        left = cluster.find("pods", selector, "status.phase!=Succeeded,status.phase!=Failed")
+        if not left:
+            return
+    raise CloudError(
+        f"{left[0]['metadata']['name']} is still running, though its JobSet is deleted",
+        f"See why with: kubectl describe pods -n {cluster.namespace} -l {selector}",
+    )
 
 
 def unix_time(stamp: str) -> float:

@@ -14,6 +14,7 @@ import warnings
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
+from onepod.base import metadata
 from onepod.model.errors import AccessError, CloudError, LinkError
 from onepod.model.pods import Place
 from onepod.model.realm import Realm
@@ -57,16 +58,6 @@ def get_cloud(realm: Realm) -> Cloud:
     return _Emulator(realm) if realm.emulated else _Google()
 
 
-def on_compute_engine() -> bool:
-    """Whether there is a metadata server to ask. Finding out by asking takes seconds."""
-    if os.environ.get("GCE_METADATA_HOST"):
-        return True
-    try:
-        return "Google Compute Engine" in Path("/sys/class/dmi/id/product_name").read_text()
-    except OSError:
-        return False
-
-
 class _Google:
     def default_project(self) -> str:
         names = ("CLOUDSDK_CORE_PROJECT", "GOOGLE_CLOUD_PROJECT", "GCLOUD_PROJECT")
@@ -82,7 +73,7 @@ class _Google:
         return ()
 
     def reaches_internal_addresses(self) -> bool:
-        return on_compute_engine()
+        return bool(metadata.server())
 
     def tunnel(self, place: Place, instance: str) -> str:
         gcloud = shutil.which("gcloud")
@@ -198,7 +189,7 @@ def _default_credentials() -> Any:
                 str(error.args[0] if isinstance(error, exceptions.GoogleAuthError) else error),
                 "Correct or unset GOOGLE_APPLICATION_CREDENTIALS." if named else LOG_IN,
             ) from None
-    if on_compute_engine():
+    if metadata.server():
         return compute_engine.Credentials()
     raise AccessError(
         "no Google Cloud credentials were found",

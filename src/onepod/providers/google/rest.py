@@ -19,6 +19,7 @@ import requests
 from google.auth import exceptions as auth_errors
 from google.auth.transport.requests import AuthorizedSession, Request
 
+from onepod.base.polling import polls
 from onepod.model.durations import parse_duration
 from onepod.model.errors import CloudError, OutageError, UsageError
 from onepod.providers.google.cloud import Cloud, Connection
@@ -171,15 +172,6 @@ def watched(watcher: Watcher) -> Iterator[None]:
         yield
     finally:
         _watchers.remove(watcher)
-
-
-def polls(seconds: float) -> Iterator[None]:
-    """Yields at once, then at growing intervals until the time is up."""
-    began = time.monotonic()
-    yield
-    while (waited := time.monotonic() - began) < seconds:
-        time.sleep(min(0.02 + waited / 4, 5))
-        yield
 
 
 def _patience() -> float:

@@ -29,7 +29,8 @@ class Machine(NamedTuple):
 
     def __str__(self) -> str:
         name = f"[{self.name}]" if ":" in self.name else self.name
-        return f"{self.user}@" * bool(self.user) + name + f":{self.port}" * bool(self.port)
+        name = f"{self.user}@{name}" if self.user else name
+        return f"{name}:{self.port}" if self.port else name
 
 
 class Resolved(NamedTuple):

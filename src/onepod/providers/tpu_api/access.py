@@ -6,13 +6,14 @@ import logging
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
+from onepod.base.polling import polls
 from onepod.model.errors import AccessError, CloudError
 from onepod.model.pods import Access, Place
 from onepod.providers.google import guests, keys, oslogin
 from onepod.providers.google.cloud import Cloud
 from onepod.providers.google.failures import Action, Refusal
 from onepod.providers.google.guests import Guest
-from onepod.providers.google.rest import Call, Client, polls
+from onepod.providers.google.rest import Call, Client
 from onepod.providers.tpu_api import states
 from onepod.providers.tpu_api.planning import path
 from onepod.providers.tpu_api.replies import Node, short

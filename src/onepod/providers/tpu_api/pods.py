@@ -8,12 +8,13 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, cast
 
+from onepod.base.polling import polls
 from onepod.model.errors import CloudError, NotFoundError, UsageError
 from onepod.model.pods import Place, PodInfo
 from onepod.providers.base import Request
 from onepod.providers.google import labels
 from onepod.providers.google.failures import Action, Refusal
-from onepod.providers.google.rest import Call, Client, polls
+from onepod.providers.google.rest import Call, Client
 from onepod.providers.tpu_api.planning import PROVIDER, path
 from onepod.providers.tpu_api.replies import Node, QueuedResource, short
 from onepod.providers.tpu_api.states import Parts, node_names, summarize, template
@@ -128,7 +129,8 @@ class Pods:
             ) from None
         slices = len(node_names(queued))
         if (theirs.type, slices, theirs.spot) != (ours.type, len(node_names(wanted)), ours.spot):
-            kind = f"{slices} x " * (slices > 1) + "spot " * theirs.spot + theirs.type
+            kind = f"spot {theirs.type}" if theirs.spot else theirs.type
+            kind = f"{slices} x {kind}" if slices > 1 else kind
             raise UsageError(
                 f"{place.name} already exists in {place.zone}, as a {kind}",
                 f"Choose another name, or delete it first: onepod down {place.name}",

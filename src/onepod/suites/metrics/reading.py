@@ -62,7 +62,7 @@ class Reading:
             {k: v for k, v in self.metrics().items() if k not in self._in_rows},
             {k: v for k, v in self.dimensions.items() if k not in self._in_rows},
         )
-        return (*self._rows[-MOST_ROWS:], *[rest] * bool(self._rows and rest.metrics))
+        return (*self._rows[-MOST_ROWS:], *([rest] if self._rows and rest.metrics else []))
 
     def notes(self) -> list[str]:
         notes = [

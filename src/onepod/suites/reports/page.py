@@ -50,7 +50,8 @@ def as_page(histories: Sequence[Sequence[Run]], logs: Mapping[int, str], emulate
     ]
     parts = [
         _HEAD,
-        f"<h1>onepod results{' (emulated)' * emulated}</h1><p>{tally(last) or 'No runs.'}</p>",
+        f"<h1>onepod results{' (emulated)' if emulated else ''}</h1>"
+        f"<p>{tally(last) or 'No runs.'}</p>",
         _table(("Test", "Last run", "Owner", "Why"), rows),
         *(part for runs in histories for part in _section(runs, logs)),
     ]
@@ -102,7 +103,7 @@ def _chart(runs: Sequence[Run], metric: str) -> str:
         for value, y in zip(ends, levels, strict=False)
     )
     axis = f'<text x="{_RIGHT}" y="132" text-anchor="end">run {runs[-1].id}</text>'
-    axis += f'<text x="{_LEFT}" y="132">run {runs[0].id}</text>' * (len(runs) > 1)
+    axis += f'<text x="{_LEFT}" y="132">run {runs[0].id}</text>' if len(runs) > 1 else ""
     better = runs[-1].config.get("better", {}).get(metric)
     hint = f" <small>{_text(better)} is better</small>" if better else ""
     return (

@@ -27,7 +27,7 @@ def iso(seconds: float) -> str:
 
 
 def short(commit: str) -> str:
-    return commit[:8] + "-dirty" * commit.endswith("-dirty")
+    return commit[:8] + ("-dirty" if commit.endswith("-dirty") else "")
 
 
 def plain(text: str) -> str:
