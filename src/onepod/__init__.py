@@ -7,11 +7,10 @@ the command line's start short.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from onepod import cluster
-    from onepod.api.choose import connect, down, pods, run, up
+    from onepod.api.functions import connect, down, pods, run, up
     from onepod.api.pod import Pod
     from onepod.hosts.execute import ExecResult, HostResult
     from onepod.jobs.base import Job
-    from onepod.jobs.gang.job import JobStatus
     from onepod.model.errors import (
         AccessError,
         BusyError,
@@ -25,6 +24,7 @@ if TYPE_CHECKING:
         SetupError,
         UsageError,
     )
+    from onepod.model.jobs import JobStatus
     from onepod.model.pods import PodInfo
     from onepod.model.progress import Progress
 
@@ -58,11 +58,11 @@ __all__ = [
 
 _MODULES = {
     **dict.fromkeys(__all__, "model.errors"),
-    **dict.fromkeys(("connect", "down", "pods", "run", "up"), "api.choose"),
+    **dict.fromkeys(("connect", "down", "pods", "run", "up"), "api.functions"),
     "ExecResult": "hosts.execute",
     "HostResult": "hosts.execute",
     "Job": "jobs.base",
-    "JobStatus": "jobs.gang.job",
+    "JobStatus": "model.jobs",
     "Pod": "api.pod",
     "PodInfo": "model.pods",
     "Progress": "model.progress",

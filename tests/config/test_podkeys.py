@@ -2,8 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from onepod.config.podkeys import check_pod_name, override, pod_name_from
+from onepod.config.podkeys import override
 from onepod.model.errors import UsageError
+from onepod.model.names import check_pod_name, pod_name_from
 from onepod.model.pods import Disk, PodSpec
 
 ZONES = ("us-west4-a", "us-east5-b")

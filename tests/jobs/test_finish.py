@@ -8,10 +8,12 @@ from pathlib import Path
 import pytest
 
 from onepod.base import disk
+from onepod.jobs import recovery
 from onepod.jobs.supervised import launch
-from onepod.jobs.supervised.steps import Supervisor
-from onepod.lifecycle import create as lifecycle
+from onepod.jobs.supervised.supervisor import Supervisor
+from onepod.lifecycle.delete import take_down
 from onepod.model.errors import CloudError
+from onepod.model.jobs import JobSpec
 from onepod.model.progress import Progress
 from onepod.model.project import Project
 from onepod.store import connections, journal
@@ -29,11 +31,12 @@ def user(tmp_path):
 @pytest.fixture
 def log(user):
     """The journal of a `run --down` that no supervisor has touched."""
-    realm, wishes = user.emulator.realm, launch.Wishes("true", down=True)
-    order, _ = launch._order(realm, Project(str(user.folder)), load_pod(realm, "pod").spec, wishes)
+    realm = user.emulator.realm
+    spec = JobSpec("true", down=True, pod=load_pod(realm, "pod").spec)
+    order, _ = launch.order_for(realm, Project(str(user.folder)), spec)
     folder = os.path.join(journal.runs_folder(realm, "pod"), "1")
-    os.makedirs(os.path.join(folder, "code", order["work"]))
-    journal.write_new(folder, {**order, "id": 1})
+    os.makedirs(os.path.join(folder, "code", order.work))
+    journal.write(folder, order._replace(id=1), journal.State())
     return journal.Journal(folder)
 
 
@@ -44,7 +47,7 @@ def test_down_holds_for_a_job_that_is_cancelled_before_its_first_step(user, log)
 
 def test_files_are_saved_though_the_cloud_fails_as_the_job_ends(user, log, monkeypatch):
     user("exec", "--", "echo 42 > result")
-    realm, describe, faults = user.emulator.realm, lifecycle.describe, [CloudError("no answer")]
+    realm, describe, faults = user.emulator.realm, recovery.describe, [CloudError("no answer")]
     info = connections.recall(realm, "pod")
 
     def failing(*arguments):
@@ -52,11 +55,11 @@ def test_files_are_saved_though_the_cloud_fails_as_the_job_ends(user, log, monke
             raise faults.pop()
         return describe(*arguments)
 
-    monkeypatch.setattr(lifecycle, "describe", failing)
-    result = {"state": "succeeded", "exit_code": 0, "ended": time.time()}
-    log.advance("finish", uid=info.uid, place=info.place, result=result)
+    monkeypatch.setattr(recovery, "describe", failing)
+    result = log.order.status(1)._replace(state="succeeded", exit_code=0, ended=time.time())
+    log.save(journal.State("finish", uid=info.uid, place=info.place, result=result))
     supervisor = Supervisor(realm, log)
-    while log.phase != "done":
+    while log.state.phase != "done":
         supervisor.step()
     supervisor.close()
     assert [path.read_text() for path in Path(log.folder).rglob("result")] == ["42\n"]
@@ -68,6 +71,6 @@ def test_down_ends_a_supervisor_that_is_stuck(user, log, monkeypatch):
         stuck = subprocess.Popen(["sleep", "600"], stdin=lock)
         lock.write(b"%d\n" % stuck.pid)
     monkeypatch.setattr(journal, "_STOPPING_SECONDS", 0)
-    assert lifecycle.take_down(user.emulator.realm, "pod", Progress())
+    assert take_down(user.emulator.realm, "pod", Progress())
     assert (stuck.wait(), user.emulator.resources()) == (-9, [])
     assert user.json("jobs")[0]["state"] == "cancelled"

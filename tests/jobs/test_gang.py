@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from onepod.hosts.sync.send import Sync
-from onepod.jobs.gang.start import Gang
+from onepod.jobs.gang.start import Start
 from onepod.link import client
 from onepod.link.failures import Interrupted, Unreached
 from onepod.model.errors import LinkError
@@ -25,7 +25,7 @@ def before_any_reply(monkeypatch):
             monkeypatch.undo()
             action()
 
-        monkeypatch.setattr(Gang, "_next_of_each", once)
+        monkeypatch.setattr(Start, "_next_of_each", once)
 
     return arrange
 

@@ -6,6 +6,7 @@ import pytest
 
 from onepod.jobs.gang import job as jobs
 from onepod.model.errors import BusyError, HostError, NotFoundError
+from onepod.model.jobs import default_name
 from onepod.model.project import EnvVar
 from tests.support.programs import eventually
 from tests.support.sessions import is_alive, kill, parent_and_state, until
@@ -69,10 +70,11 @@ def test_a_normal_end_leaves_no_process(rig):
     assert not survivors(rig)
 
 
-def test_cancel_leaves_no_process(rig):
+def test_cancel_leaves_no_process(rig, monkeypatch):
     rig.pod.run(f"{STUBBORN}; sleep 100")
     rig.wait_for("pid")
-    status = jobs.stop(rig.session, jobs.records(rig.session)[-1], grace=0.2)
+    monkeypatch.setattr(jobs, "CANCEL_GRACE", 0.2)
+    status = rig.pod.job().cancel()
     assert (status.state, status.exit_code) == ("cancelled", 130)
     assert not survivors(rig)
 
@@ -159,4 +161,4 @@ def test_a_missing_program_fails_as_in_a_shell(rig):
     [("python -u a/train.py -m 9", "train"), ("python -m lib.fit", "lib.fit"), (["/bin/ls"], "ls")],
 )
 def test_a_job_is_named_after_what_it_runs(command, name):
-    assert jobs.default_name(command) == name
+    assert default_name(command) == name

@@ -4,7 +4,9 @@ import pytest
 
 from onepod.emulator import control
 from onepod.lifecycle import capacity
-from onepod.lifecycle import create as lifecycle
+from onepod.lifecycle.create import obtain
+from onepod.lifecycle.delete import take_down
+from onepod.lifecycle.find import survey
 from onepod.model.errors import CloudError, ZoneError
 from onepod.model.pods import PodSpec
 from onepod.model.progress import Progress
@@ -40,11 +42,11 @@ def zones(cloud):
 def test_a_closed_zone_and_one_without_the_type_drop_out_alone(cloud):
     control.inject(cloud.realm, "deny-zone", A)
     control.inject(cloud.realm, "no-type", B)
-    info, _ = lifecycle.obtain(cloud.realm, SPEC, Progress())
+    info, _ = obtain(cloud.realm, SPEC, Progress())
     assert zones(cloud) == {info.place.zone} == {C}
-    assert lifecycle.obtain(cloud.realm, SPEC, Progress()) == (info, False)
-    assert lifecycle.survey(cloud.realm) == [info]
-    lifecycle.take_down(cloud.realm, "pod", Progress())
+    assert obtain(cloud.realm, SPEC, Progress()) == (info, False)
+    assert survey(cloud.realm) == [info]
+    take_down(cloud.realm, "pod", Progress())
     assert (zones(cloud), load_pod(cloud.realm, "pod")) == (set(), None)
 
 
@@ -52,7 +54,7 @@ def test_when_every_zone_drops_out_each_gives_its_reason(cloud):
     for fault, zone in (("deny-zone", A), ("no-type", B), ("quota", C)):
         control.inject(cloud.realm, fault, zone)
     with pytest.raises(CloudError, match="no zone could supply") as caught:
-        lifecycle.obtain(cloud.realm, SPEC, Progress())
+        obtain(cloud.realm, SPEC, Progress())
     reasons = dict(hint.split(": ", 1) for hint in caught.value.hints[:3])
     assert f"Permission denied on 'locations/{A}'" in reasons[A]
     assert "v4-8 was not found in zone" in reasons[B]
@@ -61,13 +63,13 @@ def test_when_every_zone_drops_out_each_gives_its_reason(cloud):
 
 
 def test_a_pod_in_a_zone_that_has_closed_is_not_taken_for_gone(cloud):
-    info, _ = lifecycle.obtain(cloud.realm, SPEC._replace(zones=(A,)), Progress())
+    info, _ = obtain(cloud.realm, SPEC._replace(zones=(A,)), Progress())
     control.inject(cloud.realm, "deny-zone", A)
     with pytest.raises(ZoneError):
-        lifecycle.obtain(cloud.realm, SPEC, Progress())
+        obtain(cloud.realm, SPEC, Progress())
     with pytest.raises(ZoneError):
-        lifecycle.take_down(cloud.realm, "pod", Progress())
-    assert lifecycle.survey(cloud.realm) == []
+        take_down(cloud.realm, "pod", Progress())
+    assert survey(cloud.realm) == []
     assert load_pod(cloud.realm, "pod").places == (info.place,)
     assert zones(cloud) == {A}
 
@@ -77,10 +79,10 @@ def test_down_deletes_what_it_can_reach_and_remembers_the_rest(cloud):
     save_pod(cloud.realm, PodRecord(SPEC, places, 0))
     control.inject(cloud.realm, "deny-zone", A)
     with pytest.raises(ZoneError):
-        lifecycle.take_down(cloud.realm, "pod", Progress())
+        take_down(cloud.realm, "pod", Progress())
     assert zones(cloud) == {A}
     control.inject(cloud.realm, "clear")
-    lifecycle.take_down(cloud.realm, "pod", Progress())
+    take_down(cloud.realm, "pod", Progress())
     assert zones(cloud) == set()
 
 
@@ -92,7 +94,7 @@ def test_an_outage_costs_no_place_in_the_queue(cloud, moment):
         ("no answer", lambda: None),
         ("no answer", lambda: control.inject(cloud.realm, "clear")),
     )
-    info, _ = lifecycle.obtain(cloud.realm, SPEC._replace(zones=(A,)), script)
+    info, _ = obtain(cloud.realm, SPEC._replace(zones=(A,)), script)
     assert (info.state, script.steps) == ("ready", [])
     assert len(control.create_requests(cloud.realm)) == 1
 

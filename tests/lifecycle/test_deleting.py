@@ -5,7 +5,8 @@ import os
 import pytest
 
 from onepod.lifecycle import capacity
-from onepod.lifecycle import create as lifecycle
+from onepod.lifecycle.create import obtain
+from onepod.lifecycle.delete import delete_exactly, take_down
 from onepod.model.errors import CapacityError, CloudError, NotFoundError
 from onepod.model.pods import PodSpec
 from onepod.model.progress import Progress
@@ -56,7 +57,7 @@ def test_interrupting_up_spares_a_pod_that_was_ready(cloud, monkeypatch):
     for moment in range(1, 6):  # noqa: B007
         calls.clear()
         try:
-            assert lifecycle.obtain(cloud.realm, SPEC, Raising(KeyboardInterrupt))[1] is False
+            assert obtain(cloud.realm, SPEC, Raising(KeyboardInterrupt))[1] is False
         except KeyboardInterrupt:
             assert zones(cloud) == {ZONES[0]}
     assert describe(cloud.provider, info.place) == info
@@ -67,15 +68,15 @@ def test_of_two_ready_pods_the_one_in_use_stays(cloud):
     _, used = (cloud.create(zones=(zone,)) for zone in ZONES)
     connect(cloud, used)
     with pytest.raises(KeyboardInterrupt):
-        lifecycle.obtain(cloud.realm, SPEC, Raising(KeyboardInterrupt))
-    assert lifecycle.obtain(cloud.realm, SPEC, Progress()) == (used, False)
+        obtain(cloud.realm, SPEC, Raising(KeyboardInterrupt))
+    assert obtain(cloud.realm, SPEC, Progress()) == (used, False)
     assert zones(cloud) == {ZONES[1]}
 
 
 def test_requests_are_withdrawn_with_the_terminal_closed(cloud):
     cloud.configure(stock=dict.fromkeys(ZONES, 0))
     with pytest.raises(CapacityError):
-        lifecycle.obtain(cloud.realm, SPEC._replace(timeout=0.2), Raising(OSError, "withdrawing"))
+        obtain(cloud.realm, SPEC._replace(timeout=0.2), Raising(OSError, "withdrawing"))
     assert zones(cloud) == set()
 
 
@@ -106,7 +107,7 @@ def test_a_pod_is_not_deleted_in_place_of_the_one_that_it_replaced(cloud):
     save_pod(cloud.realm, PodRecord(SPEC, (old.place,), old.created, adopted=True))
     cloud.provider.delete(old.place)
     new = cloud.create(owner="other")
-    assert not lifecycle.delete_exactly(cloud.realm, old.place, old.uid, Progress())
+    assert not delete_exactly(cloud.realm, old.place, old.uid, Progress())
     with pytest.raises(NotFoundError, match="another TPU has its name"):
-        lifecycle.take_down(cloud.realm, "pod", Progress())
+        take_down(cloud.realm, "pod", Progress())
     assert cloud.provider.describe(new.place) == new

@@ -9,8 +9,8 @@ import pytest
 from onepod.model.errors import AccessError, LinkError, UsageError
 from onepod.model.pods import Disk, Place, PodSpec
 from onepod.model.realm import Realm
-from onepod.providers import get_provider
 from onepod.providers.google.cloud import get_cloud
+from onepod.providers.registry import get_provider
 
 SPEC = PodSpec(name="pod", type="v4-32", zones=("us-central2-b",), project="my-project")
 

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from onepod.api.choose import new_session
 from onepod.api.pod import Pod
+from onepod.hosts.session import new_session
 from onepod.link.enrol import enrol, public_keys
 from onepod.model.pods import Access, Host, Login, Place, PodInfo
 from onepod.model.progress import Progress

@@ -6,27 +6,27 @@ Methods import what they need when called, so that a warm command loads only its
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, TypeVar
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
 
-from onepod.hosts.session import Command, Session, Workers, need_hosts
-from onepod.link.failures import Unreached
-from onepod.model.durations import parse_duration
+from onepod.hosts.session import Session
+from onepod.lifecycle.reach import Reach
+from onepod.model.durations import optional_duration
 from onepod.model.errors import NotFoundError
-from onepod.model.pods import AGENT, Host, PodInfo
+from onepod.model.jobs import Command, JobSpec, JobStatus, OnOutput
+from onepod.model.pods import Host, PodInfo
+from onepod.model.workers import Workers
+from onepod.providers.registry import traits
 
 if TYPE_CHECKING:
     from onepod.hosts.copy import CopyResult
-    from onepod.hosts.execute import ExecResult, OnOutput
+    from onepod.hosts.execute import ExecResult
     from onepod.hosts.forward import Forward
     from onepod.hosts.setup.apply import SetupResult
     from onepod.hosts.sync.send import SyncResult
-    from onepod.jobs.backend import Backend
-    from onepod.jobs.base import Job
-    from onepod.jobs.gang.job import JobStatus
-    from onepod.jobs.supervised.backend import JobList
-
-_T = TypeVar("_T")
+    from onepod.jobs.base import Backend, Job
+    from onepod.jobs.supervised.backend import Supervision
 
 
 class _Default(int):
@@ -40,7 +40,7 @@ class Pod:
     """Get one from `onepod.up` or `onepod.connect`. One from `up` is deleted by a `with` block."""
 
     def __init__(self, session: Session, delete_on_exit: bool = False) -> None:
-        self._session = session
+        self._reach = Reach(session)
         self._delete_on_exit = delete_on_exit
 
     def __repr__(self) -> str:
@@ -64,17 +64,17 @@ class Pod:
     @property
     def keeps_hosts(self) -> bool:
         """False where each job gets new hosts, as on GKE. Only jobs and `pull` work there."""
-        return self._session.info.backend == AGENT
+        return traits(self._session.info.place.provider).keeps_hosts
 
     def status(self) -> PodInfo:
         """What the cloud says now."""
-        from onepod.lifecycle.create import locate
+        from onepod.lifecycle.find import locate
 
         return locate(self._session.realm, self.name)
 
     def setup(self, *, force: bool = False) -> SetupResult:
         """Brings every host to what [setup] says. What is already done is not done again."""
-        return self._backend().setup(force)
+        return self._backend.setup(force)
 
     def sync(self, *, force: bool = False) -> SyncResult:
         """Makes every host's work folder equal to the project. `force` does so under a job."""
@@ -99,7 +99,7 @@ class Pod:
         """
         from onepod.hosts.execute import execute
 
-        args = {**self._session.command_args(command, env), "timeout": _seconds(timeout)}
+        args = {**self._session.command_args(command, env), "timeout": optional_duration(timeout)}
         return self._reach(lambda s: execute(s, args, s.select(workers), on_output, stdin))
 
     def run(
@@ -116,15 +116,17 @@ class Pod:
 
         `keep` names paths to `pull` afterwards. It matters only where hosts go with their job.
         """
-        return self._backend().start(command, name, env, _seconds(timeout), sync, keep)
+        return self._jobs.submit(
+            JobSpec(command, name, env or {}, {}, optional_duration(timeout), sync, keep=keep)
+        )
 
     def job(self, wanted: int | str | None = None) -> Job:
         """By id or name; by default the latest."""
-        return self._job_list().find(wanted)
+        return self._jobs.find(wanted)
 
     def jobs(self) -> list[JobStatus]:
         """Oldest first."""
-        return self._job_list().statuses()
+        return self._jobs.statuses()
 
     def push(
         self, source: str | os.PathLike[str], dest: str = ".", *, workers: Workers = "all"
@@ -144,7 +146,7 @@ class Pod:
         from onepod.hosts.copy import holder_of
 
         try:
-            return self._backend().pull(source, os.fspath(dest), self._session.select(workers))
+            return self._backend.pull(source, os.fspath(dest), self._session.select(workers))
         except NotFoundError:
             if workers is not FIRST_WORKER or not self.keeps_hosts:
                 raise
@@ -168,38 +170,24 @@ class Pod:
 
     def down(self) -> None:
         """Deletes the pod, and returns when nothing of it is billing."""
-        from onepod.lifecycle.create import take_down
+        from onepod.lifecycle.delete import take_down
 
         self._delete_on_exit = False
         take_down(self._session.realm, self.name, self._session.progress)
 
-    def _job_list(self) -> JobList:
-        from onepod.jobs.supervised.backend import JobList
+    @property
+    def _session(self) -> Session:
+        return self._reach.session
 
-        return JobList(self._session.realm, self.name, self._backend, self._session.progress)
-
+    @cached_property
     def _backend(self) -> Backend:
-        if self.keeps_hosts:
-            from onepod.jobs.base import AgentBackend
+        from onepod.jobs.registry import backend_of
 
-            return AgentBackend(self._reach)
-        from onepod.jobs.backend import scheduler_of
+        return backend_of(self._reach)
 
-        return scheduler_of(self._session)
+    @property
+    def _jobs(self) -> Supervision:
+        from onepod.jobs.supervised.backend import Supervision
 
-    def _reach(self, action: Callable[[Session], _T]) -> _T:
-        """When no host answers, the cloud may know why, or know of new addresses and keys."""
-        need_hosts(self.name, self._session.info.place.provider, self._session.info.backend)
-        try:
-            return action(self._session)
-        except Unreached as error:
-            from onepod.lifecycle.create import reconnect
-
-            session = self._session
-            info = reconnect(session.realm, session.info, error, session.progress)
-            self._session = session._replace(info=info)
-            return action(self._session)
-
-
-def _seconds(timeout: str | float | None) -> float | None:
-    return None if timeout is None else parse_duration(timeout)
+        realm, progress = self._session.realm, self._session.progress
+        return Supervision(realm, self.name, lambda: self._backend, progress)

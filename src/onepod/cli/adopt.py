@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import os
 
-from onepod.api import choose as api
+from onepod.api.choose import given_name
 from onepod.cli import common
 from onepod.cli.common import Args, Parser
 from onepod.cli.pods import document
-from onepod.config.podkeys import override, pod_name_from
+from onepod.config.podkeys import override
 from onepod.lifecycle import adopt
 from onepod.model.errors import UsageError
+from onepod.model.names import pod_name_from
 from onepod.model.pods import PodSpec
 from onepod.model.sizes import count
 from onepod.providers.hosts.machines import parse_machines
@@ -30,7 +31,7 @@ def add_adopt(parser: Parser) -> None:
 
 def do_adopt(args: Args) -> int:
     project = common.project_of(args)
-    name = api.given_name(project, common.name_of(args))
+    name = given_name(project, common.name_of(args))
     if args.ssh_config and not args.hosts:
         raise UsageError("--ssh-config goes with --hosts")
     if not (name or args.hosts or args.here):

@@ -9,8 +9,9 @@ from collections.abc import Iterable, Sequence
 from onepod.api.choose import Use, open_session
 from onepod.api.pod import Pod
 from onepod.config.load import load_project
-from onepod.hosts.session import Command, Session
+from onepod.hosts.session import Session
 from onepod.model.errors import UsageError
+from onepod.model.jobs import Command
 from onepod.model.project import Project
 
 Args = argparse.Namespace

@@ -55,10 +55,10 @@ def _fault(args: Args, realm: Realm) -> int:
 
 
 def _stop(realm: Realm) -> None:
-    from onepod.lifecycle.create import forget_provided
+    from onepod.lifecycle.local import forget_cloud
 
     control.stop(realm)
-    forget_provided(realm, "tpu-api")
+    forget_cloud(realm)
 
 
 def _print_exports(args: Args, exports: dict[str, str]) -> None:

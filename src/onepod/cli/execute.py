@@ -10,8 +10,9 @@ from contextlib import AbstractContextManager, nullcontext
 from onepod.api.pod import Pod
 from onepod.cli import common
 from onepod.cli.common import Args, Parser
-from onepod.hosts.execute import TIMED_OUT, ExecResult, OnOutput
+from onepod.hosts.execute import TIMED_OUT, ExecResult
 from onepod.link.failures import name_workers
+from onepod.model.jobs import OnOutput
 
 
 def add_exec(parser: Parser) -> None:

@@ -49,9 +49,9 @@ def do_sync(args: Args) -> int:
             args.terminal.say(f"sync: {sent}, {result.deleted:,} deleted")
 
     if args.watch:
-        from onepod.cli.watch import sync_watching
+        from onepod.api.watch import sync_watching
 
-        return sync_watching(args, session, sync)
+        return sync_watching(session, sync)
     sync()
     return 0
 

@@ -7,8 +7,8 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 
 from onepod.cli.terminal import Terminal
-from onepod.hosts.execute import OnOutput
 from onepod.model.errors import OnepodError
+from onepod.model.jobs import OnOutput
 from onepod.model.workers import format_workers
 
 

@@ -19,7 +19,7 @@ def add_gc(parser: Parser) -> None:
 
 
 def do_gc(args: Args) -> int:
-    project = args.project or common.project_of(args).pod.project
+    project = args.project or common.project_of(args).pod
     common.announce(args)
     found = gc.find(args.realm, project, args.idle, args.terminal)
     leaks = [finding for finding in found if finding.is_leak]

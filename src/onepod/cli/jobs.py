@@ -8,14 +8,13 @@ from typing import TYPE_CHECKING
 from onepod.api.choose import job_list
 from onepod.cli import common
 from onepod.cli.common import Args, Parser, printable
-from onepod.hosts.session import Command
 from onepod.jobs.base import Job
-from onepod.jobs.gang.job import JobStatus
 from onepod.model.durations import format_duration
+from onepod.model.jobs import Command, JobStatus
 from onepod.model.workers import select_workers
 
 if TYPE_CHECKING:
-    from onepod.jobs.supervised.backend import JobList
+    from onepod.jobs.supervised.backend import Supervision
 
 _LAST_LINES = 3
 _SIGNALS = {137: "was killed (signal 9), which often means that the host ran out of memory"}
@@ -98,7 +97,7 @@ def _add_job(parser: Parser) -> None:
     common.add_json(parser)
 
 
-def _job_list(args: Args) -> JobList:
+def _job_list(args: Args) -> Supervision:
     project = common.project_of(args)
     common.announce(args)
     return job_list(args.realm, project, common.name_of(args), args.terminal)

@@ -8,21 +8,23 @@ import os
 import signal
 import time
 
-from onepod.api import choose as api
-from onepod.api.pod import Pod
+from onepod.api.choose import given_name, job_list, only_name, wanted_spec
 from onepod.cli import common
 from onepod.cli.common import Args, Parser
 from onepod.cli.settings import add_settings, settings_of
 from onepod.config.podkeys import override
-from onepod.lifecycle import create as lifecycle
 from onepod.lifecycle import removal
+from onepod.lifecycle.create import Plan, plan
+from onepod.lifecycle.delete import take_down
+from onepod.lifecycle.find import Scope, locate, survey
+from onepod.lifecycle.up import bring_up, check_setup
 from onepod.model.accelerators import parse_accelerator
 from onepod.model.durations import format_duration
 from onepod.model.errors import NotFoundError, OnepodError, UsageError
-from onepod.model.pods import AGENT, PodInfo, PodSpec
+from onepod.model.pods import PodInfo, PodSpec
 from onepod.model.project import Project
 from onepod.model.sizes import count
-from onepod.providers import get_provider
+from onepod.providers.registry import traits
 from onepod.store import connections
 
 
@@ -55,27 +57,15 @@ def add_up(parser: Parser) -> None:
 
 def do_up(args: Args) -> int:
     project = common.project_of(args)
-    spec = api.wanted_spec(args.realm, project, common.name_of(args), settings_of(args))
-    if not args.no_setup:
-        api.check_setup(project, spec)
+    spec = wanted_spec(args.realm, project, common.name_of(args), settings_of(args))
     common.announce(args)
     if args.dry_run:
-        return print_plan(args, lifecycle.plan(args.realm, spec))
+        if not args.no_setup:
+            check_setup(project, spec)
+        return print_plan(args, plan(args.realm, spec))
     for number in (signal.SIGTERM, signal.SIGHUP):  # so that the request is withdrawn
         signal.signal(number, signal.default_int_handler)
-    info, _ = lifecycle.obtain(args.realm, spec, args.terminal)
-    try:
-        lifecycle.connect(args.realm, info, args.terminal)
-        if not args.no_setup:
-            Pod(api.new_session(args.realm, info, project, args.terminal)).setup()
-    except BaseException:
-        if info.backend != AGENT:
-            raise  # it has no hosts to pay for
-        args.terminal.say(
-            f"{spec.name} is up and billing. Carry on with `onepod up {spec.name}`, "
-            f"or delete it with `onepod down {spec.name}`."
-        )
-        raise
+    info = bring_up(args.realm, project, spec, args.terminal, not args.no_setup, undo=False).info
     if args.json:
         common.print_json(args, document(args, info))
     else:
@@ -92,7 +82,7 @@ def add_ls(parser: Parser) -> None:
 def do_ls(args: Args) -> int:
     project = args.project or common.project_of(args).pod
     common.announce(args)
-    pods = lifecycle.survey(args.realm, project, args.terminal)
+    pods = survey(args.realm, project, args.terminal)
     if args.json:
         common.print_json(args, [document(args, info) for info in pods])
     elif pods:
@@ -111,8 +101,8 @@ def add_status(parser: Parser) -> None:
 def do_status(args: Args) -> int:
     project = common.project_of(args)
     common.announce(args)
-    name = api.given_name(project, common.name_of(args)) or api.only_name(args.realm, project)
-    info = lifecycle.locate(args.realm, name, project.pod)
+    name = given_name(project, common.name_of(args)) or only_name(args.realm, project)
+    info = locate(args.realm, name, project.pod)
     if args.json:
         common.print_json(args, document(args, info))
         return 0
@@ -121,8 +111,8 @@ def do_status(args: Args) -> int:
     for line in (info.detail if info.state != "ready" else "", *info.symptoms, kept):
         if line:
             print(f"  {line}")
-    if info.backend != AGENT:
-        jobs = api.job_list(args.realm, project, name, args.terminal).statuses()
+    if not traits(info.place.provider).keeps_hosts:
+        jobs = job_list(args.realm, project, name, args.terminal).statuses()
         for job in (active := [job for job in jobs if job.ended is None]):
             print(": ".join(filter(None, (f"  job {job.id} is {job.state}", job.reason))))
         if not active:
@@ -143,8 +133,8 @@ def do_down(args: Args) -> int:
     project = _project_for_down(args)
     cloud_project = args.project or project.pod
     common.announce(args)
-    named = api.given_name(project, common.name_of(args))
-    name = named or api.only_name(args.realm, project)
+    named = given_name(project, common.name_of(args))
+    name = named or only_name(args.realm, project)
     with contextlib.suppress(OnepodError, OSError):  # a broken link must not keep a pod billing
         _warn_of_losses(args, name, cloud_project)
     if not args.yes and os.isatty(0):
@@ -153,15 +143,13 @@ def do_down(args: Args) -> int:
             return 1
     elif not args.yes and not named:
         raise UsageError("no pod is named, and there is nobody to ask", f"Run: onepod down {name}")
-    deleted = lifecycle.take_down(args.realm, name, args.terminal, cloud_project)
+    deleted = take_down(args.realm, name, args.terminal, cloud_project)
     if args.json:
         common.print_json(args, {"name": name, "deleted": bool(deleted)})
-    elif deleted and not get_provider(deleted[0].place.provider, args.realm).deletes_files:
-        args.terminal.say(f"onepod has left {name}. The machines themselves are still running.")
-    elif deleted and deleted[0].backend != AGENT:
-        args.terminal.say(f"{name} and its jobs are deleted. The cluster itself is still running.")
+    elif deleted:
+        args.terminal.say(traits(deleted[0].place.provider).farewell.format(name=name))
     else:
-        args.terminal.say(f"{name} {'is deleted' if deleted else 'was gone'}. Nothing is billing.")
+        args.terminal.say(f"{name} was gone. Nothing is billing.")
     return 0
 
 
@@ -191,25 +179,21 @@ def _project_for_down(args: Args) -> Project:
         raise
 
 
-def _warn_of_losses(args: Args, name: str, project: lifecycle.Scope) -> None:
-    if words := removal.weigh(
-        args.realm, lifecycle.locate(args.realm, name, project), "ordered"
-    ).words:
+def _warn_of_losses(args: Args, name: str, project: Scope) -> None:
+    if words := removal.weigh(args.realm, locate(args.realm, name, project), "ordered").words:
         args.terminal.say(words)
 
 
-def _agrees(args: Args, name: str, project: lifecycle.Scope) -> bool:
+def _agrees(args: Args, name: str, project: Scope) -> bool:
     try:
-        info = lifecycle.locate(args.realm, name, project)
+        info = locate(args.realm, name, project)
     except NotFoundError:
         return True  # there is nothing to lose
-    what = _describe(info)
-    if not get_provider(info.place.provider, args.realm).deletes_files:
-        return bool(args.terminal.confirm(f"Stop jobs on {name} ({what}) and remove onepod there?"))
-    return bool(args.terminal.confirm(f"Delete {name} ({what}) and all files on it?"))
+    question = traits(info.place.provider).question
+    return bool(args.terminal.confirm(question.format(name=name, what=_describe(info))))
 
 
-def print_plan(args: Args, plan: lifecycle.Plan) -> int:
+def print_plan(args: Args, plan: Plan) -> int:
     spec, kind = plan.spec, plan.kind
     hosts, chips = kind.hosts * spec.slices, kind.chips * spec.slices
     requests = [{"method": r.method, "url": r.url, "body": r.body} for r in plan.requests]

@@ -2,19 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from onepod.api.pod import Pod
 from onepod.cli import common
 from onepod.cli.common import Args, Parser
 from onepod.cli.jobs import conclude, document, follow
 from onepod.cli.settings import add_settings, flag_of, settings_of
-from onepod.hosts.session import Command
 from onepod.jobs.base import Job
+from onepod.model.durations import optional_duration
 from onepod.model.errors import UsageError
-
-if TYPE_CHECKING:
-    from onepod.jobs.supervised.launch import Wishes
+from onepod.model.jobs import JobSpec
 
 _SUPERVISED = ("up", "down", "recover", "retries")
 
@@ -37,24 +33,30 @@ def add_run(parser: Parser) -> None:
 
 
 def do_run(args: Args) -> int:
-    command, env = common.command_of(args), common.pairs(args.env, "-e")
+    env, variables = common.pairs(args.env, "-e"), common.pairs(args.var, "--var")
+    flags = {flag: getattr(args, flag) for flag in _SUPERVISED}
+    timeout, command = optional_duration(args.timeout), common.command_of(args)
+    spec = JobSpec(command, args.name, env, variables, timeout, not args.no_sync, **flags)
     _check_flags(args)
     if args.dry_run:
-        return _dry_run(args, command, env)
-    if any(getattr(args, flag) for flag in _SUPERVISED):
-        return _see_through(args, _launch(args, command, env))
+        return _dry_run(args, spec)
+    if spec.needs_supervision:
+        from onepod.api.submit import supervise
+
+        project, settings = common.project_of(args), settings_of(args)
+        common.announce(args)
+        job = supervise(args.realm, project, args.pod, settings, spec, args.terminal)
+        return _see_through(args, job)
     session = common.session_of(args, "hosts" if args.watch else "run")
     pod = Pod(session)
 
     def start() -> Job:
-        return pod.run(
-            command, name=args.name, env=env, timeout=args.timeout, sync=not args.no_sync
-        )
+        return pod.run(command, name=spec.name, env=env, timeout=timeout, sync=spec.sync)
 
     if args.watch:
-        from onepod.cli.watch import run_watching
+        from onepod.api.watch import run_watching
 
-        return run_watching(args, session, start, lambda job: _see_through(args, job))
+        return run_watching(session, start, lambda job: _show(args, job))
     return _see_through(args, start())
 
 
@@ -66,21 +68,11 @@ def _check_flags(args: Args) -> None:
             raise UsageError(f"--watch cannot go with --{flag.replace('_', '-')}")
 
 
-def _launch(args: Args, command: Command, env: dict[str, str]) -> Job:
-    from onepod.jobs.supervised.launch import launch
-
-    project = common.project_of(args)
-    common.announce(args)
-    wishes = _wishes(args, command, env)
-    return launch(args.realm, project, args.pod, settings_of(args), wishes, args.terminal)
-
-
-def _wishes(args: Args, command: Command, env: dict[str, str]) -> Wishes:
-    from onepod.jobs.supervised.launch import Wishes
-
-    variables = common.pairs(args.var, "--var")
-    flags = {flag: getattr(args, flag) for flag in _SUPERVISED}
-    return Wishes(command, args.name, env, variables, args.timeout, not args.no_sync, **flags)
+def _show(args: Args, job: Job) -> None:
+    try:
+        _see_through(args, job)
+    finally:
+        args.terminal.finish_output()
 
 
 def _see_through(args: Args, job: Job) -> int:
@@ -98,32 +90,25 @@ def _see_through(args: Args, job: Job) -> int:
     return 0
 
 
-def _dry_run(args: Args, command: Command, env: dict[str, str]) -> int:
+def _dry_run(args: Args, spec: JobSpec) -> int:
     import shlex
 
-    from onepod.api import choose as api
-    from onepod.api import ondemand
+    from onepod.api.submit import plan_run
     from onepod.cli.pods import print_plan
-    from onepod.lifecycle import create as lifecycle
 
-    project = common.project_of(args)
+    project, command = common.project_of(args), spec.command
     common.announce(args)
-    if wanted := ondemand.wanted(args.realm, project, args.pod, settings_of(args)):
-        wishes = _wishes(args, command, env)
-        return print_plan(args, ondemand.plan(args.realm, project, wanted, wishes, args.terminal))
+    plan = plan_run(args.realm, project, args.pod, settings_of(args), spec, args.terminal)
     steps = {
-        "create the pod if need be, and set it up": args.up,
-        f"sync {project.root}": not args.no_sync,
+        "create the pod if need be, and set it up": spec.up,
+        f"sync {project.root}": spec.sync,
         f"run on every host: {command if isinstance(command, str) else shlex.join(command)}": True,
-        "replace the pod and start again if it is lost": args.recover,
-        "delete the pod": args.down,
+        "replace the pod and start again if it is lost": spec.recover,
+        "delete the pod": spec.down,
     }
-    planned = [step for step, is_wanted in steps.items() if is_wanted]
-    args.terminal.say("\n  ".join(("onepod would:", *planned)))
-    if args.up:
-        spec = api.wanted_spec(args.realm, project, args.pod, settings_of(args))
-        api.check_setup(project, spec)
-        return print_plan(args, lifecycle.plan(args.realm, spec))
+    args.terminal.say("\n  ".join(("onepod would:", *(step for step in steps if steps[step]))))
+    if plan:
+        return print_plan(args, plan)
     if args.json:
         common.print_json(args, {"requests": []})
     return 0

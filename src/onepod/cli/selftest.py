@@ -31,7 +31,7 @@ def do_selftest(args: Args) -> int:
         example = "onepod selftest --type v5e-4 --zone us-central1-a --spot"
         raise UsageError("selftest needs --type", f"For example: {example}")
     common.announce(args)
-    plan = run.plan(args.realm, settings_of(args))
+    plan = run.plan_test(args.realm, settings_of(args))
     path = report.choose_path(args.realm, plan, args.report)
     say(_intent(plan, args.realm.emulated))
     if not args.yes and not os.isatty(0):

@@ -5,10 +5,10 @@ from __future__ import annotations
 import contextlib
 import os
 
-from onepod.api import choose as api
+from onepod.api.choose import given_name
 from onepod.cli import common, results
 from onepod.cli.common import Args, Parser
-from onepod.lifecycle import create as lifecycle
+from onepod.lifecycle.find import locate
 from onepod.model.durations import format_duration
 from onepod.model.errors import UsageError
 from onepod.model.pods import PodInfo
@@ -81,7 +81,7 @@ def do_test(args: Args) -> int:
 def _existing_pod(args: Args) -> PodInfo | None:
     if not args.pod:
         return None
-    info = lifecycle.locate(args.realm, api.given_name(Project(""), args.pod))
+    info = locate(args.realm, given_name(Project(""), args.pod))
     if info.state != "ready":
         raise UsageError(
             f"{args.pod} is not ready: its state is {info.state}", f"Run: onepod up {args.pod}"

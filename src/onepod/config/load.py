@@ -12,25 +12,17 @@ from onepod.config.toml import Table, Value, read_document
 from onepod.model.errors import UsageError
 from onepod.model.pods import Options, PodSpec
 from onepod.model.project import EnvVar, Project
+from onepod.providers.registry import PROVIDERS
 
 FILE_NAME = "onepod.toml"
-_TABLES = ("pod", "vars", "env", "setup", "sync", "gke")
+_OWN_KEYS = {name: row.keys for name, row in PROVIDERS.items() if row.keys}
+_TABLES = ("pod", "vars", "env", "setup", "sync", *_OWN_KEYS)
 _SYNC_KEYS = ("exclude",)
-_GKE_KEYS = (
-    "image",
-    "context",
-    "namespace",
-    "queue",
-    "topology",
-    "service_account",
-    "privileged",
-    "keep",
-)
 _HOMES = {
     "[pod]": POD_KEYS,
     "[setup]": SETUP_KEYS,
     "[sync]": _SYNC_KEYS,
-    "[gke]": _GKE_KEYS,
+    **{f"[{name}]": tuple(keys) for name, keys in _OWN_KEYS.items()},
     "[[setup.repo]]": REPO_KEYS,
     "[[setup.step]]": STEP_KEYS,
 }
@@ -77,13 +69,13 @@ def read_env_table(value: Value) -> tuple[EnvVar, ...]:
     return tuple(env)
 
 
-def _read_options(table: Table) -> Options:
+def _read_options(table: Table, kinds: Mapping[str, type]) -> Options:
     """As text, for the provider to judge. A list has one item on each line."""
 
     def text(key: str, value: Value) -> str:
-        if key == "privileged":
+        if kinds[key] is bool:
             return "true" if value.boolean() else ""
-        return "\n".join(value.texts()) if key == "keep" else value.text()
+        return "\n".join(value.texts()) if kinds[key] is list else value.text()
 
     return tuple((key, found) for key, value in table.items() if (found := text(key, value)))
 
@@ -108,8 +100,8 @@ def _read_project(path: str, document: Value) -> Project:
 
     sync = table("sync", _SYNC_KEYS)
     settings = read_pod_settings(table("pod", POD_KEYS))
-    if "gke" in top:
-        settings["options"] = _read_options(table("gke", _GKE_KEYS))
+    for name in _OWN_KEYS.keys() & top.keys():
+        settings["options"] = _read_options(table(name, tuple(_OWN_KEYS[name])), _OWN_KEYS[name])
     return Project(
         root=os.path.dirname(path),
         file=path,

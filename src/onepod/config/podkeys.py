@@ -10,10 +10,11 @@ from onepod.config.toml.reader import Table, Value, match_key, parse_boolean
 from onepod.model.accelerators import parse_accelerator
 from onepod.model.durations import parse_duration
 from onepod.model.errors import UsageError, did_you_mean
+from onepod.model.names import check_pod_name
 from onepod.model.pods import Disk, PodSpec
+from onepod.providers.registry import traits
 
 POD_KEYS = tuple(key for key in PodSpec._fields if key != "options")
-PROVIDERS = ("tpu-api", "hosts", "gke")
 _DEFAULTS = PodSpec()
 _READ_ONLY = {"ro": True, "read-only": True, "rw": False, "read-write": False}
 _DISK_FORMS = "A disk is NAME, NAME:ro or source=NAME,mode=read-only."
@@ -61,28 +62,6 @@ def override(spec: PodSpec, **flags: object) -> PodSpec:
             raise UsageError(f"{written}: {error.message}", *error.hints) from None
     _refuse_conflict(changes)
     return apply_settings(spec, changes)
-
-
-def check_pod_name(value: object) -> str:
-    """The name, if it is safe as a folder's name and on a command line. Providers may ask more."""
-    name = _text(value)
-    allowed = not name.strip(_LOWER_AND_DIGITS + "-_") and len(name) <= 63
-    if name and not (allowed and name[0].isalpha() and name[-1].isalnum()):
-        raise UsageError(
-            f"{name!r} cannot name a pod",
-            f"Did you mean {pod_name_from(name)}?",
-            "A name has up to 63 lower-case letters, digits and hyphens, and starts with a letter.",
-        )
-    return name
-
-
-def pod_name_from(text: str) -> str:
-    """A valid name that resembles the text, with room left for a provider's suffixes."""
-    import unicodedata
-
-    plain = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode().lower()
-    name = "-".join(re.findall("[a-z0-9]+", plain))
-    return (name if name[:1].isalpha() else f"pod-{name}")[:40].rstrip("-")
 
 
 def apply_settings(spec: PodSpec, changes: dict[str, Any]) -> PodSpec:
@@ -137,12 +116,7 @@ def _type(value: object) -> str:
 
 def _provider(value: object) -> str:
     name = _text(value).lower().replace("_", "-")
-    if name not in PROVIDERS:
-        raise UsageError(
-            f"unknown provider {value!r}",
-            did_you_mean(name, PROVIDERS),
-            f"The providers are {', '.join(PROVIDERS)}.",
-        )
+    traits(name)
     return name
 
 
@@ -239,7 +213,7 @@ def _disk(value: object) -> Disk:
 _BY_TYPE: dict[type, Callable[[Any], object]] = {bool: parse_boolean, float: parse_duration}
 _READERS: dict[str, Callable[[Any], Any]] = {
     **{key: _BY_TYPE.get(type(value), _text) for key, value in _DEFAULTS._asdict().items()},
-    "name": check_pod_name,
+    "name": lambda value: check_pod_name(_text(value)),
     "type": _type,
     "zones": _zones,
     "provider": _provider,

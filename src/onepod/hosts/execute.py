@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from onepod.base.tuples import NamedTuple
 from onepod.hosts.session import Session
 from onepod.link.client import Stream
 from onepod.link.failures import NOT_REACHED, check
+from onepod.model.jobs import OnOutput
 from onepod.protocol.call import Reply
 from onepod.protocol.wire import Json
-
-OnOutput = Callable[[int, int, bytes], None]  # worker, stream (1 or 2), bytes
 
 TIMED_OUT = 124
 ONEPOD_FAILED = 125

@@ -3,31 +3,20 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 
 from onepod.base import disk
 from onepod.base.tuples import NamedTuple
 from onepod.config.env import resolve_env
 from onepod.link.client import Link
 from onepod.model.errors import UsageError
-from onepod.model.pods import AGENT, PodInfo
+from onepod.model.jobs import Command
+from onepod.model.pods import PodInfo
 from onepod.model.progress import Progress
 from onepod.model.project import Project
 from onepod.model.realm import Realm
-from onepod.model.workers import select_workers
+from onepod.model.workers import Workers, select_workers
 from onepod.protocol.wire import Json
-
-Command = str | Sequence[str]
-Workers = str | int | Iterable[int]  # "all", "0,2-3", "slice:1", or numbers
-
-
-def need_hosts(name: str, provider: str, backend: str) -> None:
-    """The one refusal of all that needs hosts between jobs."""
-    if backend != AGENT:
-        raise UsageError(
-            f"this cannot work on {name}: with provider {provider}, hosts exist only inside a job, "
-            "so use `onepod run`"
-        )
 
 
 class Session(NamedTuple):
@@ -92,3 +81,7 @@ class Session(NamedTuple):
 
             defaults.update(legacy_variables(type, self.info.hosts))
         return defaults
+
+
+def new_session(realm: Realm, info: PodInfo, project: Project, progress: Progress) -> Session:
+    return Session(realm, info, project, progress, Link(realm.pod_folder(info.place.name)))

@@ -12,15 +12,16 @@ from onepod import cluster
 from onepod.agent import names
 from onepod.agent.ops.membership import let_in
 from onepod.cluster import metadata
-from onepod.lifecycle import create as lifecycle
+from onepod.lifecycle import local
+from onepod.lifecycle.connect import connect
 from onepod.link.enrol import public_keys
 from onepod.model.errors import LinkError, NotFoundError, OnepodError, UsageError
 from onepod.model.pods import Place, PodInfo, PodSpec
 from onepod.model.progress import Progress
 from onepod.model.realm import Realm
-from onepod.providers import get_provider
 from onepod.providers.hosts.machines import Machine
 from onepod.providers.hosts.provider import PROVIDER, Hosts
+from onepod.providers.registry import get_provider
 from onepod.store import connections
 from onepod.store.pods import PodRecord, load_pod, save_pod
 
@@ -39,7 +40,7 @@ def adopt_tpu(realm: Realm, spec: PodSpec, progress: Progress) -> PodInfo:
     record = load_pod(realm, spec.name)
     if record and info.place not in record.places:
         raise _taken(spec.name)
-    lifecycle.connect(realm, info, progress)
+    connect(realm, info, progress)
     if record is None:
         _record(realm, info)
     return info
@@ -54,7 +55,7 @@ def adopt_hosts(
         return _adopt(realm, name, machines, progress, config=config)
     except LinkError as error:
         if not load_pod(realm, name):
-            connections.forget(realm, name)
+            local.disconnect(realm, name)
         first = re.search(r"workers? (\d+)", error.message)
         if not first:
             raise
@@ -113,7 +114,7 @@ def _adopt(
     provider = Hosts(realm)
     info = provider.register(name, machines, config, type, inside)
     try:
-        lifecycle.connect(realm, info, progress)
+        connect(realm, info, progress)
     except BaseException:
         if is_new and inside:  # leaving would take out a key that the user has just put there
             provider.forget(name)
@@ -135,9 +136,10 @@ def _check_name(realm: Realm, name: str, machines: Sequence[Machine]) -> bool:
     return False
 
 
-def _record(realm: Realm, info: PodInfo) -> None:
+def spec_of(info: PodInfo) -> PodSpec:
+    """What would have been asked for to get a pod of which there is no record."""
     place = info.place
-    spec = PodSpec(
+    return PodSpec(
         name=place.name,
         type=info.type,
         zones=(place.zone,) if place.zone else (),
@@ -146,7 +148,12 @@ def _record(realm: Realm, info: PodInfo) -> None:
         spot=info.spot,
         slices=info.hosts[-1].slice + 1,
     )
-    save_pod(realm, PodRecord(spec, (place,), info.created or time.time(), adopted=True))
+
+
+def _record(realm: Realm, info: PodInfo) -> None:
+    save_pod(
+        realm, PodRecord(spec_of(info), (info.place,), info.created or time.time(), adopted=True)
+    )
 
 
 def _taken(name: str) -> UsageError:

@@ -5,15 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from onepod.lifecycle import create as lifecycle
 from onepod.lifecycle import removal
+from onepod.lifecycle.delete import delete_exactly
+from onepod.lifecycle.find import Scope, describe, discover
+from onepod.lifecycle.local import is_changing
 from onepod.model.durations import format_duration
-from onepod.model.pods import PodInfo, PodSpec
+from onepod.model.pods import PodInfo
 from onepod.model.progress import Progress
 from onepod.model.realm import Realm
 from onepod.protocol.deletion import Facts
-from onepod.providers import get_provider
 from onepod.providers.google.owner import owner
+from onepod.providers.registry import traits
 from onepod.store import connections, journal
 
 
@@ -23,10 +25,10 @@ class Finding(NamedTuple):
     reason: str
 
 
-def find(realm: Realm, project: str, idle_too: bool, progress: Progress) -> list[Finding]:
+def find(realm: Realm, project: Scope, idle_too: bool, progress: Progress) -> list[Finding]:
     """Every pod with onepod's labels. With `idle_too`, this machine's own idle pods are leaks."""
     progress.waiting("looking in every zone")
-    pods = get_provider(PodSpec().provider, realm).discover(project)
+    pods = discover(realm, project, progress)
     return [_finding(realm, info, _weigh(realm, info), idle_too) for info in pods]
 
 
@@ -35,7 +37,7 @@ def collect(realm: Realm, leaks: Iterable[Finding], progress: Progress) -> list[
     deleted = []
     for leak in leaks:
         place = leak.info.place
-        now = lifecycle.describe(realm, place)
+        now = describe(realm, place)
         if now is None or now.uid != leak.info.uid:
             continue
         if now.state == "ready" and leak.info.state != "ready" and _is_connected(realm, now):
@@ -43,7 +45,7 @@ def collect(realm: Realm, leaks: Iterable[Finding], progress: Progress) -> list[
         verdict = _weigh(realm, now, removal.default_folder(realm, place.name))
         if words := verdict.words if verdict.deletes else f"kept, as {verdict.decision.why}":
             progress.note(f"{place.name}: {words}")
-        if verdict.deletes and lifecycle.delete_exactly(realm, place, now.uid, progress):
+        if verdict.deletes and delete_exactly(realm, place, now.uid, progress):
             deleted.append(leak)
     return deleted
 
@@ -52,17 +54,19 @@ def _weigh(realm: Realm, info: PodInfo, save_in: str = "") -> removal.Verdict:
     name, given = info.place.name, Facts(info.state)
     if info.owner != owner(realm):
         given = given._replace(stranger=info.owner or "somebody else")
-    elif lifecycle.is_changing(realm, name):
+    elif is_changing(realm, name):
         given = given._replace(use="another onepod command")
     elif job := journal.unfinished(realm, name):
         hint = "" if job.is_supervised() else ", which `onepod wait` or `onepod cancel` takes up"
-        given = given._replace(use=f"job {job.order['id']}{hint}")
+        given = given._replace(use=f"job {job.order.id}{hint}")
     return removal.weigh(realm, info, "unwanted", save_in, given)
 
 
 def _finding(realm: Realm, info: PodInfo, verdict: removal.Verdict, idle_too: bool) -> Finding:
     if not verdict.deletes:
         return Finding(info, False, verdict.decision.why)
+    if not traits(info.place.provider).keeps_hosts:
+        return Finding(info, False, "it holds no chips between its jobs")
     if info.state in ("queued", "creating"):
         return Finding(info, True, "nothing on this machine is waiting for it")
     if info.state != "ready":

@@ -6,10 +6,11 @@ import contextlib
 import time
 
 from onepod import background
-from onepod.api.choose import new_session
 from onepod.base import disk
-from onepod.lifecycle import create as lifecycle
+from onepod.hosts.session import new_session
 from onepod.lifecycle import removal
+from onepod.lifecycle.delete import delete_exactly
+from onepod.lifecycle.find import describe
 from onepod.model.durations import format_duration
 from onepod.model.errors import OnepodError
 from onepod.model.progress import Progress
@@ -36,7 +37,7 @@ def main(realm: Realm, name: str) -> None:
             if time.time() - in_use < timeout:
                 connections.note_deletion(realm, name, folder := "")
                 continue
-            info = lifecycle.describe(realm, mine.place)
+            info = describe(realm, mine.place)
             if info is None or info.uid != mine.uid:
                 return
             folder = folder or removal.default_folder(realm, name)
@@ -48,7 +49,7 @@ def main(realm: Realm, name: str) -> None:
                 reason = f"It had been idle for {format_duration(timeout)}. {verdict.words}"
                 text = f"onepod deleted {name} on {time.ctime()}. {reason}"
                 connections.note_deletion(realm, name, text.strip())
-                if not lifecycle.delete_exactly(realm, info.place, info.uid, Progress()):
+                if not delete_exactly(realm, info.place, info.uid, Progress()):
                     connections.note_deletion(realm, name, "")
 
 

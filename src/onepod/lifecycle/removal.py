@@ -9,19 +9,19 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from onepod.hosts import outputs
-from onepod.hosts.session import Session
-from onepod.link.client import Link
+from onepod.hosts.session import Session, new_session
+from onepod.lifecycle import local
 from onepod.link.enrol import enrol, public_keys
 from onepod.link.failures import name_workers
 from onepod.model.errors import OnepodError
-from onepod.model.pods import AGENT, PodInfo
+from onepod.model.pods import PodInfo
 from onepod.model.progress import Progress
 from onepod.model.project import Project
 from onepod.model.realm import Realm
 from onepod.model.sizes import format_size
 from onepod.protocol.deletion import Decision, Facts, Motive, decide
 from onepod.protocol.request import Failure
-from onepod.providers import get_provider
+from onepod.providers.registry import get_provider, traits
 from onepod.store import connections
 
 SAVED_BYTES = 2 * 10**9
@@ -71,7 +71,8 @@ def weigh(
     made = info.running_since > 0 and (is_connected or info.state != "creating")
     facts = (given or Facts(""))._replace(state=info.state, has_disks=made)
     decision = decide(motive, facts)
-    if decision.action != "delete" or info.state != "ready" or info.backend != AGENT:
+    has_hosts = info.state == "ready" and traits(info.place.provider).keeps_hosts
+    if decision.action != "delete" or not has_hosts:
         return Verdict(decision)
     try:
         if not is_connected and (motive == "ordered" or facts.is_untouched):
@@ -98,7 +99,7 @@ def _ask_hosts(session: Session, motive: Motive, facts: Facts, save_in: str) -> 
         return Verdict(decide(motive, facts._replace(use=now.use, silent=who)), now.idle, files)
 
     verdict = with_usage(facts)
-    has_files = get_provider(session.info.place.provider, session.realm).deletes_files
+    has_files = traits(session.info.place.provider).deletes_files
     if not verdict.deletes or not has_files or len(silent) == len(session.workers):
         return verdict
     found = outputs.find(session, patience)
@@ -128,10 +129,10 @@ def _visit(realm: Realm, info: PodInfo, is_connected: bool) -> Iterator[Session]
         if not is_connected:
             access = get_provider(info.place.provider, realm).access(info, *public_keys(home, name))
             enrol(home, name, access._replace(patience=min(access.patience, 60)), Progress())
-        yield Session(home, info, Project("/"), Progress(), Link(home.pod_folder(name)))
+        yield new_session(home, info, Project("/"), Progress())
     finally:
         if not is_connected:
-            connections.forget(home, name)
+            local.disconnect(home, name)
 
 
 def _all(info: PodInfo) -> str:

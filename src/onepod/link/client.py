@@ -33,8 +33,6 @@ class Parked(NamedTuple):
 class Link:
     def __init__(self, folder: str) -> None:
         self.folder = folder
-        # The call that started the latest job, by the job's key. Its output comes on it.
-        self.parked: dict[str, Parked] = {}
         self._path = os.path.join(folder, f"link-{bundle.stamp()}.sock")
 
     def call(self, op: str, args: Json, workers: Sequence[int], **envelope: Any) -> Call:

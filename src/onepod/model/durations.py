@@ -32,6 +32,10 @@ def parse_duration(value: str | float) -> float:
     return float(seconds)
 
 
+def optional_duration(value: str | float | None) -> float | None:
+    return None if value is None else parse_duration(value)
+
+
 def format_duration(seconds: float) -> str:
     """The two largest units: 0.4s, 42s, 4m12s, 3h05m, 2d4h. A second unit of zero is left out."""
     seconds = max(0.0, seconds)

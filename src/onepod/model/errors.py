@@ -80,6 +80,14 @@ class CapacityError(CloudError):
     """The zone has none free."""
 
 
+class PodGone(CloudError):
+    """The cloud says that the pod is no longer the one that was connected to."""
+
+
+class UnderRepair(LinkError):
+    """The pod's hosts are down, and keep their disks."""
+
+
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """A hint that names the nearest choice, or "" when none is near."""
     import difflib

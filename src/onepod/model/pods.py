@@ -16,7 +16,6 @@ PodState = Literal[
     "deleting",
 ]
 Options = tuple[tuple[str, str], ...]
-AGENT = "agent"  # the backend of pods whose hosts stay, and are reached over SSH
 
 
 class Disk(NamedTuple):
@@ -79,7 +78,6 @@ class PodInfo(NamedTuple):
     detail: str = ""  # the provider's own words for the state
     cause: Literal["", "quota", "capacity", "expired", "maintenance"] = ""
     symptoms: tuple[str, ...] = ()
-    backend: str = AGENT  # what runs its jobs
 
 
 class Login(NamedTuple):

@@ -10,6 +10,8 @@ from onepod.base.tuples import NamedTuple
 from onepod.model.errors import UsageError, did_you_mean
 from onepod.model.pods import Host
 
+Workers = str | int | Iterable[int]  # "all", "0,2-3", "slice:1", or numbers
+
 _FORMS = "A selector is all, 0, 0,2-3 or slice:1."
 
 

@@ -25,7 +25,7 @@ def ask_all(session: Session, op: str, args: Json, quiet: float) -> list[Json]:
     try:
         return _ask_all(session, op, args, quiet)
     except Unreached as error:
-        from onepod.lifecycle.create import reconnect
+        from onepod.lifecycle.connect import reconnect
 
         info = reconnect(session.realm, session.info, error, session.progress)
         return _ask_all(session._replace(info=info), op, args, quiet)

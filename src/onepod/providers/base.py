@@ -21,9 +21,6 @@ class Request(NamedTuple):
 class Provider(Protocol):
     """Every method is safe to repeat, retries passing faults, and raises only OnepodError."""
 
-    deletes_files: bool  # whether `delete` takes the hosts' files with it
-    host_chips: int  # the most that one of its hosts has
-
     def complete(self, spec: PodSpec) -> PodSpec:
         """Fills in defaults (project, zone, runtime) and refuses what cannot work. No network."""
 

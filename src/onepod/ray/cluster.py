@@ -14,9 +14,10 @@ from onepod.api.pod import Pod
 from onepod.base.polling import polls
 from onepod.hosts.session import Session
 from onepod.jobs.base import Job
-from onepod.jobs.gang import job as jobs
 from onepod.model.durations import format_duration
 from onepod.model.errors import HostError, NotFoundError, UsageError
+from onepod.model.jobs import JobSpec
+from onepod.model.project import EnvVar
 from onepod.protocol.wire import Json
 from onepod.ray import install, remote, tpu
 
@@ -130,10 +131,10 @@ def _start(session: Session) -> Job:
     pod.setup()
     ready = install.ensure(session)
     plan = {**ready._asdict(), "chips": chips.per_host, "work": session.work}
-    args["env"] |= {"ONEPOD_RAY_PLAN": json.dumps(plan), _TOKEN: secrets.token_hex(32)}
-    args["secrets"] = [*args["secrets"], _TOKEN]
-    args["defaults"] |= chips.variables
-    return Job(session, jobs.start(session, {**args, "timeout": None}, "ray", sync=True))
+    env = {"ONEPOD_RAY_PLAN": json.dumps(plan), _TOKEN: secrets.token_hex(32)}
+    project = session.project._replace(env=(*session.project.env, EnvVar(_TOKEN, None)))
+    spec = JobSpec(_command(session), "ray", env, defaults=chips.variables)
+    return Pod(session._replace(project=project))._jobs.submit(spec)
 
 
 def _await_nodes(session: Session, job: Job, timeout: float) -> None:

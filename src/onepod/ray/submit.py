@@ -10,9 +10,10 @@ import time
 from collections.abc import Mapping
 
 from onepod.api.pod import Pod
-from onepod.hosts.execute import TIMED_OUT, OnOutput
-from onepod.hosts.session import Command, Session
+from onepod.hosts.execute import TIMED_OUT
+from onepod.hosts.session import Session
 from onepod.model.errors import BusyError, HostError, NotFoundError, UsageError
+from onepod.model.jobs import Command, OnOutput
 from onepod.ray import cluster, remote
 from onepod.ray.cluster import Cluster, RayJob
 

@@ -7,10 +7,12 @@ import os
 from collections.abc import Iterable
 
 from onepod.config.load import FILE_NAME, config_in
-from onepod.config.podkeys import POD_KEYS, override, pod_name_from
+from onepod.config.podkeys import POD_KEYS, override
 from onepod.model.durations import format_duration, parse_duration
 from onepod.model.errors import UsageError
+from onepod.model.names import pod_name_from
 from onepod.model.pods import PodSpec
+from onepod.providers.registry import traits
 from onepod.scaffold.survey import Survey, folder_pattern, survey
 
 _POD_EXAMPLES = {
@@ -19,10 +21,6 @@ _POD_EXAMPLES = {
     "project": ('"my-project"', "without it, gcloud's configured project"),
     "spot": ("true", "cheaper, but may be preempted"),
 }
-_GKE = """
-[gke]
-image = "python:3.12"                   # any image with python3 and bash
-# context = "gke_project_region_name"   # without it, kubectl's current context"""
 _VARS_AND_ENV = """
 # [vars]                                # fills {{branch}} in any string; --var overrides
 # branch = "main"
@@ -72,7 +70,7 @@ def _render(spec: PodSpec, found: Survey) -> str:
         "",
         "[pod]",
         *_pod_lines(spec),
-        *([_GKE] if spec.provider == "gke" else []),
+        *filter(None, [traits(spec.provider).template]),
         _VARS_AND_ENV,
         "[setup]",
         _line("python", setup.python, '"3.12"', "for the project's environment on the hosts"),

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 
 from onepod.config.podkeys import override
-from onepod.lifecycle import create as lifecycle
+from onepod.lifecycle.create import Plan, plan
 from onepod.model.errors import OnepodError
 from onepod.model.pods import PodSpec
 from onepod.model.progress import Progress
@@ -27,15 +27,13 @@ from onepod.selftest.steps import Steps
 _IDLE_SECONDS = 1800.0  # in case this process is killed outright
 
 
-def plan(realm: Realm, settings: Mapping[str, object]) -> lifecycle.Plan:
+def plan_test(realm: Realm, settings: Mapping[str, object]) -> Plan:
     """Sends nothing. `settings` are keys of [pod]; the user's onepod.toml plays no part."""
     spec = PodSpec(f"selftest-{os.urandom(4).hex()}", idle_timeout=_IDLE_SECONDS)
-    return lifecycle.plan(realm, override(spec, **settings))
+    return plan(realm, override(spec, **settings))
 
 
-def run(
-    realm: Realm, plan: lifecycle.Plan, progress: Progress, show: Callable[[Outcome], None]
-) -> Json:
+def run(realm: Realm, plan: Plan, progress: Progress, show: Callable[[Outcome], None]) -> Json:
     """Returns the report, also after a failure or a signal. Only the report is scrubbed."""
     outcomes: list[Outcome] = []
     shapes, signals = Shapes(), _Signals()

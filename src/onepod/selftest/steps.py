@@ -9,14 +9,16 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from onepod.api import choose as api
 from onepod.api.pod import Pod
 from onepod.base.polling import polls
-from onepod.hosts.session import Command, Session
+from onepod.hosts.session import Session
 from onepod.jobs.base import Job
-from onepod.lifecycle import create as lifecycle
+from onepod.lifecycle.create import Plan, obtain
+from onepod.lifecycle.delete import take_down
+from onepod.lifecycle.up import make_ready
 from onepod.link.failures import name_workers
 from onepod.model.errors import HostError, NotFoundError, UsageError
+from onepod.model.jobs import Command
 from onepod.model.pods import Host
 from onepod.model.progress import Progress
 from onepod.model.project import Project
@@ -35,9 +37,7 @@ _DIGEST = "import hashlib; print(hashlib.sha256(open('data.bin', 'rb').read()).h
 
 
 class Steps:
-    def __init__(
-        self, realm: Realm, plan: lifecycle.Plan, project: Project, progress: Progress
-    ) -> None:
+    def __init__(self, realm: Realm, plan: Plan, project: Project, progress: Progress) -> None:
         self._realm, self._plan, self._project, self._progress = realm, plan, project, progress
         self._name = plan.spec.name
         self._is_ours = False
@@ -63,13 +63,12 @@ class Steps:
         if load_pod(self._realm, self._name):
             raise UsageError(f"{self._name} exists already", "Run this again, for another name.")
         self._is_ours = True
-        info, self._is_ours = lifecycle.obtain(self._realm, self._plan.spec, self._progress)
+        info, self._is_ours = obtain(self._realm, self._plan.spec, self._progress)
         if not self._is_ours:
             raise UsageError(f"{self._name} exists already", "Run this again, for another name.")
         self.hosts = info.hosts
         self.seen.update(zone=info.place.zone, hosts=len(info.hosts))
-        lifecycle.connect(self._realm, info, self._progress)
-        self._session = api.new_session(self._realm, info, self._project, self._progress)
+        self._session = make_ready(self._realm, self._project, info, self._progress, setup=False)
 
     def exec(self) -> None:
         answers = [_answer(text) or {} for text in self._on_all(programs.FACTS_COMMAND)]
@@ -125,7 +124,7 @@ class Steps:
         # A request is recorded before it is sent, so with no record there is nothing to delete.
         if self._is_ours and load_pod(self._realm, self._name):
             try:
-                lifecycle.take_down(self._realm, self._name, self._progress)
+                take_down(self._realm, self._name, self._progress)
             except NotFoundError:
                 return
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 
 from onepod.base import disk
-from onepod.link.client import Link
 from onepod.model.pods import Host, Place, PodInfo
 from onepod.model.realm import Realm
 
@@ -33,16 +32,6 @@ def names(realm: Realm) -> list[str]:
     folder = os.path.dirname(realm.pod_folder("any"))
     found = os.listdir(folder) if os.path.isdir(folder) else []
     return sorted(name for name in found if os.path.exists(_path(realm, name)))
-
-
-def forget(realm: Realm, name: str) -> None:
-    """Closes the link, and drops the pod's key, its hosts' keys and what was synced."""
-    import shutil
-
-    for path in (_path(realm, name), os.path.join(realm.pod_folder(name), "route.json")):
-        disk.remove(path)  # first, so that no other command starts the link again
-    Link(realm.pod_folder(name)).stop()
-    shutil.rmtree(realm.pod_folder(name), ignore_errors=True)
 
 
 def set_idle_timeout(realm: Realm, name: str, seconds: float) -> None:

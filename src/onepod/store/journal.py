@@ -14,60 +14,93 @@ from __future__ import annotations
 import contextlib
 import os
 import time
+from collections.abc import Sequence
 from typing import Literal
 
 from onepod import background
 from onepod.base import disk
 from onepod.base.polling import polls
+from onepod.base.tuples import NamedTuple
 from onepod.model.errors import BusyError, OnepodError
+from onepod.model.jobs import JobSpec, JobStatus, recorded
+from onepod.model.pods import Host, Place
 from onepod.model.realm import Realm
 from onepod.protocol.wire import Json
+from onepod.store.specs import known_fields, spec_from_json, spec_to_json
 
 FORMAT = 1
+_ORDERED = JobSpec._fields[: JobSpec._fields.index("keep")]
 _STOPPING_SECONDS, _SAVING_SECONDS = 15.0, 900.0
 Phase = Literal["prepare", "start", "follow", "assess", "replace", "finish", "done"]
+
+
+class Order(NamedTuple):
+    """What was asked for. It never changes, and holds no secret's value."""
+
+    id: int
+    token: str
+    started: float
+    work: str
+    secrets: Sequence[str]
+    has_config: bool
+    hosts: Sequence[Host]
+    job: JobSpec
+
+    def status(self, attempts: int) -> JobStatus:
+        known = {"name": self.job.name, "command": self.job.command, "attempts": attempts}
+        return recorded({**self._asdict(), **known})
+
+
+class State(NamedTuple):
+    phase: Phase = "prepare"
+    attempt: int = 1
+    failures: int = 0  # of the program itself
+    uid: str = ""  # of the pod in use, which is at `place`
+    place: Place = Place("", "", "", "")
+    replaced: bool = False
+    untouched: bool = False  # the pod was made for this job, which has not started on it
+    deleting: bool = False
+    job: Json = {}  # noqa: RUF012 - the hosts' record of this attempt
+    result: JobStatus | None = None
+    kept: str = ""  # why --down has left the pod
 
 
 class Journal:
     def __init__(self, folder: str) -> None:
         self.folder = folder
         self.stem = os.path.join(folder, "supervisor")
-        self._path = os.path.join(folder, "journal.json")
-        self._saved: Json = {}
         self.reload()
 
     def reload(self) -> None:
-        saved = disk.read_json(self._path)
+        saved = disk.read_json(path := os.path.join(self.folder, "journal.json"))
         if saved is None:
-            raise OnepodError(f"{self._path} is damaged", "Move its folder away.")
+            raise OnepodError(f"{path} is damaged", "Move its folder away.")
         if saved["format"] > FORMAT:
-            raise OnepodError(f"a newer onepod wrote {self._path}", "Upgrade onepod to read it.")
-        self._saved = saved
-
-    @property
-    def order(self) -> Json:
-        """What was asked for. It never changes, and holds no secret."""
-        order: Json = self._saved["order"]
-        return order
-
-    @property
-    def state(self) -> Json:
-        state: Json = self._saved["state"]
-        return state
-
-    @property
-    def phase(self) -> Phase:
-        phase: Phase = self.state["phase"]
-        return phase
+            raise OnepodError(f"a newer onepod wrote {path}", "Upgrade onepod to read it.")
+        order, state = saved["order"], known_fields(saved["state"], State._fields)
+        job = JobSpec(**known_fields(order, _ORDERED), pod=spec_from_json(order["spec"]))
+        self.order = Order(**known_fields(order, Order._fields), job=job)._replace(
+            hosts=tuple(Host(*host) for host in order["hosts"])
+        )
+        self.state = State(**state)._replace(place=Place(*state.get("place", State().place)))
+        if result := state["result"]:
+            blank = self.order.status(self.state.attempt)._asdict()
+            own = {key: blank[key] for key in ("id", "name", "attempts", "command", "started")}
+            self.state = self.state._replace(result=recorded({**result, **own}))
 
     @property
     def code(self) -> str:
-        return os.path.join(self.folder, "code", self.order["work"])
+        return os.path.join(self.folder, "code", self.order.work)
 
-    def advance(self, phase: Phase, **changes: object) -> None:
-        saved = {**self._saved, "state": {**self.state, **changes, "phase": phase}}
-        disk.write_json(self._path, saved, durable=True)
-        self._saved = saved
+    def save(self, state: State) -> None:
+        write(self.folder, self.order, state)
+        self.state = state
+
+    def close(self, result: JobStatus | None) -> None:
+        import shutil
+
+        self.save(self.state._replace(phase="done", result=result))
+        shutil.rmtree(os.path.join(self.folder, "code"), ignore_errors=True)
 
     def is_supervised(self) -> bool:
         return background.is_running(self.stem)
@@ -82,9 +115,11 @@ class Journal:
         return os.path.exists(os.path.join(self.folder, "cancel"))
 
 
-def write_new(folder: str, order: Json) -> None:
-    state = {"phase": "prepare", "attempt": 1, "failures": 0, "uid": "", "result": None}
-    saved = {"format": FORMAT, "order": order, "state": state}
+def write(folder: str, order: Order, state: State) -> None:
+    ordered = {**order._asdict(), **{key: getattr(order.job, key) for key in _ORDERED}}
+    ordered["spec"] = spec_to_json(ordered.pop("job").pod)
+    reached = {**state._asdict(), "result": state.result and state.result._asdict()}
+    saved = {"format": FORMAT, "order": ordered, "state": reached}
     disk.write_json(os.path.join(folder, "journal.json"), saved, durable=True)
 
 
@@ -99,6 +134,13 @@ def ids(realm: Realm, pod: str) -> list[int]:
     )
 
 
+def last_pod(realm: Realm) -> str:
+    """The pod that had the latest supervised job, or ""."""
+    folder = runs_folder(realm)
+    pods = [pod for pod in os.listdir(folder) if ids(realm, pod)] if os.path.isdir(folder) else []
+    return max(pods, key=lambda pod: os.path.getmtime(os.path.join(folder, pod)), default="")
+
+
 def load(realm: Realm, pod: str, job_id: int) -> Journal:
     return Journal(os.path.join(runs_folder(realm, pod), str(job_id)))
 
@@ -106,7 +148,7 @@ def load(realm: Realm, pod: str, job_id: int) -> Journal:
 def unfinished(realm: Realm, pod: str) -> Journal | None:
     """A pod has at most one, and it is the latest."""
     latest = [load(realm, pod, job_id) for job_id in ids(realm, pod)[-1:]]
-    return next((journal for journal in latest if journal.phase != "done"), None)
+    return next((journal for journal in latest if journal.state.phase != "done"), None)
 
 
 def note_latest(realm: Realm, pod: str, job_id: int) -> None:
@@ -120,7 +162,7 @@ def latest(realm: Realm, pod: str) -> int:
 
 def refuse_if_unfinished(realm: Realm, pod: str) -> None:
     if journal := unfinished(realm, pod):
-        job = f"job {journal.order['id']} ({journal.order['name']})"
+        job = f"job {journal.order.id} ({journal.order.job.name})"
         raise BusyError(
             f"the chips are busy: {job} is running",
             "Wait for it with `onepod wait`, or stop it with `onepod cancel`.",
@@ -139,17 +181,11 @@ def dismiss(realm: Realm, pod: str) -> None:
         if not journal.is_supervised():
             break
         journal.reload()
-        is_saving = journal.phase == "finish" and not background.trouble(journal.stem)
+        is_saving = journal.state.phase == "finish" and not background.trouble(journal.stem)
         if waited > (_SAVING_SECONDS if is_saving else _STOPPING_SECONDS):
             background.send_signal(journal.stem, signal.SIGKILL)  # it may die at any point
     journal.reload()
-    if journal.phase != "done":
-        cancelled = {"state": "cancelled", "exit_code": 130, "ended": time.time()}
-        close(journal, journal.state["result"] or cancelled)
-
-
-def close(journal: Journal, result: Json) -> None:
-    import shutil
-
-    journal.advance("done", result=result)
-    shutil.rmtree(os.path.join(journal.folder, "code"), ignore_errors=True)
+    if journal.state.phase != "done":
+        status = journal.order.status(journal.state.attempt)
+        cancelled = status._replace(state="cancelled", exit_code=130, ended=time.time())
+        journal.close(journal.state.result or cancelled)

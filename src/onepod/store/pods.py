@@ -5,9 +5,10 @@ from __future__ import annotations
 import json
 from typing import Any, NamedTuple
 
-from onepod.model.pods import Disk, Place, PodSpec
+from onepod.model.pods import Place, PodSpec
 from onepod.model.realm import Realm
 from onepod.store.database import damaged, database_path, open_database
+from onepod.store.specs import known_fields, spec_from_json, spec_to_json
 
 _SELECT = "SELECT name, spec, places, created, adopted FROM pods"
 
@@ -56,29 +57,10 @@ def forget_pod(realm: Realm, name: str) -> None:
         database.execute("DELETE FROM pods WHERE name = ?", (name,))
 
 
-def spec_to_json(spec: PodSpec) -> dict[str, Any]:
-    return spec._asdict() | {"disks": [disk._asdict() for disk in spec.disks]}
-
-
-def spec_from_json(stored: dict[str, Any]) -> PodSpec:
-    fields = _known(stored, PodSpec._fields)
-    fields["disks"] = tuple(Disk(**_known(d, Disk._fields)) for d in fields.get("disks", ()))
-    return PodSpec(**fields)
-
-
 def _record(realm: Realm, row: tuple[Any, ...]) -> PodRecord:
     name, spec, places, created, adopted = row
     try:
-        found = tuple(Place(**_known(place, Place._fields)) for place in json.loads(places))
+        found = tuple(Place(**known_fields(place, Place._fields)) for place in json.loads(places))
         return PodRecord(spec_from_json(json.loads(spec)), found, created, bool(adopted))
     except (ValueError, TypeError, AttributeError):
         raise damaged(database_path(realm), f"the record of {name} cannot be read") from None
-
-
-def _known(stored: dict[str, Any], fields: tuple[str, ...]) -> dict[str, Any]:
-    """Drops fields that a later onepod added. Those an earlier one lacked get their defaults."""
-    return {key: _tuples(value) for key, value in stored.items() if key in fields}
-
-
-def _tuples(value: Any) -> Any:
-    return tuple(map(_tuples, value)) if isinstance(value, list) else value

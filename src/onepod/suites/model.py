@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from onepod.model.accelerators import parse_accelerator
 from onepod.model.pods import PodSpec
 from onepod.model.project import EnvVar, Project
-from onepod.store.pods import spec_to_json
+from onepod.store.specs import spec_to_json
 
 
 class Bound(NamedTuple):

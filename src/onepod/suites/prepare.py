@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from onepod.api import choose as api
-from onepod.lifecycle import create as lifecycle
+from onepod.lifecycle.create import plan
+from onepod.lifecycle.up import check_setup
 from onepod.model.errors import UsageError
 from onepod.model.pods import PodInfo
 from onepod.model.realm import Realm
@@ -67,8 +67,8 @@ def _check(
             "Raise the limit, or choose other tests with -k.",
         )
     else:
-        spec = lifecycle.plan(realm, case.pod._replace(name="test")).spec._replace(name="")
-    api.check_setup(suite.project_for(case), spec._replace(type="") if pod else spec)
+        spec = plan(realm, case.pod._replace(name="test")).spec._replace(name="")
+    check_setup(suite.project_for(case), spec._replace(type="") if pod else spec)
     paths = (case.source.jsonl, case.source.tensorboard)
     if any(path.startswith(("gs://", "$GCS_OUTPUT")) for path in paths):
         clients.connect(realm, clients.STORAGE)

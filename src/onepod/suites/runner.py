@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from multiprocessing.connection import Connection, wait
 from typing import NamedTuple
 
-from onepod.config.podkeys import pod_name_from
+from onepod.model.names import pod_name_from
 from onepod.model.progress import Progress
 from onepod.model.realm import Realm
 from onepod.model.sizes import count

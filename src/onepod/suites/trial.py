@@ -8,22 +8,26 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from onepod.api import choose as api
+from onepod.api.choose import open_session
 from onepod.api.pod import Pod
-from onepod.jobs.gang.job import JobStatus
-from onepod.lifecycle import create as lifecycle
+from onepod.jobs.recovery import Recovery
+from onepod.lifecycle.create import obtain
+from onepod.lifecycle.delete import take_down
 from onepod.model.durations import format_duration
 from onepod.model.errors import (
     CapacityError,
     LinkError,
     NotFoundError,
     OnepodError,
+    PodGone,
     QuotaError,
     SetupError,
 )
+from onepod.model.jobs import JobSpec, JobStatus
 from onepod.model.progress import Progress
 from onepod.model.project import Project
 from onepod.model.realm import Realm
+from onepod.store import journal
 from onepod.store.batches import Claim, drop_claim
 from onepod.store.pods import load_pod
 from onepod.store.runs import Run, Status, baseline
@@ -47,16 +51,21 @@ class Order(NamedTuple):
     verbose: bool = False
 
 
-class _Lost(Exception):
-    """The pod or one of its hosts went away, which says nothing about the test."""
-
-
-class Trial(Progress):
+class Trial(Recovery):
     """`tell(kind, text)` hears of each "phase", "note" and "line" of the log."""
 
+    is_patient = False
+
     def __init__(self, order: Order, tell: Callable[[str, str], None]) -> None:
+        is_own, pod = not order.claim.job, order.case.pod._replace(name=order.claim.pod)
+        job = JobSpec("", sync=is_own, up=is_own, recover=is_own, pod=pod)
+        work = journal.Order(0, "", time.time(), "", (), False, (), job)
+        super().__init__(order.realm, work, journal.State(), order.case.name)
+        self.most_attempts = order.case.retries + 1
+        self._pods = 0
+        self._error: OnepodError | None = None
         self.log = Log(lambda line: tell("line", line) if order.verbose else None)
-        self._order, self._case, self._realm = order, order.case, order.realm
+        self._order, self._case = order, order.case
         self._tell = tell
         self._run = order.run
         self._timings: dict[str, float] = {}
@@ -67,34 +76,60 @@ class Trial(Progress):
     def output(self, worker: int, stream: int, data: bytes) -> None:
         self.log.output(worker, stream, data)
 
+    def project(self) -> Project:
+        return self._order.project
+
     def carry_out(self) -> Run:
         """The pod is left for `release`."""
-        while True:
-            try:
-                return self._finish(self._attempt())
-            except (CapacityError, QuotaError) as error:
-                hints = [hint for hint in error.hints if "--" not in hint]  # those are for `up`
-                more = ["Add zones, or wait longer with queue_timeout."]
-                lines = (error.message, *hints, *more * isinstance(error, CapacityError))
-                return self.end("no_capacity", "\n".join(lines))
-            except _Lost as lost:
-                why = str(lost)
-            except OnepodError as error:
-                if not (why := self._death() or error.message * isinstance(error, LinkError)):
-                    hints = [hint for hint in error.hints if "onepod setup" not in hint]
-                    status: Status = "failed" if isinstance(error, SetupError) else "error"
-                    return self.end(status, "\n".join((error.message, *hints)))
-            attempts = self._run.attempts
-            if self._order.claim.job or attempts > self._case.retries:
-                return self.end("no_capacity", f"{why} in attempt {attempts}, the last one")
-            self.log.say(note := f"{why}; starting attempt {attempts + 1} on a new pod")
-            self._tell("note", note)
-            self._run = self._run._replace(attempts=attempts + 1)
-            try:
-                with self._phase("queue", "replacing its pod"):
-                    _delete(self._realm, self._order.claim.pod)
-            except OnepodError as error:
-                return self.end("error", str(error))
+        while self.state.phase != "finish":
+            self.step()
+        error, result = self._error, self.state.result
+        if isinstance(error, (CapacityError, QuotaError)):
+            hints = [hint for hint in error.hints if "--" not in hint]  # those are for `up`
+            if isinstance(error, CapacityError):
+                hints.append("Add zones, or wait longer with queue_timeout.")
+            return self.end("no_capacity", "\n".join((error.message, *hints)))
+        if error and not isinstance(error, PodGone):
+            hints = [hint for hint in error.hints if "onepod setup" not in hint]
+            status: Status = "failed" if isinstance(error, SetupError) else "error"
+            return self.end(status, "\n".join((error.message, *hints)))
+        if error or (result and result.state == "lost"):
+            why = f"its pod was preempted or lost a host in attempt {self._run.attempts}"
+            return self.end("no_capacity", f"{why}, the last one")
+        return self._finish(self._run)
+
+    def prepare(self) -> None:
+        if not self.state.uid and self.job.up:
+            self._pods += 1
+            if self._pods > self.most_attempts:
+                raise CapacityError("every pod was lost before the test could start")
+            with self._phase("queue", "waiting for a pod"):
+                info, _ = obtain(self.realm, self.job.pod, self)
+            self.log.say(f"{self.pod} is ready in {info.place.zone}")
+            self.move(self.state._replace(uid=info.uid, place=info.place))
+        with self._phase("setup", "setting up"):
+            super().prepare()
+
+    def start(self) -> None:
+        self._run = self._order.run._replace(attempts=self.state.attempt)
+        self.move(self.state._replace(phase="follow"))
+
+    def follow(self) -> None:
+        try:
+            status = self._attempt(Pod(self.session()))
+        except OnepodError as error:  # following again would run its scripts twice
+            if not isinstance(error, LinkError) and self.fate() != "dead":
+                return self.give_up(error)
+            status = self.ending("lost", 125)
+        if status.state != "succeeded" and self.fate() == "dead":
+            status = self.ending("lost", 125)
+        self.ended(status)
+        if self.state.phase == "assess":
+            self._tell("note", f"its pod was lost; starting attempt {self.state.attempt}")
+
+    def give_up(self, error: OnepodError) -> None:
+        self._error = error
+        super().give_up(error)
 
     def end(self, status: Status, message: str) -> Run:
         return self._finish(self._run._replace(status=status, message=message))
@@ -104,29 +139,32 @@ class Trial(Progress):
         timings = {phase: round(seconds, 3) for phase, seconds in self._timings.items()}
         return run._replace(ended=time.time(), timings=timings)
 
-    def _attempt(self) -> Run:
+    def _attempt(self, pod: Pod) -> JobStatus:
+        """Leaves its verdict in `_run`, and returns how its last script ended."""
         case, (env, source) = self._case, self._outputs()
-        with self._phase("queue", "waiting for a pod"):
-            pod = self._pod()
-        with self._phase("setup", "setting up"):
-            pod.setup()
-            if pod.keeps_hosts:
-                pod.sync()
-            old = collect.existing(self._realm, pod, source)
+        with self._phase("setup", "preparing"):
+            if not self.job.up:
+                pod.setup()
+                if pod.keeps_hosts:
+                    pod.sync()
+            old = collect.existing(self.realm, pod, source)
             first = collect.set_aside(source)
             if case.setup and not pod.keeps_hosts:  # what it did would end with its job
                 case = case._replace(setup=(), run=("(", *case.setup, ")", *case.run))
             if case.setup:
                 job = self._script(pod, [*first, *case.setup], env)
                 if job.state != "succeeded":
-                    return self._failed("setup", job)
+                    self._run = self._failed("setup", job)
+                    return job
         with self._phase("run", "running"):
             job = self._script(pod, case.run if case.setup else [*first, *case.run], env)
+        if job.state == "lost":
+            return job
         secrets = [os.environ.get(name, "") for name, value in case.env if value is None]
         reading = Reading(source, secrets)
         if source != Source():
             with self._phase("collect", "reading metrics"):
-                collect.collect(self._realm, pod, source, old, job.id, reading)
+                collect.collect(self.realm, pod, source, old, job.id, reading)
         run = self._run if job.state == "succeeded" else self._failed("run", job)
         run = run._replace(
             metrics=reading.metrics(),
@@ -134,10 +172,11 @@ class Trial(Progress):
             rows=reading.rows(),
             notes=tuple(reading.notes()),
         )
-        if job.state != "succeeded":
-            return run
-        history = baseline(self._realm, run.name, run.project, WINDOW)
-        return judge(case, run, reading.problems, history)
+        if job.state == "succeeded":
+            history = baseline(self.realm, run.name, run.project, WINDOW)
+            run = judge(case, run, reading.problems, history)
+        self._run = run
+        return job
 
     def _outputs(self) -> tuple[dict[str, str], Source]:
         """The variable that names this attempt's folder in a bucket, and the paths that use it."""
@@ -152,15 +191,6 @@ class Trial(Progress):
             tensorboard=case.source.tensorboard.replace("$GCS_OUTPUT", folder).rstrip("/"),
         )
 
-    def _pod(self) -> Pod:
-        realm, project, claim = self._realm, self._order.project, self._order.claim
-        if claim.job:
-            return Pod(api.open_session(realm, project, claim.pod, self, "jobs"))
-        info, _ = lifecycle.obtain(realm, self._case.pod._replace(name=claim.pod), self)
-        self.log.say(f"{claim.pod} is ready in {info.place.zone}")
-        lifecycle.connect(realm, info, self)
-        return Pod(api.new_session(realm, info, project, self))
-
     def _script(self, pod: Pod, commands: Sequence[str], env: dict[str, str]) -> JobStatus:
         source = self._case.source
         job = pod.run(
@@ -171,12 +201,7 @@ class Trial(Progress):
             sync=not pod.keeps_hosts,
             keep=[path for path in (source.jsonl, source.tensorboard) if path],
         )
-        status = job.wait(self.output)
-        if status.state == "lost":
-            raise _Lost(self._death() or "its pod was preempted or lost a host")
-        if status.state != "succeeded" and (death := self._death()):
-            raise _Lost(death)  # a program that fails as its pod dies has not failed
-        return status
+        return job.wait(self.output)
 
     def _failed(self, script: str, job: JobStatus) -> Run:
         if job.state == "timed_out":
@@ -188,14 +213,6 @@ class Trial(Progress):
         message = f"{script} exited with {job.exit_code} on worker {job.failed_worker}"
         tail = (f"[{job.failed_worker}] {line[:500]}" for line in lines)
         return self._run._replace(status="failed", message="\n".join((message, *tail)))
-
-    def _death(self) -> str:
-        """What the cloud says has become of the pod, or "" if it knows of nothing."""
-        try:
-            state = lifecycle.locate(self._realm, self._order.claim.pod).state
-        except OnepodError:
-            return ""
-        return {"preempted": "its pod was preempted", "failed": "its pod failed"}.get(state, "")
 
     @contextlib.contextmanager
     def _phase(self, name: str, words: str) -> Iterator[None]:
@@ -211,18 +228,12 @@ class Trial(Progress):
 def release(realm: Realm, claim: Claim) -> None:
     """Deletes a test's pod, or stops its job on the user's. It is safe to repeat."""
     if claim.job:
-        with contextlib.suppress(NotFoundError, lifecycle.PodGone):
-            pod = Pod(api.open_session(realm, Project(realm.folder), claim.pod, Progress(), "jobs"))
+        with contextlib.suppress(NotFoundError, PodGone):
+            pod = Pod(open_session(realm, Project(realm.folder), claim.pod, Progress(), "jobs"))
             for job in pod.jobs():
                 if job.name == claim.job and job.state in ("pending", "running", "recovering"):
                     pod.job(job.id).cancel()
-    else:
-        _delete(realm, claim.pod)
-    drop_claim(realm, claim)
-
-
-def _delete(realm: Realm, name: str) -> None:
-    # A pod is recorded before it is asked for, so one with no record cannot exist.
-    if load_pod(realm, name):
+    elif load_pod(realm, claim.pod):  # it is recorded before it is asked for
         with contextlib.suppress(NotFoundError):
-            lifecycle.take_down(realm, name, Progress())
+            take_down(realm, claim.pod, Progress())
+    drop_claim(realm, claim)

@@ -1,95 +1,101 @@
-"""Jobs: one command on all hosts, started, stopped and judged as one. The hosts keep them."""
+"""A job that the hosts keep: following, stopping and judging it."""
 
 from __future__ import annotations
 
 import contextlib
-import os
 import time
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Literal
 
-from onepod.base.tuples import NamedTuple
-from onepod.hosts.session import Command, Session
-from onepod.jobs.gang.start import Gang, key_of
-from onepod.link.client import Stream
+from onepod.hosts.session import Session
+from onepod.jobs.base import Job
+from onepod.link.client import Parked, Stream
 from onepod.link.failures import NOT_REACHED, check, name_workers
-from onepod.model.errors import UsageError
+from onepod.model.jobs import JobStatus, OnOutput, recorded
+from onepod.model.workers import Workers
 from onepod.protocol import verdict, wire
 from onepod.protocol.call import Reply
 from onepod.protocol.wire import Json
-from onepod.store import journal
-
-if TYPE_CHECKING:
-    from onepod.hosts.execute import OnOutput
-
-JobState = Literal[
-    "pending", "running", "recovering", "succeeded", "failed", "cancelled", "timed_out", "lost"
-]
 
 CANCEL_GRACE = 3.0
-LONGEST_NAME = 200
 _OUTAGE_SECONDS = 600.0  # for which a pod that the cloud calls ready is waited for
 _ASK_CLOUD_SECONDS = 15.0
 
 
-class JobStatus(NamedTuple):
-    id: int
-    name: str
-    state: JobState
-    exit_code: int | None
-    attempts: int
-    failed_worker: int | None
-    command: str | tuple[str, ...]
-    started: float  # Unix time
-    ended: float | None = None
-    stopped: int = 0  # hosts on which onepod ended it
-    last_output: str = ""  # of the worker that failed; only `wait` fills this
-    supervisor: Literal["", "running", "stopped"] = ""  # of a supervised job that has not ended
-    error: str = ""  # why onepod could not see a supervised job through
-    reason: str = ""  # why a scheduler has not started it, or what holds its supervisor up
+class GangJob(Job):
+    def __init__(self, session: Session, record: Json, parked: Parked | None = None) -> None:
+        super().__init__(record["id"], record["name"], session.info.hosts)
+        self.record = record
+        self.parked = parked  # the call that started the job, on which its output is coming
+        self._session = session
 
+    def status(self) -> JobStatus:
+        return statuses(self._session, [self.record])[0]
 
-def start(
-    session: Session,
-    args: Json,
-    name: str = "",
-    fixed: Json | None = None,
-    request_id: str = "",
-    sync: bool = False,
-) -> Json:
-    """Starts on all hosts once all have claimed their chips. Returns the job's record.
+    def logs(self, on_output: OnOutput, workers: Workers = "all") -> None:
+        session, wanted = self._session, self._session.select(workers)
+        args = {"key": key_of(self.record), "output": list(wanted), "wait": False}
+        check(_relay(session, Stream(session.link, "job.follow", args, wanted), on_output).values())
 
-    A supervisor gives `fixed` fields of the record, and a `request_id` that survives its restart.
-    """
-    name, pod = checked_name(name, args["command"]), session.info.place.name
-    if not fixed:
-        journal.refuse_if_unfinished(session.realm, pod)
-    first_free = max(journal.ids(session.realm, pod), default=0) + 1
-    draft = {"id": first_free, "attempt": 1, "name": name, "command": args["command"]}
-    job = Gang(session, args, draft, fixed or {}).start(request_id, sync)
-    if first_free > 1 and not fixed:
-        journal.note_latest(session.realm, pod, job["id"])
-    _guard_from_here(session, job)
-    return job
+    def wait(self, on_output: OnOutput | None = None, workers: Workers = "all") -> JobStatus:
+        return self.follow(on_output, self._session.select(workers), {})
 
+    def follow(
+        self, on_output: OnOutput | None, workers: Sequence[int], seen: dict[int, int]
+    ) -> JobStatus:
+        """`seen` holds each worker's place in its log: where to begin, and how far this has got."""
+        session, job = self._session, self.record
+        self.guard()
+        ends: dict[int, Reply] = {}
+        asked_at = time.monotonic()
 
-def checked_name(name: str, command: Command) -> str:
-    if len(name) > LONGEST_NAME or not name.isprintable() or name.strip().isdigit():
-        raise UsageError(
-            f"{name[:LONGEST_NAME]!r} cannot name a job",
-            f"A name is one line of up to {LONGEST_NAME} characters, and not a number.",
+        def keep_trying(seconds: float) -> bool:
+            nonlocal asked_at
+            self.guard()  # the link may have died, and its guard with it
+            if ends:  # the others have ended, and they would not wait for this one either
+                doomed = any("stop" in end.head.get("exit", {}) for end in ends.values())
+                return seconds < (2 if doomed else 60) or len(stream.out_of_reach) < len(
+                    stream.pending
+                )
+            if seconds > 2 and time.monotonic() > asked_at:
+                from onepod.lifecycle.find import explain_outage
+
+                asked_at = time.monotonic() + _ASK_CLOUD_SECONDS
+                explain_outage(session.realm, session.info)
+                session.progress.waiting(f"reconnecting to {name_workers(stream.out_of_reach)}")
+            return seconds < _OUTAGE_SECONDS
+
+        args: Json = {
+            "key": key_of(job),
+            "output": list(workers) if on_output else [],
+            "wait": True,
+        }
+        stream = Stream(session.link, "job.follow", args, session.workers, keep_trying)
+        stream.seen = seen
+        if self.parked and len(args["output"]) == len(session.workers) and not stream.seen:
+            stream.adopt(self.parked)
+            self.parked = None
+        self.let_go()
+        return _judge(job, _relay(session, stream, on_output, ends))
+
+    def cancel(self) -> JobStatus:
+        args = {"key": key_of(self.record), "stop": {"state": "cancelled"}, "grace": CANCEL_GRACE}
+        return _judge(
+            self.record, self._session.link.gather("job.stop", args, self._session.workers)
         )
-    return name.strip() or default_name(command)
+
+    def guard(self) -> None:
+        """Where hosts cannot reach each other, the link keeps the job one gang."""
+        if not self.record["mesh"] and not self.record.get("verdict"):
+            self._session.link.ask("link.guard", {"key": key_of(self.record)}, [wire.LINK])
+
+    def let_go(self) -> None:
+        if self.parked:
+            self.parked.call.close()
+        self.parked = None
 
 
-def default_name(command: Command) -> str:
-    """train, for `python -u train.py --steps 9`."""
-    words = command.split() if isinstance(command, str) else list(command)
-    scripts = [word for word in words if word.endswith((".py", ".sh"))]
-    before_script = words[: words.index(scripts[0])] if scripts else words[:-1]
-    if "-m" in before_script and words[0].startswith("python"):
-        scripts.insert(0, words[words.index("-m") + 1] + ".py")
-    return os.path.splitext(os.path.basename((scripts or words)[0]))[0][:40] or "job"
+def key_of(job: Json) -> str:
+    return f"{job['id']}-{job['attempt']}"
 
 
 def records(session: Session) -> list[Json]:
@@ -118,60 +124,6 @@ def statuses(session: Session, jobs: Sequence[Json]) -> list[JobStatus]:
                 missing = {w: verdict.lost(w) for w in session.workers if w not in exits}
                 verdicts[key] = verdict.judge(exits | missing)
     return [_status(job, verdicts[key_of(job)]) for job in jobs]
-
-
-def logs(session: Session, job: Json, workers: Sequence[int], on_output: OnOutput) -> None:
-    """What the workers have printed so far."""
-    args = {"key": key_of(job), "output": list(workers), "wait": False}
-    check(_relay(session, Stream(session.link, "job.follow", args, workers), on_output).values())
-
-
-def wait(
-    session: Session,
-    job: Json,
-    workers: Sequence[int] = (),
-    on_output: OnOutput | None = None,
-    seen: dict[int, int] | None = None,
-) -> JobStatus:
-    """Until the job has ended on every host. Meanwhile passes on the output of `workers`.
-
-    `seen` holds each worker's place in its log: where to begin, and how far `on_output` has got.
-    """
-    _guard_from_here(session, job)
-    ends: dict[int, Reply] = {}
-    asked_at = time.monotonic()
-
-    def keep_trying(seconds: float) -> bool:
-        nonlocal asked_at
-        _guard_from_here(session, job)  # the link may have died, and its guard with it
-        if ends:  # the others have ended, and they would not wait for this one either
-            doomed = any("stop" in end.head.get("exit", {}) for end in ends.values())
-            return seconds < (2 if doomed else 60) or len(stream.out_of_reach) < len(stream.pending)
-        if seconds > 2 and time.monotonic() > asked_at:
-            from onepod.lifecycle.create import explain_outage
-
-            asked_at = time.monotonic() + _ASK_CLOUD_SECONDS
-            explain_outage(session.realm, session.info)
-            session.progress.waiting(f"reconnecting to {name_workers(stream.out_of_reach)}")
-        return seconds < _OUTAGE_SECONDS
-
-    args: Json = {"key": key_of(job), "output": list(workers) if on_output else [], "wait": True}
-    stream = Stream(session.link, "job.follow", args, session.workers, keep_trying)
-    stream.seen = {} if seen is None else seen
-    if parked := session.link.parked.pop(key_of(job), None):
-        if len(args["output"]) == len(session.workers) and not stream.seen:
-            stream.adopt(parked)
-        else:
-            parked.call.close()
-    return _judge(job, _relay(session, stream, on_output, ends))
-
-
-def stop(
-    session: Session, job: Json, state: JobState = "cancelled", grace: float = CANCEL_GRACE
-) -> JobStatus:
-    """Returns when no process of the job is left on any host that answers."""
-    args = {"key": key_of(job), "stop": {"state": state}, "grace": grace}
-    return _judge(job, session.link.gather("job.stop", args, session.workers))
 
 
 def _relay(
@@ -211,10 +163,7 @@ def _judge(job: Json, ends: Mapping[int, Reply]) -> JobStatus:
 
 
 def _status(job: Json, judged: Json | None) -> JobStatus:
-    command = job["command"] if isinstance(job["command"], str) else tuple(job["command"])
-    status = JobStatus(
-        job["id"], job["name"], "running", None, job["attempt"], None, command, job["started"]
-    )
+    status = recorded(job)._replace(attempts=job["attempt"])
     if not judged:
         return status
     return status._replace(
@@ -224,8 +173,3 @@ def _status(job: Json, judged: Json | None) -> JobStatus:
         ended=judged["ended"],
         stopped=judged["stopped"],
     )
-
-
-def _guard_from_here(session: Session, job: Json) -> None:
-    if not job["mesh"] and not job.get("verdict"):
-        session.link.ask("link.guard", {"key": key_of(job)}, [wire.LINK])

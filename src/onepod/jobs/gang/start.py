@@ -8,9 +8,11 @@ from collections import deque
 from typing import TYPE_CHECKING
 
 from onepod.hosts.session import Session
+from onepod.jobs.gang.job import GangJob, key_of
 from onepod.link.client import Parked, repeat
 from onepod.link.failures import Unreached, check
 from onepod.model.errors import LinkError, OnepodError
+from onepod.model.jobs import JobSpec
 from onepod.protocol.call import Call, Reply
 from onepod.protocol.draft import completed
 from onepod.protocol.wire import Json
@@ -19,28 +21,34 @@ if TYPE_CHECKING:
     from onepod.hosts.sync.send import Sync
 
 
-def key_of(job: Json) -> str:
-    return f"{job['id']}-{job['attempt']}"
-
-
-class Gang:
-    """`draft` is the job's record, whose id the hosts may raise. Nothing changes `fixed` fields."""
-
-    def __init__(self, session: Session, args: Json, draft: Json, fixed: Json) -> None:
-        self._session = session
+class Start:
+    def __init__(self, session: Session, spec: JobSpec) -> None:
+        args = session.command_args(spec.command, spec.env)
+        args["defaults"].update(spec.defaults)
+        self._session, self._spec = session, (spec := spec.checked())
+        # The hosts may raise the draft's id. Nothing changes fixed fields.
+        draft = {"id": spec.lowest_id, "attempt": 1, "name": spec.name, "command": args["command"]}
+        fixed = {}
+        if attempt := spec.attempt:
+            fixed = {"id": attempt.job, "attempt": attempt.number, "recover": spec.recover}
         # A supervisor follows from its own offsets.
-        self._args = {**args, "draft": draft, "fixed": fixed, "follow": not fixed}
+        more = {"timeout": spec.timeout, "draft": draft, "fixed": fixed, "follow": not attempt}
+        self._args = {**args, **more}
+        self._request_id = f"{attempt.token}-{attempt.number}" if attempt else ""
+        self._parked: Parked | None = None
         self._sync: Sync | None = None  # whose first round is still to be answered
         self._envelope: Json = {}  # of the latest attempt
         self._may_have_begun = False
 
-    def start(self, request_id: str, sync: bool) -> Json:
+    def run(self) -> GangJob:
         """If it raises, the job does not run, or the user has been told that it might."""
         try:
-            return (sync and self._with_sync(request_id)) or repeat(self._attempt, request_id)
+            record = self._with_sync() if self._spec.sync else {}
+            record = record or repeat(self._attempt, self._request_id)
+            return GangJob(self._session, record, self._parked)
         except BaseException as error:
             # A supervisor tries again with the same request id, and so finds the job.
-            tries_again = self._args["fixed"] and isinstance(error, Exception)
+            tries_again = self._spec.attempt and isinstance(error, Exception)
             if not self._may_have_begun or tries_again:
                 raise
             self._withdraw()
@@ -48,14 +56,14 @@ class Gang:
                 raise LinkError(error.message, *error.hints) from None
             raise
 
-    def _with_sync(self, request_id: str) -> Json:
+    def _with_sync(self) -> Json:
         """The job's record, or nothing if only the sync is done."""
         from onepod.hosts.sync.send import syncing
 
         with syncing(self._session) as under_way:
             if len(under_way.workers) == len(self._session.workers):
                 self._sync = under_way
-                if job := repeat(self._attempt, request_id):
+                if job := repeat(self._attempt, self._request_id):
                     return job
             under_way.finish()
         return {}
@@ -105,11 +113,8 @@ class Gang:
         if failed := [answer for answer in answers if answer.error not in ("", "broken")]:
             self._stop_for(job, [answer.worker for answer in failed])
         check(failed or answers)
-        parked = self._session.link.parked
-        while parked:
-            parked.popitem()[1].call.close()
         if self._args["follow"]:
-            parked[key_of(job)] = Parked(call, unread)
+            self._parked = Parked(call, unread)
         else:
             call.close()
         return {**job, "started": answers[0].head["started"]}

@@ -5,18 +5,18 @@ from __future__ import annotations
 import json
 import os
 import posixpath
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from onepod.hosts.copy import CopyResult
-from onepod.hosts.session import Command, Session
+from onepod.hosts.session import Session
 from onepod.hosts.setup.apply import SetupResult
-from onepod.jobs.base import Job
-from onepod.jobs.gang.job import JobStatus
+from onepod.jobs.base import Backend, Job
 from onepod.jobs.jobset import payload, states
 from onepod.jobs.jobset.job import JobSetJob
-from onepod.jobs.supervised.launch import Wishes
-from onepod.lifecycle import create as lifecycle
+from onepod.lifecycle.create import plan
+from onepod.lifecycle.up import check_supported
 from onepod.model.errors import CloudError, NotFoundError, UsageError
+from onepod.model.jobs import JobSpec
 from onepod.model.pods import PodSpec
 from onepod.protocol.wire import Json
 from onepod.providers.base import Request
@@ -29,19 +29,20 @@ from onepod.store.pods import load_pod
 _TRIES = 20
 
 
-class JobSetBackend:
-    def __init__(self, session: Session) -> None:
-        self._session = session
+class JobSetBackend(Backend):
+    @property
+    def _session(self) -> Session:
+        return self._reach.session
 
     def setup(self, force: bool) -> SetupResult:
         """Each job sets its own containers up, so there is only checking to do."""
-        payload.check_setup(self._session.project)
+        check_supported(self._session.project, names.PROVIDER)
         return SetupResult(())
 
-    def plan(self, spec: PodSpec, wishes: Wishes) -> list[Request]:
+    def plan(self, job: JobSpec) -> list[Request]:
         """As job 0, which no job that onepod starts is. The Secret is left out."""
-        session = self._session
-        work, secrets = payload.prepare(session, spec, wishes)
+        session, spec = self._session, job.pod
+        work, secrets = payload.prepare(session, spec, job)
         if secrets:
             name = manifests.secret_name(spec, 0)
             session.progress.note(f"Not shown: the Secret {name}, with {', '.join(secrets)}.")
@@ -49,20 +50,9 @@ class JobSetBackend:
         bodies = [manifests.jobset(spec, me, 0, work), *manifests.files(spec, me, 0, work)]
         return [manifests.request(spec, body) for body in bodies]
 
-    def start(
-        self,
-        command: Command,
-        name: str,
-        env: Mapping[str, str] | None,
-        timeout: float | None,
-        sync: bool,
-        keep: Sequence[str],
-    ) -> Job:
-        return self.submit(Wishes(command, name, env or {}, timeout=timeout, sync=sync, keep=keep))
-
-    def submit(self, wishes: Wishes) -> Job:
+    def submit(self, job: JobSpec) -> Job:
         spec, me, cluster = self._spec(), self._session.info.owner, self._cluster()
-        work, secrets = payload.prepare(self._session, spec, wishes)
+        work, secrets = payload.prepare(self._session, spec, job)
         self._sweep()
         created = self._claim(spec, work)
         record = states.record_of(created)
@@ -81,7 +71,7 @@ class JobSetBackend:
         except BaseException:
             cluster.delete("jobsets", selector)
             raise
-        if wishes.down:
+        if job.down:
             self._session.progress.note(
                 f"{spec.name} is deleted when a command sees this job end. "
                 "The chips are freed either way."
@@ -90,9 +80,6 @@ class JobSetBackend:
 
     def jobs(self) -> list[Job]:
         return [JobSetJob(self._session, record) for record in self._records()]
-
-    def statuses(self, jobs: Sequence[Job]) -> list[JobStatus]:
-        return [job.status() for job in jobs]
 
     def pull(self, source: str, dest: str, workers: Sequence[int]) -> CopyResult:
         """From what the latest job kept, by the rules of `cp -R`."""
@@ -134,7 +121,7 @@ class JobSetBackend:
         options = dict(project.pod.options or spec.options)
         options |= {"context": info.place.project, "namespace": info.place.zone}
         spec = spec._replace(provider=info.place.provider, options=tuple(options.items()))
-        return lifecycle.plan(realm, spec).spec
+        return plan(realm, spec).spec
 
     def _records(self) -> list[Json]:
         """Of the JobSets, and of the cancelled jobs, which the pod's marker remembers."""

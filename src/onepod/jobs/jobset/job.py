@@ -8,14 +8,14 @@ import os
 import time
 from collections.abc import Iterator, Sequence
 
-from onepod.hosts.execute import OnOutput
-from onepod.hosts.session import Session, Workers
+from onepod.hosts.session import Session
 from onepod.jobs.base import Job
-from onepod.jobs.gang.job import JobStatus
 from onepod.jobs.jobset import logs, states
-from onepod.lifecycle import create as lifecycle
+from onepod.lifecycle.delete import delete
 from onepod.model.durations import format_duration
 from onepod.model.errors import AccessError, CapacityError, CloudError, NotFoundError
+from onepod.model.jobs import JobStatus, OnOutput, recorded
+from onepod.model.workers import Workers
 from onepod.protocol.deletion import Facts, decide
 from onepod.protocol.wire import Json
 from onepod.providers.gke import names
@@ -29,7 +29,8 @@ class JobSetJob(Job):
     """`patience` is how long `wait` lets it be pending. Only the handle that began it has any."""
 
     def __init__(self, session: Session, record: Json, patience: float = float("inf")) -> None:
-        super().__init__(session, record)
+        super().__init__(record["id"], record["name"], session.info.hosts)
+        self._session, self._record = session, record
         info = session.info
         self._cluster = Kube(session.realm, info.place.project, info.place.zone)
         self._selector = names.selector(info.place.name, info.owner, self.id)
@@ -102,9 +103,9 @@ class JobSetJob(Job):
             return status, pods
         marker = self._cluster.get("configmaps", self._marker) or {}
         if entry := marker.get("data", {}).get(f"job-{self.id}"):
-            return states.recorded(json.loads(entry)), pods
+            return recorded(json.loads(entry)), pods
         gone = {"state": "lost", "exit_code": 125, "error": "its JobSet was deleted"}
-        return states.recorded({**self._record, **gone, "ended": time.time()}), pods
+        return recorded({**self._record, **gone, "ended": time.time()}), pods
 
     def _why_no_pods(self, jobset: Json) -> str:
         """A quota or a policy that refuses the pods shows only in an event of their Job."""
@@ -168,7 +169,7 @@ class JobSetJob(Job):
                 return status
             self._final = status
             with contextlib.suppress(NotFoundError):  # another command has deleted it
-                lifecycle.delete(session.realm, name, session.progress)
+                delete(session.realm, name, session.progress)
         return status
 
     def _lines(self, worker: int, pods: Sequence[Json]) -> Iterator[bytes]:

@@ -11,10 +11,10 @@ import time
 import zipfile
 from collections.abc import Iterable, Iterator
 
-from onepod.hosts.execute import OnOutput
 from onepod.jobs.jobset import states
 from onepod.jobs.jobset.launcher import KEPT
 from onepod.model.errors import AccessError, OnepodError
+from onepod.model.jobs import OnOutput
 from onepod.protocol.wire import Json
 from onepod.providers.gke.kube import Absent, Kube
 from onepod.providers.gke.names import CONTAINER

@@ -19,10 +19,9 @@ from onepod.hosts.session import Session
 from onepod.hosts.setup.requirements import read_requirements
 from onepod.hosts.sync.scan import scan
 from onepod.hosts.sync.send import check_root
-from onepod.jobs.gang.job import checked_name
-from onepod.jobs.supervised.launch import Wishes, check_retries
-from onepod.model.durations import parse_duration
+from onepod.lifecycle.up import check_supported
 from onepod.model.errors import UsageError
+from onepod.model.jobs import JobSpec
 from onepod.model.pods import PodSpec
 from onepod.model.project import Project
 from onepod.model.sizes import format_size
@@ -34,12 +33,11 @@ _RAW_BYTES = 100_000_000
 _COPIES = ".onepod-requirements"
 
 
-def prepare(session: Session, spec: PodSpec, wishes: Wishes) -> tuple[Work, dict[str, bytes]]:
+def prepare(session: Session, spec: PodSpec, job: JobSpec) -> tuple[Work, dict[str, bytes]]:
     """The job, and the values of its secrets, which are in no part of it."""
     project, setup = session.project, session.project.setup
-    check_setup(project)
-    check_retries(wishes.retries)
-    args = session.command_args(wishes.command, wishes.env)
+    check_supported(project, spec.provider)
+    args = session.command_args(job.command, job.env)
     command = args["command"]
     argv = ["bash", "-c", command] if isinstance(command, str) else command
     secrets = {name: os.fsencode(args["env"].pop(name)) for name in args["secrets"]}
@@ -60,30 +58,19 @@ def prepare(session: Session, spec: PodSpec, wishes: Wishes) -> tuple[Work, dict
             for step in setup.steps
         ],
         "secrets": list(secrets),
-        "timeout": None if wishes.timeout is None else parse_duration(wishes.timeout),
-        "keep": [*dict(spec.options).get("keep", "").splitlines(), *wishes.keep],
+        "timeout": job.timeout,
+        "keep": [*dict(spec.options).get("keep", "").splitlines(), *job.keep],
     }
     record = {
-        "name": checked_name(wishes.name, command),
+        "name": job.checked().name,
         "command": command,
         "started": time.time(),
         "timeout": order["timeout"],
-        "down": wishes.down,
+        "down": job.down,
     }
-    code = _pack(project, requirements.copies) if wishes.sync else b""
-    work = Work(record, argv, args["env"], list(secrets), _launcher(order), code, wishes.retries)
+    code = _pack(project, requirements.copies) if job.sync else b""
+    work = Work(record, argv, args["env"], list(secrets), _launcher(order), code, job.retries)
     return work, secrets
-
-
-def check_setup(project: Project) -> None:
-    setup = project.setup
-    for key, given, fix in (
-        ("apt", setup.apt, "Put the packages in the image, or install them in a [[setup.step]]."),
-        ("repo", setup.repos, 'Install it with pip = ["git+URL"], or clone it in a step.'),
-        ("git_identity", setup.git_identity, "Remove it: nobody commits from a job's container."),
-    ):
-        if given:
-            raise UsageError(f"{key} in [setup] does not work on GKE", fix)
 
 
 def _launcher(order: Json) -> bytes:

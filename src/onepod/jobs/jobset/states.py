@@ -5,8 +5,8 @@ from __future__ import annotations
 import json
 from collections.abc import Sequence
 
-from onepod.jobs.gang.job import JobStatus
 from onepod.jobs.jobset.launcher import TIMED_OUT
+from onepod.model.jobs import JobStatus, recorded
 from onepod.protocol.wire import Json
 from onepod.providers.gke import names
 from onepod.providers.gke.manifests import RECORD
@@ -47,14 +47,6 @@ def judge(jobset: Json, pods: Sequence[Json], slice_size: int) -> JobStatus:
         queue = jobset["metadata"]["labels"].get("kueue.x-k8s.io/queue-name")
         reason = f"the queue {queue} has not admitted it" if queue else "its JobSet is suspended"
     return status._replace(state="recovering" if restarts else "pending", reason=reason)
-
-
-def recorded(record: Json) -> JobStatus:
-    """A job as it began, or as it ended if the record says so."""
-    command = record["command"] if isinstance(record["command"], str) else tuple(record["command"])
-    blank = {"state": "running", "exit_code": None, "attempts": 1, "failed_worker": None}
-    fields: Json = {key: value for key, value in record.items() if key in JobStatus._fields}
-    return JobStatus(**{**blank, **fields, "command": command})
 
 
 def worker_of(pod: Json, slice_size: int) -> int:

@@ -7,15 +7,12 @@ import time
 from collections.abc import Callable, Mapping
 
 from onepod import background
-from onepod.hosts.execute import OnOutput
-from onepod.hosts.session import Workers
 from onepod.jobs.base import Job
-from onepod.jobs.gang.job import JobStatus
 from onepod.model.errors import OnepodError, UsageError
-from onepod.model.pods import Host
+from onepod.model.jobs import JobStatus, OnOutput
 from onepod.model.progress import Progress
 from onepod.model.realm import Realm
-from onepod.model.workers import select_workers
+from onepod.model.workers import Workers, select_workers
 from onepod.store import archive
 from onepod.store.journal import Journal
 
@@ -25,35 +22,26 @@ _RESTARTS = 10
 
 class SupervisedJob(Job):
     def __init__(self, realm: Realm, journal: Journal, progress: Progress) -> None:
-        self.id, self.name = journal.order["id"], journal.order["name"]
+        super().__init__(journal.order.id, journal.order.job.name, journal.order.hosts)
         self._realm = realm
         self._journal = journal
         self._progress = progress
 
-    @property
-    def hosts(self) -> tuple[Host, ...]:
-        return tuple(Host(*host) for host in self._journal.order["hosts"])
-
     def status(self) -> JobStatus:
         supervised = self._journal.is_supervised()  # first, or a job that just ended looks orphaned
         self._journal.reload()
-        order, state, phase = self._journal.order, self._journal.state, self._journal.phase
-        command = order["command"] if isinstance(order["command"], str) else tuple(order["command"])
-        status = JobStatus(
-            self.id, self.name, "running", None, state["attempt"], None, command, order["started"]
-        )
-        if phase == "done":
-            own = ("id", "name", "attempts", "command", "started")
-            result = {k: v for k, v in state["result"].items() if k in JobStatus._fields}
-            return status._replace(**{k: v for k, v in result.items() if k not in own})
-        if phase not in ("follow", "finish") and (state["attempt"] > 1 or phase == "replace"):
+        state, phase = self._journal.state, self._journal.state.phase
+        if state.result and phase == "done":
+            return state.result
+        status = self._journal.order.status(state.attempt)
+        if phase not in ("follow", "finish") and (state.attempt > 1 or phase == "replace"):
             status = status._replace(state="recovering")
         if not supervised:
             return status._replace(supervisor="stopped")
         return status._replace(supervisor="running", reason=background.trouble(self._journal.stem))
 
     def wait(self, on_output: OnOutput | None = None, workers: Workers = "all") -> JobStatus:
-        show = self._shower(on_output, workers)
+        show = self._log_reader(on_output, workers)
         restarts, said = 0, ""
         while (status := self.status()).supervisor:
             show()
@@ -68,12 +56,12 @@ class SupervisedJob(Job):
                     )
             time.sleep(_POLL_SECONDS)
         show()
-        if not on_output and (kept := self._journal.state.get("kept")):
+        if not on_output and (kept := self._journal.state.kept):
             self._progress.note(kept)
         return status
 
     def logs(self, on_output: OnOutput, workers: Workers = "all") -> None:
-        self._shower(on_output, workers)()
+        self._log_reader(on_output, workers)()
 
     def cancel(self) -> JobStatus:
         if self.status().supervisor:
@@ -83,7 +71,7 @@ class SupervisedJob(Job):
     def resume(self, secrets: Mapping[str, str] | None = None) -> bool:
         """Starts a supervisor unless one is running."""
         given = {**os.environ, **(secrets or {})}
-        missing = [name for name in self._journal.order["secrets"] if not given.get(name)]
+        missing = [name for name in self._journal.order.secrets if not given.get(name)]
         if missing and not self._journal.should_cancel():
             raise UsageError(
                 f"job {self.id} has no supervisor, and a new one needs {', '.join(missing)}",
@@ -92,7 +80,7 @@ class SupervisedJob(Job):
         module, journal = "onepod.jobs.supervised.process", self._journal
         return background.start(module, self._realm, journal.folder, journal.stem, secrets)
 
-    def _shower(self, on_output: OnOutput | None, workers: Workers) -> Callable[[], None]:
+    def _log_reader(self, on_output: OnOutput | None, workers: Workers) -> Callable[[], None]:
         """A function that passes on whatever is new."""
         if on_output is None:
             return lambda: None

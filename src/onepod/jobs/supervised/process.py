@@ -10,7 +10,8 @@ import traceback
 
 from onepod import background
 from onepod.base.threads import spawn
-from onepod.jobs.supervised.steps import Supervisor
+from onepod.jobs.supervised.supervisor import Supervisor
+from onepod.model.errors import OnepodError
 from onepod.model.realm import Realm
 from onepod.store.journal import Journal
 
@@ -21,14 +22,18 @@ def main(realm: Realm, folder: str) -> None:
     journal = Journal(folder)
 
     def interrupt(*_: object) -> None:
-        if journal.phase not in ("start", "finish", "done"):  # those are short, or must be done
+        if journal.state.phase not in (
+            "start",
+            "finish",
+            "done",
+        ):  # those are short, or must be done
             raise KeyboardInterrupt
 
     signal.signal(signal.SIGINT, interrupt)
     if not journal.should_cancel():
         spawn(_wait_for_cancel, journal, threading.get_ident())
     faults: list[str] = []  # in a row
-    while journal.phase != "done":
+    while journal.state.phase != "done":
         with contextlib.suppress(KeyboardInterrupt):
             try:
                 _supervise(realm, journal, faults)
@@ -46,9 +51,11 @@ def _supervise(realm: Realm, journal: Journal, faults: list[str]) -> None:
     background.follow_upgrade()
     journal.reload()  # after an interrupt or a fault, only the disk is to be trusted
     with contextlib.closing(Supervisor(realm, journal)) as supervisor:
-        if len(faults) >= _TRIES and (journal.phase, journal.state["attempt"]) == ("prepare", 1):
-            supervisor.give_up(f"the supervisor failed: {faults[-1]}; see {journal.stem}.log")
-        while journal.phase != "done":
+        if len(faults) >= _TRIES and (journal.state.phase, journal.state.attempt) == ("prepare", 1):
+            supervisor.give_up(
+                OnepodError(f"the supervisor failed: {faults[-1]}", f"See {journal.stem}.log")
+            )
+        while journal.state.phase != "done":
             background.set_trouble("")
             supervisor.step()
             faults.clear()

@@ -7,10 +7,10 @@ import shutil
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from onepod.api import choose as api
-from onepod.api import ondemand
-from onepod.hosts.session import Session, need_hosts
-from onepod.lifecycle import create as lifecycle
+from onepod.api.choose import given_name, on_demand
+from onepod.hosts.session import Session, new_session
+from onepod.lifecycle.connect import connect
+from onepod.lifecycle.find import locate
 from onepod.model.errors import CloudError, NotFoundError, OnepodError, UsageError
 from onepod.model.pods import PodInfo, PodSpec
 from onepod.model.progress import Progress
@@ -22,8 +22,8 @@ from onepod.monitor.doctor.pod import code_files, judge_pod
 from onepod.monitor.findings import Finding, merge
 from onepod.monitor.reasons import for_this_machine
 from onepod.protocol.wire import Json
-from onepod.providers import backend_name, get_provider
 from onepod.providers.google.owner import owner
+from onepod.providers.registry import get_provider, need_hosts, traits
 from onepod.store import connections
 from onepod.store.pods import list_pods
 
@@ -47,15 +47,15 @@ class Report(NamedTuple):
 class Visit:
     def __init__(self, realm: Realm, project: Project, name: str | None, progress: Progress):
         self._realm, self._project, self._progress = realm, project, progress
-        self._name = api.given_name(project, name)
+        self._name = given_name(project, name)
         self._found: list[Finding] = []
         self._examined = ["this machine"]
 
     def run(self) -> Report:
         records = {record.spec.name: record.spec for record in list_pods(self._realm)}
         self._choose([*records, *connections.names(self._realm)])
-        if wanted := ondemand.wanted(self._realm, self._project, self._name, {}):
-            need_hosts(wanted.name, wanted.provider, backend_name(wanted.provider))
+        if wanted := on_demand(self._realm, self._project, self._name, {}):
+            need_hosts(wanted.name, wanted.provider)
         has_ssh = self._check_programs()
         self._progress.waiting("asking the cloud")
         remembered = connections.recall(self._realm, self._name) if self._name else None
@@ -101,7 +101,7 @@ class Visit:
         except OnepodError as error:
             self._found.append(cloud.from_error(error, "cloud-unreachable"))
             return False
-        if spec.provider == PodSpec().provider:
+        if traits(spec.provider).is_cloud:
             self._examined.append("the cloud")
         me = owner(self._realm)
         self._choose([info.place.name for info in pods if info.owner == me])
@@ -122,7 +122,7 @@ class Visit:
             self._found.append(_NO_POD)
             return None
         try:
-            info = lifecycle.locate(self._realm, self._name, spec.project)
+            info = locate(self._realm, self._name, spec.project)
         except NotFoundError as error:
             planned = self._name == self._project.pod.name and not remembered
             self._found.append(
@@ -141,8 +141,8 @@ class Visit:
         realm, project, progress = self._realm, self._project, self._progress
         remembered = connections.recall(realm, self._name)
         if not remembered or remembered.uid != info.uid:
-            info = lifecycle.connect(realm, info, progress)
-        session = api.new_session(realm, info, project, progress)
+            info = connect(realm, info, progress)
+        session = new_session(realm, info, project, progress)
         progress.waiting("examining the hosts")
         files = code_files(project.root)
         # Only what chooses the coordinator: doctor needs none of the project's secrets.

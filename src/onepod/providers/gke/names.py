@@ -5,13 +5,13 @@ from __future__ import annotations
 from onepod.model.accelerators import Accelerator, parse_accelerator
 from onepod.model.pods import Host
 from onepod.providers.google.labels import OWNER, POD
+from onepod.providers.registry import traits
 
 PROVIDER = "gke"
 JOB, ROLE = "onepod-job", "onepod-role"
 REPLICATED_JOB, CONTAINER = "slice", "main"
 # A Kubernetes pod is POD-JOB-slice-SLICE-INDEX-xxxxx, in at most 63 characters.
 LONGEST_NAME = 36
-HOST_CHIPS = 4
 
 # Set on Kubernetes pods by the JobSet and Job controllers.
 SLICE = "jobset.sigs.k8s.io/job-index"
@@ -39,7 +39,7 @@ def jobset(pod: str, job: int) -> str:
 
 
 def slice_of(type: str) -> Accelerator:
-    return parse_accelerator(type).on_hosts_of(HOST_CHIPS)
+    return parse_accelerator(type).on_hosts_of(traits(PROVIDER).host_chips)
 
 
 def hosts(type: str, slices: int, jobset: str = "") -> tuple[Host, ...]:

@@ -8,12 +8,11 @@ import re
 from datetime import datetime
 
 from onepod.base.polling import polls
-from onepod.config.podkeys import pod_name_from
 from onepod.model.errors import CloudError, UsageError
+from onepod.model.names import pod_name_from
 from onepod.model.pods import Access, Options, Place, PodInfo, PodSpec
 from onepod.model.realm import Realm
 from onepod.protocol.wire import Json
-from onepod.providers import backend_name
 from onepod.providers.base import Request
 from onepod.providers.gke import kube, manifests, names
 from onepod.providers.gke.kube import Absent, Conflict, Kube
@@ -34,9 +33,6 @@ _NOT_HERE = {
 
 
 class Gke:
-    deletes_files = True
-    host_chips = names.HOST_CHIPS
-
     def __init__(self, realm: Realm) -> None:
         self._realm = realm
 
@@ -123,7 +119,6 @@ def _info(place: Place, marker: Json) -> PodInfo:
         hosts=names.hosts(data["type"], int(data["slices"])),
         owner=data["owner"],
         spot=data["spot"] == "true",
-        backend=backend_name(names.PROVIDER),
     )
 
 

@@ -40,9 +40,6 @@ class Inventory(NamedTuple):
 
 
 class Hosts:
-    deletes_files = False
-    host_chips = 8
-
     def __init__(self, realm: Realm) -> None:
         self._realm = realm
 

@@ -18,9 +18,6 @@ if TYPE_CHECKING:
 
 
 class TpuApi:
-    deletes_files = True
-    host_chips = 8
-
     def __init__(self, realm: Realm) -> None:
         self._cloud = get_cloud(realm)
 

@@ -9,7 +9,6 @@ import threading
 from collections.abc import Callable, Iterator
 
 from onepod.base.threads import spawn
-from onepod.cli.common import Args
 from onepod.hosts.session import Session
 from onepod.hosts.sync.watch import Watcher
 from onepod.jobs.base import Job
@@ -18,11 +17,11 @@ from onepod.model.errors import OnepodError
 _RETRY_SECONDS = 2.0
 
 
-def sync_watching(args: Args, session: Session, sync: Callable[[], object]) -> int:
+def sync_watching(session: Session, sync: Callable[[], object]) -> int:
     """A sync that fails, as under a job or with the link down, is tried until it works."""
     with _saves(session) as saves:
         sync()
-        args.terminal.say("Watching for changes. Ctrl-C stops.")
+        session.progress.note("Watching for changes. Ctrl-C stops.")
         trouble = ""
         while True:
             _take(saves, _RETRY_SECONDS if trouble else None)
@@ -31,12 +30,12 @@ def sync_watching(args: Args, session: Session, sync: Callable[[], object]) -> i
                 trouble = ""
             except OnepodError as error:
                 if error.message != trouble:
-                    args.terminal.say(f"not synced yet: {error}")
+                    session.progress.note(f"not synced yet: {error}")
                 trouble = error.message
 
 
 def run_watching(
-    args: Args, session: Session, start: Callable[[], Job], follow: Callable[[Job], object]
+    session: Session, start: Callable[[], Job], follow: Callable[[Job], object]
 ) -> int:
     """`start` syncs and starts the job. `follow` shows it, and returns when it has ended."""
     running: list[Job] = []
@@ -57,19 +56,18 @@ def run_watching(
                         stop_job()
                     follow(job)
                 except OnepodError as error:
-                    args.terminal.say(f"error: {error}")
+                    session.progress.note(f"error: {error}")
                 with changing:
                     running.clear()
-            args.terminal.finish_output()
             if saves.empty():
-                args.terminal.say("Waiting for a change. Ctrl-C stops.")
+                session.progress.note("Waiting for a change. Ctrl-C stops.")
             paths = _take(saves, None)
             more = f" and {len(paths) - 1:,} more" if len(paths) > 1 else ""
-            args.terminal.say(f"{paths[-1]}{more} changed: starting again")
+            session.progress.note(f"{paths[-1]}{more} changed: starting again")
             try:
                 job = start()
             except OnepodError as error:
-                args.terminal.say(f"error: {error}")
+                session.progress.note(f"error: {error}")
                 job = None
 
 

@@ -1,0 +1,65 @@
+"""`run` with --up, --down, --recover or --retries, and its dry run."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from onepod.api.choose import demand, on_demand, open_session, wanted_spec
+from onepod.hosts.session import new_session
+from onepod.jobs.base import Job
+from onepod.jobs.registry import backend_of
+from onepod.jobs.supervised.launch import launch
+from onepod.lifecycle.adopt import spec_of
+from onepod.lifecycle.create import Plan, plan
+from onepod.lifecycle.reach import Reach
+from onepod.lifecycle.up import check_setup
+from onepod.model.jobs import JobSpec
+from onepod.model.pods import PodInfo
+from onepod.model.progress import Progress
+from onepod.model.project import Project
+from onepod.model.realm import Realm
+from onepod.store.pods import load_pod
+
+Settings = Mapping[str, object]  # keys of [pod]
+
+
+def supervise(
+    realm: Realm,
+    project: Project,
+    name: str | None,
+    settings: Settings,
+    job: JobSpec,
+    progress: Progress,
+) -> Job:
+    if pod := on_demand(realm, project, name, settings):  # its scheduler supervises
+        return backend_of(Reach(demand(realm, project, pod, job.up, progress))).submit(job)
+    if job.up:
+        pod = wanted_spec(realm, project, name, settings)
+        check_setup(project, pod)
+        record = load_pod(realm, pod.name)
+        pod = record.spec if record and record.adopted else plan(realm, pod).spec
+    else:
+        info = open_session(realm, project, name, progress).info
+        pod = record.spec if (record := load_pod(realm, info.place.name)) else spec_of(info)
+    return launch(realm, project, job._replace(pod=pod), progress)
+
+
+def plan_run(
+    realm: Realm,
+    project: Project,
+    name: str | None,
+    settings: Settings,
+    job: JobSpec,
+    progress: Progress,
+) -> Plan | None:
+    """Every request for the pod and for the job, if there is any. No network."""
+    if not (job.up or on_demand(realm, project, name, settings)):
+        return None
+    pod = wanted_spec(realm, project, name, settings)
+    check_setup(project, pod)
+    made = plan(realm, pod)
+    info = PodInfo(
+        made.requests[0].place, "queued", pod.type, tuple(made.kind.planned_hosts(pod.slices))
+    )
+    backend = backend_of(Reach(new_session(realm, info, project, progress)))
+    return made._replace(requests=[*made.requests, *backend.plan(job._replace(pod=made.spec))])

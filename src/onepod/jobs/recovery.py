@@ -1,0 +1,232 @@
+"""The loop that sees work through the loss of its pod. Every step is safe to take again.
+
+prepare ─> start ─> follow ─> finish
+   ^                  │ lost, or failed with retries left
+   ├────── assess <───┘
+   └── replace <─┘ if the pod is dead or has had notice
+
+A supervised job and a suite's test each say what an attempt is, and what follows the last.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from abc import ABC, abstractmethod
+from typing import Literal
+
+from onepod.hosts.session import Session, new_session
+from onepod.hosts.sync.send import sync
+from onepod.lifecycle import removal
+from onepod.lifecycle.connect import connect
+from onepod.lifecycle.create import obtain
+from onepod.lifecycle.delete import delete_exactly
+from onepod.lifecycle.find import describe, locate
+from onepod.lifecycle.reach import Reach
+from onepod.lifecycle.up import make_ready
+from onepod.link.failures import Contended
+from onepod.model.errors import (
+    AccessError,
+    CapacityError,
+    CloudError,
+    LinkError,
+    NotFoundError,
+    OnepodError,
+    PodGone,
+    QuotaError,
+)
+from onepod.model.jobs import JobState, JobStatus
+from onepod.model.progress import Progress
+from onepod.model.project import Project
+from onepod.model.realm import Realm
+from onepod.protocol.deletion import Decision, Facts, Motive
+from onepod.providers.registry import traits
+from onepod.store import connections
+from onepod.store.journal import Order, State
+from onepod.store.pods import load_pod
+
+_FIRST_PATIENCE = 600.0  # for faults that may pass, before anything has run
+_LATER_PATIENCE = 24 * 3600.0
+_ENDINGS = {"lost": "lost its pod or a host", "failed": "failed"}
+
+Fate = Literal["fine", "dead", "gone", "unknown"]
+
+
+class Recovery(Progress, ABC):
+    most_attempts = 1000
+    is_patient = True  # whether a later attempt waits out a day's lack of capacity
+
+    def __init__(self, realm: Realm, order: Order, state: State, label: str) -> None:
+        self.realm, self.order, self.state = realm, order, state
+        self.job, self.pod = order.job, order.job.pod.name
+        self._label = label
+        self._failing_since: float | None = None
+
+    @abstractmethod
+    def project(self) -> Project: ...
+
+    @abstractmethod
+    def start(self) -> None:
+        """Begins an attempt, and moves to "follow"."""
+
+    @abstractmethod
+    def follow(self) -> None:
+        """Calls `ended` or `give_up` when the attempt is over."""
+
+    def move(self, state: State) -> None:
+        self.state = state
+
+    def save_in(self) -> str:
+        """The folder for the files of a pod that is about to go. "" lets them go with it."""
+        return ""
+
+    def step(self) -> None:
+        try:
+            getattr(self, self.state.phase)()
+        except OnepodError as error:
+            self._handle(error)
+
+    def prepare(self) -> None:
+        creates = self.job.up or self.state.replaced
+        if not self.state.uid:
+            info = (
+                obtain(self.realm, self.job.pod, self)[0]
+                if creates
+                else locate(self.realm, self.pod)
+            )
+            self.move(
+                self.state._replace(uid=info.uid, place=info.place, untouched=self.made_pod())
+            )
+        if creates:
+            make_ready(self.realm, self.project(), locate(self.realm, self.pod), self)
+        if self.job.sync and traits(self.state.place.provider).keeps_hosts:
+            Reach(self.session())(sync)
+        self.move(self.state._replace(phase="start", untouched=False))
+
+    def ended(self, status: JobStatus) -> None:
+        self._failing_since = None
+        if status.state == "failed" and self.fate() == "dead":  # it failed as its pod died
+            status = status._replace(state="lost", exit_code=125)
+        attempt, failures = self.state.attempt, self.state.failures + (status.state == "failed")
+        again = {"lost": self.job.recover, "failed": failures <= self.job.retries}
+        if again.get(status.state) and attempt < self.most_attempts:
+            self.note(f"{self._label}: attempt {attempt} {_ENDINGS[status.state]}")
+            self.move(self.state._replace(phase="assess", attempt=attempt + 1, failures=failures))
+        else:
+            self.move(self.state._replace(phase="finish", result=status))
+
+    def assess(self) -> None:
+        fate = self.fate()
+        if fate == "unknown":
+            raise LinkError(f"the cloud does not say what has become of {self.pod}")
+        if fate == "gone":
+            raise NotFoundError(f"{self.pod} was deleted, so it is not brought back")
+        if fate == "fine" and self._is_whole():
+            self.move(self.state._replace(phase="prepare"))
+        else:
+            self._plan_replacement()
+
+    def replace(self) -> None:
+        decision = self.delete_pod("broken")
+        if decision.action == "delete":
+            self.move(self.state._replace(phase="prepare", uid="", replaced=True, deleting=False))
+        elif decision.action == "keep":
+            self.give_up(PodGone(f"{self.pod} was not replaced: {decision.why}"))
+        else:
+            raise LinkError(f"{self.pod} is not replaced yet: {decision.why}")
+
+    def delete_pod(self, motive: Motive) -> Decision:
+        """Deletes the pod in use if it may be, after saving its files."""
+        state, folder = self.state, self.save_in()
+        info = describe(self.realm, state.place)
+        if folder and info and info.uid == state.uid and info.state != "deleting":
+            given = Facts(info.state, is_untouched=state.untouched)
+            verdict = removal.weigh(self.realm, info, motive, folder, given)
+            if not verdict.deletes:
+                return verdict.decision
+            self.note(verdict.words)
+        with contextlib.suppress(OSError):  # the saved files may have filled the disk
+            self.move(state._replace(deleting=True))
+        delete_exactly(self.realm, state.place, state.uid, self)
+        return Decision("delete")
+
+    def give_up(self, error: OnepodError) -> None:
+        result = self.ending("failed" if self.state.attempt == 1 else "lost", 125, str(error))
+        self.move(self.state._replace(phase="finish", result=result))
+
+    def ending(self, state: JobState, exit_code: int, error: str = "") -> JobStatus:
+        status = self.order.status(self.state.attempt)
+        return status._replace(state=state, exit_code=exit_code, ended=time.time(), error=error)
+
+    def fate(self) -> Fate:
+        """Of the pod in use. One that is merely out of reach is never taken for dead."""
+        if not self.state.uid:
+            return "unknown"
+        try:
+            info = describe(self.realm, self.state.place)
+        except OnepodError:
+            return "unknown"
+        if info is None or info.uid != self.state.uid or info.state == "deleting":
+            return "gone"
+        if info.state in ("preempted", "failed", "repairing", "stopped"):
+            return "dead"
+        return "fine" if info.state == "ready" else "unknown"
+
+    def session(self) -> Session:
+        info = connections.recall(self.realm, self.pod)
+        if info is None or info.uid != self.state.uid:
+            info = connect(self.realm, locate(self.realm, self.pod), self)
+        return new_session(self.realm, info, self.project(), self)
+
+    def made_pod(self) -> bool:
+        record = load_pod(self.realm, self.pod)
+        return bool(record and not record.adopted and record.created >= self.order.started)
+
+    def is_adopted(self) -> bool:
+        record = load_pod(self.realm, self.pod)
+        return bool(record and record.adopted)
+
+    def _is_whole(self) -> bool:
+        if not traits(self.state.place.provider).keeps_hosts:
+            return True
+        session = self.session()
+        replies = session.link.gather("notice", {}, session.workers).values()
+        if all(reply.error for reply in replies):  # that may be this machine's network
+            raise LinkError(f"{self.pod} does not answer")
+        return not any(reply.error or reply.head["notice"] for reply in replies)
+
+    def _plan_replacement(self) -> None:
+        if self.is_adopted():
+            self.give_up(
+                PodGone(f"{self.pod} is broken, and onepod replaces only pods that it made")
+            )
+        elif not self.job.recover:
+            self.give_up(PodGone(f"{self.pod} was lost. With --recover, onepod would replace it"))
+        else:
+            self.move(self.state._replace(phase="replace"))
+
+    def _handle(self, error: OnepodError) -> None:
+        phase = self.state.phase
+        fate = self.fate() if phase in ("prepare", "start", "follow") else "unknown"
+        if fate == "dead" and phase == "prepare":
+            self._plan_replacement()
+        elif fate == "dead":
+            self.ended(self.ending("lost", 125))
+        elif fate == "gone":
+            result = self.ending("lost", 125, f"{self.pod} was deleted by someone else")
+            self.move(self.state._replace(phase="finish", result=result))
+        elif phase in ("follow", "finish") or self._may_pass(error):
+            self._failing_since = self._failing_since or time.time()
+            self.note(f"{error.message}; trying again")
+            time.sleep(min(1 + (time.time() - self._failing_since) / 5, 60))
+        else:
+            self.give_up(error)
+
+    def _may_pass(self, error: OnepodError) -> bool:
+        has_run = self.is_patient and self.state.attempt > 1
+        if isinstance(error, (CapacityError, QuotaError, AccessError)):
+            passing = has_run
+        else:
+            passing = isinstance(error, (LinkError, CloudError, Contended))
+        waited = time.time() - (self._failing_since or time.time())
+        return passing and waited < (_LATER_PATIENCE if has_run else _FIRST_PATIENCE)

@@ -1,0 +1,131 @@
+"""The recovery loop for one job, with each step in a journal first, so it can die at any point."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import time
+
+from onepod.config.load import load_project
+from onepod.jobs.gang.backend import GangBackend
+from onepod.jobs.gang.job import GangJob, records
+from onepod.jobs.recovery import Recovery
+from onepod.lifecycle.delete import delete
+from onepod.lifecycle.reach import Reach
+from onepod.model.errors import NotFoundError
+from onepod.model.jobs import Attempt
+from onepod.model.project import Project
+from onepod.model.realm import Realm
+from onepod.store import archive, connections
+from onepod.store.journal import Journal, State
+from onepod.store.pods import load_pod
+
+_SETTLING_SECONDS = 30.0  # for a host to answer or a command to end, before --down gives way
+
+
+class Supervisor(Recovery):
+    def __init__(self, realm: Realm, journal: Journal) -> None:
+        super().__init__(realm, journal.order, journal.state, f"job {journal.order.id}")
+        self._journal = journal
+        self._archive = archive.Writer(journal.folder)
+        self._said = ""
+        self._unsure_since = 0.0
+
+    def close(self) -> None:
+        self._archive.close()
+
+    def waiting(self, text: str) -> None:
+        self.note(text)
+
+    def note(self, text: str) -> None:
+        if text and text != self._said:
+            self._said = text
+            data = text.encode(errors="replace")
+            with contextlib.suppress(OSError):  # a full disk must not keep a pod billing
+                self._archive.write(archive.Record(self.state.attempt, 0, archive.NOTE, 0, data))
+
+    def move(self, state: State) -> None:
+        self._journal.save(state)
+        self.state = state
+
+    def project(self) -> Project:
+        code = self._journal.code
+        project = load_project(code, self.job.variables) if self.order.has_config else Project(code)
+        return project._replace(exclude=("!*",))  # the copy holds exactly what was to be synced
+
+    def save_in(self) -> str:
+        name = "outputs" if self.state.phase == "finish" else f"outputs-{self.state.attempt - 1}"
+        return os.path.join(self._journal.folder, name)
+
+    def step(self) -> None:
+        if self._journal.should_cancel() and self.state.phase in ("prepare", "assess", "replace"):
+            self._cancel()
+        else:
+            super().step()
+
+    def start(self) -> None:
+        order, session = self.order, self.session()
+        # An earlier supervisor may have got as far as starting it, and then it has to be stopped.
+        if self._journal.should_cancel() and all(job["id"] != order.id for job in records(session)):
+            self._cancel()
+            return
+        attempt = Attempt(order.id, self.state.attempt, order.token)
+        job = GangBackend(Reach(session)).submit(self.job._replace(sync=False, attempt=attempt))
+        self.move(self.state._replace(phase="follow", job=job.record))
+        self.note(f"job {order.id}: attempt {attempt.number} started")
+
+    def follow(self) -> None:
+        session, attempt = self.session(), self.state.attempt
+        job, seen = GangJob(session, self.state.job), self._archive.offsets(attempt)
+        if self._journal.should_cancel():
+            job.cancel()
+
+        def keep(worker: int, stream: int, data: bytes) -> None:
+            try:
+                self._archive.write(archive.Record(attempt, worker, stream, seen[worker], data))
+            except OSError:
+                if not self._journal.should_cancel():  # the hosts have it for the next try
+                    raise
+
+        self.ended(job.follow(keep, session.workers, seen))
+
+    def finish(self) -> None:
+        if not self.state.uid:
+            self._withdraw()
+        name, job, fate, kept = self.pod, self.job, self.fate(), ""
+        advice = f"Delete it with: onepod down {name}"
+        is_spent = fate == "dead" and job.recover and not self.is_adopted()
+        if not self.state.uid:
+            if job.down and load_pod(self.realm, name):
+                kept = f"{name} may still be there. {advice}"
+        elif self.state.deleting or (fate != "gone" and (job.down or is_spent)):
+            decision = self.delete_pod("finished")
+            self._unsure_since = self._unsure_since or time.monotonic()
+            waited = time.monotonic() - self._unsure_since
+            if decision.action == "wait" and waited < _SETTLING_SECONDS:
+                self.note(f"{name} is not deleted yet: {decision.why}")
+                time.sleep(0.2 + waited / 5)
+                return
+            if decision.action == "delete":
+                self.note(f"{name} is deleted. Nothing is billing.")
+            else:
+                kept = f"{name} was kept, and may be billing: {decision.why}. {advice}"
+        elif fate != "gone" and job.up:
+            self.note(f"{name} is still there. {advice}")
+        if kept:
+            self.note(kept)
+            self.move(self.state._replace(kept=kept))
+        self._journal.close(self.state.result)
+
+    def _cancel(self) -> None:
+        self.move(self.state._replace(phase="finish", result=self.ending("cancelled", 130)))
+
+    def _withdraw(self) -> None:
+        """Removes what this job asked for and never used, or notes the pod that --down meant."""
+        info, result = connections.recall(self.realm, self.pod), self.state.result
+        is_cancelled = result and result.state == "cancelled"
+        if self.made_pod() and not (info and info.created >= self.order.started):
+            with contextlib.suppress(NotFoundError):  # nobody has been into it
+                delete(self.realm, self.pod, self)
+        elif info and info.type == self.job.pod.type and self.job.down and is_cancelled:
+            self.move(self.state._replace(uid=info.uid, place=info.place))

@@ -1,0 +1,56 @@
+"""Gets this machine into a pod."""
+
+from __future__ import annotations
+
+from functools import partial
+
+from onepod.lifecycle import local
+from onepod.lifecycle.find import (
+    check_ready,
+    locate,
+)
+from onepod.link.enrol import enrol, public_keys
+from onepod.link.failures import Unreached
+from onepod.model.errors import (
+    CloudError,
+)
+from onepod.model.pods import PodInfo
+from onepod.model.progress import Progress
+from onepod.model.realm import Realm
+from onepod.providers.registry import get_provider, traits
+from onepod.store import connections
+from onepod.store.pods import load_pod
+
+
+def connect(realm: Realm, info: PodInfo, progress: Progress) -> PodInfo:
+    """Gets this machine into a pod, and remembers the way."""
+    name = info.place.name
+    check_ready(info)
+    if not traits(info.place.provider).keeps_hosts:
+        return info  # there are no hosts until there is a job
+    with local.lock(realm, name, progress):
+        earlier = connections.recall(realm, name)
+        if earlier and earlier.uid != info.uid:
+            local.disconnect(realm, name)
+        progress.waiting("getting SSH access")
+        provider = get_provider(info.place.provider, realm)
+        grant = partial(provider.access, info, *public_keys(realm, name))
+        enrol(realm, name, grant(), progress, grant)
+        connections.remember(realm, info)
+        record = load_pod(realm, name)
+        connections.set_idle_timeout(realm, name, record.spec.idle_timeout if record else 0)
+    return info
+
+
+def reconnect(realm: Realm, info: PodInfo, error: Unreached, progress: Progress) -> PodInfo:
+    """Connects anew if that can mend `error`. Otherwise raises it, or a better reason."""
+    try:
+        now = locate(realm, info.place.name)
+    except CloudError:
+        raise error from None  # this machine may be the one that is off the network
+    check_ready(now)
+    if now.uid != info.uid:
+        progress.note(f"{info.place.name} was created anew. It may need: onepod setup")
+    elif now.hosts == info.hosts and error.kind not in ("denied", "host-key"):
+        raise error
+    return connect(realm, now, progress)

@@ -1,0 +1,190 @@
+"""What the cloud says of pods. Nothing here changes one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from onepod.model.errors import (
+    AccessError,
+    LinkError,
+    NotFoundError,
+    OnepodError,
+    PodGone,
+    UnderRepair,
+    UsageError,
+    ZoneError,
+    did_you_mean,
+)
+from onepod.model.pods import Place, PodInfo, PodSpec
+from onepod.model.progress import Progress
+from onepod.model.realm import Realm
+from onepod.providers.google.owner import owner
+from onepod.providers.registry import PROVIDERS, get_provider, traits
+from onepod.store import connections
+from onepod.store.pods import list_pods, load_pod
+
+_BEST_FIRST = (
+    *("ready", "repairing", "unknown", "creating", "queued"),
+    *("stopped", "preempted", "failed", "deleting"),
+)
+
+
+ALIVE = _BEST_FIRST[:5]
+
+
+NOT_READY = {
+    "queued": "is not ready: it is queued",
+    "creating": "is not ready: it is creating",
+    "repairing": "is being repaired",
+    "unknown": "is in a state that onepod does not know",
+    "stopped": "is stopped",
+    "preempted": "was preempted",
+    "failed": "has failed",
+    "deleting": "is being deleted",
+}
+
+
+# Where to look for pods that the database does not have: in a Google Cloud project, or wherever
+# these settings would put one.
+Scope = str | PodSpec
+
+
+def describe(realm: Realm, place: Place) -> PodInfo | None:
+    return get_provider(place.provider, realm).describe(place)
+
+
+def locate(realm: Realm, name: str, project: Scope = "") -> PodInfo:
+    """What the cloud says now of the pod with this name."""
+    if found := find_all(realm, name, project):
+        return found[0]
+    if load_pod(realm, name) or connections.recall(realm, name):
+        raise NotFoundError(f"{name} no longer exists", "Create it again with: onepod up")
+    raise unknown(realm, name, "Create it with: onepod up")
+
+
+def survey(realm: Realm, project: Scope = "", progress: Progress | None = None) -> list[PodInfo]:
+    """This user's pods: those in the database, and any others that the cloud has."""
+    records, progress = list_pods(realm), progress or Progress()
+    found = []
+    for record in records:
+        try:
+            found += describe_all(realm, record.places)
+        except OnepodError as error:
+            if traits(record.spec.provider).keeps_hosts and not isinstance(error, ZoneError):
+                raise
+            # One place that is out of reach must not hide the pods that bill.
+            progress.note(f"{record.spec.name} is not listed: {error.message}")
+    try:
+        found += [i for i in discover(realm, project, progress) if i.owner == owner(realm)]
+    except (UsageError, AccessError) as error:
+        is_meant = isinstance(project, PodSpec) and not traits(project.provider).is_cloud
+        if not records and (is_meant or isinstance(error, AccessError)):
+            raise
+        if isinstance(error, AccessError):
+            progress.note(f"Only pods made from here are listed: {error.message}")
+    return sorted({info.place: info for info in found}.values(), key=lambda i: i.place.name)
+
+
+def discover(realm: Realm, project: Scope, progress: Progress) -> list[PodInfo]:
+    """Everybody's pods, by their labels, from every provider that there is a way to ask.
+
+    Only a fault of the provider in `project` is raised, and only if no other has a pod.
+    """
+    like = PodSpec(project=project) if isinstance(project, str) else project
+    searches = [(like.provider, like.options)]
+    searches += [(name, ()) for name, row in PROVIDERS.items() if row.is_cloud]
+    searches += [(r.spec.provider, r.spec.options) for r in list_pods(realm) if r.spec.options]
+    found: dict[Place, PodInfo] = {}
+    faults = {}
+    for provider, options in dict.fromkeys(searches):
+        try:
+            pods = get_provider(provider, realm).discover(like.project, options)
+            found |= {info.place: info for info in pods}
+        except OnepodError as error:
+            faults[provider] = error
+    if like.provider in faults and not found:
+        raise faults[like.provider]
+    used = {like.provider, *(record.spec.provider for record in list_pods(realm))}
+    for provider, fault in faults.items():
+        if provider in used or not isinstance(fault, (AccessError, UsageError)):
+            progress.note(f"Pods of the provider {provider} may be missing: {fault.message}")
+    return list(found.values())
+
+
+def explain_outage(realm: Realm, info: PodInfo) -> None:
+    """Raises if the cloud knows why a pod does not answer."""
+    try:
+        now = describe(realm, info.place)
+    except OnepodError:
+        return  # this machine may be the one that is off the network
+    name = info.place.name
+    if now is None or now.uid != info.uid:
+        raise PodGone(f"{name} was deleted", "Create it again with: onepod up")
+    if now.state != "unknown":
+        check_ready(now)
+
+
+def check_provider(info: PodInfo, provider: str) -> None:
+    name = info.place.name
+    if info.place.provider != provider:
+        raise UsageError(
+            f"{name} exists with the provider {info.place.provider}, not {provider}",
+            f"Choose another name, or delete it first with: onepod down {name}",
+        )
+
+
+def check_ready(info: PodInfo) -> None:
+    if info.state == "ready":
+        return
+    message = f"{info.place.name} {NOT_READY[info.state]}"
+    if info.state in ALIVE:
+        kind = UnderRepair if info.state == "repairing" else LinkError
+        raise kind(message, info.detail, "Wait for it with: onepod up")
+    advice = "Replace it with `onepod up`"
+    if info.state == "stopped":
+        advice = (
+            f"Start it with `{traits(info.place.provider).restart.format(**info.place._asdict())}`"
+        )
+    raise PodGone(message, info.detail, f"{advice}, or remove it with `onepod down`.")
+
+
+def unknown(realm: Realm, name: str, advice: str) -> NotFoundError:
+    hint = did_you_mean(name, (record.spec.name for record in list_pods(realm)))
+    note = connections.deletion_note(realm, name)
+    return NotFoundError(f"there is no pod named {name}", note, hint or advice)
+
+
+def find_all(realm: Realm, name: str, project: Scope) -> list[PodInfo]:
+    if record := load_pod(realm, name):
+        found = describe_all(realm, record.places)
+        return [info for info in found if record.adopted or is_mine(realm, info, name)]
+    if info := connections.recall(realm, name):
+        return [now for now in describe_all(realm, [info.place]) if is_mine(realm, now, name)]
+    return _best_first(info for info in survey(realm, project) if is_mine(realm, info, name))
+
+
+def describe_all(realm: Realm, places: Iterable[Place]) -> list[PodInfo]:
+    """A closed zone hides no pod that is elsewhere, and never reads as "there is none"."""
+    found, closed = look(realm, places)
+    if closed and not found:
+        raise next(iter(closed.values()))
+    return found
+
+
+def look(realm: Realm, places: Iterable[Place]) -> tuple[list[PodInfo], dict[Place, ZoneError]]:
+    """What there is, best first, and the places whose zone is closed to the project."""
+    found, closed = [], {}
+    for place in places:
+        try:
+            found.append(describe(realm, place))
+        except ZoneError as error:
+            closed[place] = error
+    return _best_first(filter(None, found)), closed
+
+
+def _best_first(found: Iterable[PodInfo]) -> list[PodInfo]:
+    return sorted(found, key=lambda info: _BEST_FIRST.index(info.state))
+
+
+def is_mine(realm: Realm, info: PodInfo, name: str) -> bool:
+    return info.place.name == name and info.owner == owner(realm)

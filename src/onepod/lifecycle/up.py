@@ -1,0 +1,67 @@
+"""`up`: from settings to a pod that is ready for jobs."""
+
+from __future__ import annotations
+
+from onepod.config.env import resolve_env
+from onepod.hosts.session import Session, new_session
+from onepod.hosts.setup.actions import plan
+from onepod.hosts.setup.apply import set_up
+from onepod.lifecycle.connect import connect
+from onepod.lifecycle.create import obtain
+from onepod.lifecycle.delete import take_down
+from onepod.lifecycle.reach import Reach
+from onepod.model.accelerators import parse_accelerator
+from onepod.model.errors import UsageError
+from onepod.model.pods import PodInfo, PodSpec
+from onepod.model.progress import Progress
+from onepod.model.project import Project
+from onepod.model.realm import Realm
+from onepod.model.workers import select_workers
+from onepod.providers.registry import traits
+
+
+def bring_up(
+    realm: Realm, project: Project, spec: PodSpec, progress: Progress, setup: bool, undo: bool
+) -> Session:
+    """If this raises once there is a pod, the user is told. With `undo`, a new one is deleted."""
+    if setup:
+        check_setup(project, spec)
+    info, is_new = obtain(realm, spec, progress)
+    try:
+        return make_ready(realm, project, info, progress, setup)
+    except BaseException:
+        if undo and is_new:
+            take_down(realm, spec.name, progress)
+        elif traits(info.place.provider).keeps_hosts:
+            progress.note(
+                f"{spec.name} is up and billing. Carry on with `onepod up {spec.name}`, "
+                f"or delete it with `onepod down {spec.name}`."
+            )
+        raise
+
+
+def make_ready(
+    realm: Realm, project: Project, info: PodInfo, progress: Progress, setup: bool = True
+) -> Session:
+    reach = Reach(new_session(realm, connect(realm, info, progress), project, progress))
+    if setup and traits(info.place.provider).keeps_hosts:  # else each job sets its own up
+        reach(set_up)
+    return reach.session
+
+
+def check_setup(project: Project, spec: PodSpec) -> None:
+    """Finds what would make set-up fail before there is a pod to pay for."""
+    check_supported(project, spec.provider)
+    resolve_env(project)
+    actions = plan(project, "")
+    if spec.type:
+        hosts = parse_accelerator(spec.type).planned_hosts(spec.slices)
+        for action in actions:
+            select_workers(action.workers, hosts)
+
+
+def check_supported(project: Project, provider: str) -> None:
+    given = {**project.setup._asdict(), "repo": project.setup.repos}
+    for key, fix in traits(provider).lacks.items():
+        if given[key]:
+            raise UsageError(f"{key} in [setup] does not work on {provider.upper()}", fix)

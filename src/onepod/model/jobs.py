@@ -1,0 +1,96 @@
+"""A job as the user asks for it, and as a back end reports it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal
+
+from onepod.base.tuples import NamedTuple
+from onepod.model.errors import UsageError
+from onepod.model.pods import PodSpec
+
+Command = str | Sequence[str]  # a shell line, or an argument list
+OnOutput = Callable[[int, int, bytes], None]  # worker, stream (1 or 2), bytes
+JobState = Literal[
+    "pending", "running", "recovering", "succeeded", "failed", "cancelled", "timed_out", "lost"
+]
+LONGEST_NAME = 200
+
+
+class Attempt(NamedTuple):
+    """One run of a supervised job."""
+
+    job: int
+    number: int
+    token: str  # the same after the supervisor's restart, so that no attempt starts twice
+
+
+class JobSpec(NamedTuple):
+    command: Command
+    name: str = ""
+    env: Mapping[str, str] = {}
+    variables: Mapping[str, str] = {}  # for onepod.toml, which a supervisor reads again
+    timeout: float | None = None  # seconds, for each attempt
+    sync: bool = True
+    up: bool = False
+    down: bool = False
+    recover: bool = False
+    retries: int = 0
+    keep: Sequence[str] = ()  # paths to pull afterwards, where hosts go with their job
+    defaults: Mapping[str, str | list[str]] = {}  # variables that yield; a list is by worker
+    # Filled in on the way to the back end:
+    pod: PodSpec = PodSpec()  # what to ask the cloud for, now or after a loss
+    lowest_id: int = 1
+    attempt: Attempt | None = None
+
+    @property
+    def needs_supervision(self) -> bool:
+        return self.up or self.down or self.recover or bool(self.retries)
+
+    def checked(self) -> JobSpec:
+        """With its name. The command must not be empty."""
+        name = self.name
+        if len(name) > LONGEST_NAME or not name.isprintable() or name.strip().isdigit():
+            raise UsageError(
+                f"{name[:LONGEST_NAME]!r} cannot name a job",
+                f"A name is one line of up to {LONGEST_NAME} characters, and not a number.",
+            )
+        if not 0 <= self.retries < 1000:
+            raise UsageError(f"--retries takes a number from 0 to 999, not {self.retries}")
+        return self._replace(name=name.strip() or default_name(self.command))
+
+
+class JobStatus(NamedTuple):
+    id: int
+    name: str
+    state: JobState
+    exit_code: int | None
+    attempts: int
+    failed_worker: int | None
+    command: str | tuple[str, ...]
+    started: float  # Unix time
+    ended: float | None = None
+    stopped: int = 0  # hosts on which onepod ended it
+    last_output: str = ""  # of the worker that failed; only `wait` fills this
+    supervisor: Literal["", "running", "stopped"] = ""  # of a supervised job that has not ended
+    error: str = ""  # why onepod could not see a supervised job through
+    reason: str = ""  # why a scheduler has not started it, or what holds its supervisor up
+
+
+def recorded(record: Mapping[str, Any]) -> JobStatus:
+    """A job as it began, or as it ended if the record says so."""
+    command = record["command"] if isinstance(record["command"], str) else tuple(record["command"])
+    blank = {"state": "running", "exit_code": None, "attempts": 1, "failed_worker": None}
+    fields = {key: value for key, value in {**blank, **record}.items() if key in JobStatus._fields}
+    return JobStatus(**fields)._replace(command=command)
+
+
+def default_name(command: Command) -> str:
+    """train, for `python -u train.py --steps 9`."""
+    words = command.split() if isinstance(command, str) else [os.fspath(word) for word in command]
+    scripts = [word for word in words if word.endswith((".py", ".sh"))]
+    before_script = words[: words.index(scripts[0])] if scripts else words[:-1]
+    if "-m" in before_script and words[0].startswith("python"):
+        scripts.insert(0, words[words.index("-m") + 1] + ".py")
+    return os.path.splitext(os.path.basename((scripts or words)[0]))[0][:40] or "job"

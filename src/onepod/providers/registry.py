@@ -1,0 +1,93 @@
+"""Every provider, and all that other code may know of one. Adding one is adding a row."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from onepod.base.tuples import NamedTuple
+from onepod.model.errors import UsageError, did_you_mean
+from onepod.model.realm import Realm
+
+if TYPE_CHECKING:
+    from onepod.providers.base import Provider
+
+
+class Traits(NamedTuple):
+    source: str  # MODULE:CLASS, loaded on demand: cloud libraries are slow to import
+    backend: str = "gang"  # what runs its jobs
+    is_cloud: bool = True  # its pods are in a Google Cloud project, where `ls` and `gc` always look
+    keeps_hosts: bool = True  # False if hosts come with each job, and the pod itself costs nothing
+    deletes_files: bool = True  # whether `delete` takes the hosts' files with it
+    host_chips: int = 8  # the most that one of its hosts has
+    keys: Mapping[str, type] = {}  # of its own table in onepod.toml, which has its name
+    template: str = ""  # what `init` writes for that table
+    lacks: Mapping[str, str] = {}  # the keys of [setup] that cannot work there, and what does
+    question: str = "Delete {name} ({what}) and all files on it?"  # `down` asks this
+    farewell: str = "{name} is deleted. Nothing is billing."
+    restart: str = ""  # how to start a pod that is stopped
+
+
+PROVIDERS = {
+    "tpu-api": Traits(
+        "tpu_api:TpuApi",
+        restart="gcloud compute tpus tpu-vm start {name} --zone {zone} --project {project}",
+    ),
+    "hosts": Traits(
+        "hosts.provider:Hosts",
+        is_cloud=False,
+        deletes_files=False,
+        question="Stop jobs on {name} ({what}) and remove onepod there?",
+        farewell="onepod has left {name}. The machines themselves are still running.",
+    ),
+    "gke": Traits(
+        "gke:Gke",
+        backend="jobset",
+        is_cloud=False,
+        keeps_hosts=False,
+        host_chips=4,
+        keys={
+            **dict.fromkeys(("image", "context", "namespace", "queue", "topology"), str),
+            "service_account": str,
+            "privileged": bool,
+            "keep": list,
+        },
+        template="""
+[gke]
+image = "python:3.12"                   # any image with python3 and bash
+# context = "gke_project_region_name"   # without it, kubectl's current context""",
+        lacks={
+            "apt": "Put the packages in the image, or install them in a [[setup.step]].",
+            "repo": 'Install it with pip = ["git+URL"], or clone it in a step.',
+            "git_identity": "Remove it: nobody commits from a job's container.",
+        },
+        farewell="{name} and its jobs are deleted. The cluster itself is still running.",
+    ),
+}
+
+
+def traits(provider: str) -> Traits:
+    if provider not in PROVIDERS:
+        raise UsageError(
+            f"unknown provider {provider!r}",
+            did_you_mean(provider, PROVIDERS),
+            f"The providers are {', '.join(PROVIDERS)}.",
+        )
+    return PROVIDERS[provider]
+
+
+def get_provider(name: str, realm: Realm) -> Provider:
+    from importlib import import_module
+
+    module, attribute = traits(name).source.split(":")
+    provider: Provider = getattr(import_module(f"onepod.providers.{module}"), attribute)(realm)
+    return provider
+
+
+def need_hosts(pod: str, provider: str) -> None:
+    """The one refusal of all that needs hosts between jobs."""
+    if not traits(provider).keeps_hosts:
+        raise UsageError(
+            f"this cannot work on {pod}: with provider {provider}, hosts exist only inside a job, "
+            "so use `onepod run`"
+        )
