@@ -17,7 +17,7 @@ from onepod.emulator.api.gateway import Gateway
 from onepod.emulator.cloud.queue import Queue
 from onepod.emulator.cloud.state import Cloud
 from onepod.emulator.host import runtime
-from onepod.emulator.layout import Layout, replace_file
+from onepod.emulator.layout import Layout, replace_file, tunnel_command
 from onepod.emulator.settings import PROJECT
 from onepod.model.realm import Realm
 
@@ -48,7 +48,7 @@ async def _serve(layout: Layout, ready: int) -> None:
         "token_file": str(layout.token),
         "project": PROJECT,
         "ssh_config": str(layout.external_map),
-        "tunnel_command": programs.tunnel_command(layout),
+        "tunnel_command": tunnel_command(layout),
     }
     replace_file(layout.descriptor, json.dumps(descriptor, indent=2))
     with suppress(BrokenPipeError):

@@ -3,9 +3,14 @@
 from __future__ import annotations
 
 import os
+import sys
 from pathlib import Path
 
 from onepod.model.realm import Realm
+
+STANDINS = Path(__file__).with_name("standins")
+# Outside any virtual environment, so that hosts do not see onepod's own packages.
+PYTHON = os.path.realpath(getattr(sys, "_base_executable", sys.executable))
 
 
 class Layout:
@@ -37,3 +42,8 @@ def replace_file(path: Path, text: str, mode: int = 0o600) -> None:
     with open(os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, mode), "w") as file:
         file.write(text)
     partial.replace(path)
+
+
+def tunnel_command(layout: Layout) -> list[str]:
+    """With an instance's name added, this does what `gcloud compute start-iap-tunnel` does."""
+    return [PYTHON, "-IS", str(STANDINS / "tunnel.py"), str(layout.tunnels)]

@@ -13,7 +13,7 @@ from ipaddress import IPv4Address
 from pathlib import Path
 from typing import NamedTuple
 
-from onepod.emulator.layout import Layout, replace_file
+from onepod.emulator.layout import Layout, replace_file, tunnel_command
 
 INTERNAL, EXTERNAL = "127.64.", "127.128."
 
@@ -67,8 +67,6 @@ class Network:
 
     def _aliases(self) -> str:
         """For a name whose HostName is an internal address. ssh keeps the first HostName."""
-        from onepod.emulator.programs import tunnel_command
-
         command = shlex.join(tunnel_command(self._layout)).replace("%", "%%")
         return f"Match host {INTERNAL}*\n  ProxyCommand {command} %h\n"
 

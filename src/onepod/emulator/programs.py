@@ -5,30 +5,25 @@ from __future__ import annotations
 import os
 import shlex
 import shutil
-import sys
 from contextlib import suppress
 from pathlib import Path
 
 from uv import find_uv_bin
 
 from onepod.emulator.host.login import LOGINCTL
-from onepod.emulator.layout import Layout, replace_file
+from onepod.emulator.layout import PYTHON, STANDINS, Layout, replace_file
 from onepod.emulator.network import EXTERNAL, INTERNAL
-
-_STANDINS = Path(__file__).with_name("standins")
-# Outside any virtual environment, so that hosts do not see onepod's own packages.
-_PYTHON = os.path.realpath(getattr(sys, "_base_executable", sys.executable))
 
 
 def install(layout: Layout) -> None:
     for folder in (layout.host_bin, layout.host_python, layout.client_bin):
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir()
-    (layout.host_bin / "python3").symlink_to(_PYTHON)
+    (layout.host_bin / "python3").symlink_to(PYTHON)
     with suppress(FileNotFoundError):
         (layout.host_bin / "uv").symlink_to(find_uv_bin())
     for name in ("sudo", "apt-get", "apt", "dpkg-query"):
-        command = shlex.join([_PYTHON, "-IS", str(_STANDINS / "admin.py"), name])
+        command = shlex.join([PYTHON, "-IS", str(STANDINS / "admin.py"), name])
         _script(layout.host_bin / name, f'exec {command} "$@"')
     _script(layout.host_bin / "loginctl", LOGINCTL)
     _script(
@@ -46,14 +41,9 @@ def install(layout: Layout) -> None:
                 f'case "$*" in *{EXTERNAL}*|*{INTERNAL}*) exec {real} -F {config} "$@";; esac',
                 f'exec {real} "$@"',
             )
-    shutil.copyfile(_STANDINS / "startup.py", layout.host_python / "sitecustomize.py")
+    shutil.copyfile(STANDINS / "startup.py", layout.host_python / "sitecustomize.py")
     never = "; sys_platform == 'never'\n"
     replace_file(layout.uv_override, f"libtpu{never}libtpu-nightly{never}")
-
-
-def tunnel_command(layout: Layout) -> list[str]:
-    """With an instance's name added, this does what `gcloud compute start-iap-tunnel` does."""
-    return [_PYTHON, "-IS", str(_STANDINS / "tunnel.py"), str(layout.tunnels)]
 
 
 def _system_program(name: str, layout: Layout) -> str | None:
