@@ -104,5 +104,5 @@ def test_the_surface_is_exactly_what_was_promised(kind, tmp_path):
     else:
         found = set(globals()[f"{kind}_lines"]())
     promised = {line for line in PINNED if line.startswith(kind)}
-    assert not promised - found, "programs written against a release would break"
+    assert promised - found == set(), "programs written against a release would break"
     assert not found - promised, "add these to surface.txt if they are to be kept for good"

@@ -68,7 +68,7 @@ class Trial(Recovery):
         self._order, self._case = order, order.case
         self._tell = tell
         self._run = order.run
-        self._timings: dict[str, float] = {}
+        self._timings = {"queue": 0.0}
 
     def note(self, text: str) -> None:
         self.log.say(text)
