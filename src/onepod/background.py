@@ -6,7 +6,6 @@ The lock file holds the process's id, and then what is holding it up, if anythin
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import os
 import sys
 import time
@@ -23,15 +22,7 @@ _loaded = 0  # and the stamp of the code that it started with
 
 
 def is_running(stem: str) -> bool:
-    """Looks with a shared lock, so that one who looks is never taken for the process."""
-    try:
-        with open(stem + ".lock", "rb") as file:
-            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return True
-    except FileNotFoundError:
-        pass
-    return False
+    return disk.is_locked(stem + ".lock")
 
 
 def start(

@@ -115,9 +115,9 @@ def test_an_agent_of_another_version_takes_over_the_job(new_rig, tmp_path, monke
         (upgraded / path).parent.mkdir(parents=True, exist_ok=True)
         with open(os.path.join(bundle.CODE, path)) as file:
             (upgraded / path).write_text(file.read() + "# upgraded\n")
-    for package in ("link", "spec"):
+    for package in ("link", "model"):
         (upgraded / "onepod" / package).symlink_to(os.path.join(bundle.CODE, "onepod", package))
-    for module in ("onepod.agent", "onepod.link.bundle"):
+    for module in ("onepod.base", "onepod.link.bundle"):
         monkeypatch.setattr(f"{module}.CODE", str(upgraded))
 
     newer = new_rig.with_project(new_rig.root)

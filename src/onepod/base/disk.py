@@ -43,6 +43,16 @@ def remove(path: str) -> None:
         return
 
 
+def is_locked(path: str | os.PathLike[str]) -> bool:
+    """Looks with a shared lock, so that one who looks is never taken for the holder."""
+    try:
+        with open(path, "rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
+
+
 def lock(path: str, wait: bool = True) -> IO[bytes]:
     """Locked until closed. Raises BlockingIOError if it is held and `wait` is false."""
     file = open(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), "r+b", buffering=0)  # noqa: SIM115

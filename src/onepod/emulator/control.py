@@ -15,6 +15,7 @@ from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from onepod.base.disk import is_locked
 from onepod.base.polling import polls
 from onepod.emulator.faults import read_fault
 from onepod.emulator.host.remains import remove_hosts
@@ -38,7 +39,7 @@ class Resource(NamedTuple):
 
 def running(realm: Realm) -> bool:
     layout = Layout(realm)
-    return _alive(layout) and layout.descriptor.exists()
+    return is_locked(layout.daemon_lock) and layout.descriptor.exists()
 
 
 def start(realm: Realm) -> None:
@@ -131,17 +132,6 @@ def _locked(path: Path) -> Iterator[int]:
         yield file.fileno()
 
 
-def _alive(layout: Layout) -> bool:
-    try:
-        with open(layout.daemon_lock) as file:
-            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return True
-    except OSError:
-        pass
-    return False
-
-
 def _descriptor(layout: Layout) -> dict[str, Any]:
     return dict(json.loads(layout.descriptor.read_text()))
 
@@ -171,7 +161,7 @@ def _end_daemon(layout: Layout) -> None:
     for number in (signal.SIGTERM, signal.SIGKILL):
         sent = False
         for _ in polls(_STOP_SECONDS, most=0.01):
-            if not _alive(layout):
+            if not is_locked(layout.daemon_lock):
                 break
             if not sent and (pid := layout.daemon_lock.read_text()):
                 with suppress(ProcessLookupError):
