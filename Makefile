@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 
-.PHONY: help install demo test chaos bench lint format
+.PHONY: help install demo check test chaos bench lint format
 
 help: ## list these targets
 	@grep -hE '^[a-z]+:.*## ' Makefile | sed -E 's/:.*## /\t/' | expand -t 10
@@ -18,6 +18,12 @@ install: .venv/installed ## make .venv, with onepod and the development tools
 demo: export ONEPOD_HOME := $(CURDIR)/build/demo
 demo: install ## train a model on an emulated v4-32, from nothing to nothing
 	examples/digits/demo.sh --emulate; code=$$?; $(BIN)/onepod emulator stop; exit $$code
+
+# The tests that start no pod.
+QUICK := base protocol model config store scaffold cluster agent hosts/sync/test_{delta,index,scan}.py
+check: SHELL := bash
+check: lint ## the quick part: lint, and the tests that start no pod
+	cd tests && $(BIN)/pytest -q -n 2 $(QUICK)
 
 test: install ## run the tests
 	$(BIN)/pytest -n 3 --dist loadfile $(ARGS)
