@@ -5,16 +5,16 @@ from __future__ import annotations
 import os
 from functools import partial
 from importlib import import_module
-from typing import Callable
+from typing import Any, Callable
 
 from onepod.agent import library
 from onepod.agent.login import Profiles
-from onepod.agent.ops import OPERATIONS, RUN_ONCE
 from onepod.base import CODE, disk
+from onepod.protocol import messages as m
+from onepod.protocol import ops
 from onepod.protocol.channel import Connection
 from onepod.protocol.node import Node
 from onepod.protocol.request import Failure, Request
-from onepod.protocol.wire import Json
 
 _JAX_PORT = "8482"
 # Between hosts. The default key exchange of OpenSSH 9 takes several times the CPU of this one.
@@ -32,16 +32,14 @@ class Host(Node):
             super().take_route(route)
         library.publish(self.home)
 
-    def operation(self, name: str) -> Callable[[Request], Json]:
-        if name not in OPERATIONS:
+    def operation(self, name: str) -> Callable[[Request[Any, Any, Any]], m.Empty]:
+        op = ops.TABLE.get(name)
+        if not op or not op.module:
             raise Failure("failed", f"the agent has no operation {name!r}")
-        module, function = OPERATIONS[name].split(":")
-        return partial(getattr(import_module(f"onepod.agent.ops.{module}"), function), self)
+        import_module(f"onepod.agent.ops.{op.module}")
+        return partial(op.run, self)
 
-    def runs_once(self, name: str) -> bool:
-        return name in RUN_ONCE
-
-    def take_route(self, route: Json) -> None:
+    def take_route(self, route: m.Route) -> None:
         if route != self.route:
             from onepod.protocol import ssh
 
@@ -76,10 +74,10 @@ class Host(Node):
         """A path as a user gives it: absolute, under ~, or in the work folder."""
         return os.path.normpath(os.path.join(self.home, work, os.path.expanduser(path)))
 
-    def environment(self, args: Json, **ours: str) -> dict[str, str]:
+    def environment(self, args: m.Environment, **ours: str) -> dict[str, str]:
         """The variables of a command, from a request's "work" and "env". The user's come last."""
         hosts = self.route["hosts"]
-        users: dict[str, str] = args.get("env", {})
+        users = args.get("env", {})
         base = self.profiles.login().variables
         port = users.get("JAX_COORDINATOR_PORT") or base.get("JAX_COORDINATOR_PORT", _JAX_PORT)
         environment = {

@@ -17,6 +17,7 @@ from onepod.model.errors import NotFoundError
 from onepod.model.jobs import Command, JobSpec, JobStatus, OnOutput
 from onepod.model.pods import Host, PodInfo
 from onepod.model.workers import Workers
+from onepod.protocol import ops
 from onepod.providers.registry import traits
 
 if TYPE_CHECKING:
@@ -99,8 +100,10 @@ class Pod:
         """
         from onepod.hosts.execute import execute
 
-        args = {**self._session.command_args(command, env), "timeout": optional_duration(timeout)}
-        return self._reach(lambda s: execute(s, args, s.select(workers), on_output, stdin))
+        args, seconds = self._session.command_args(command, env), optional_duration(timeout)
+        return self._reach(
+            lambda s: execute(s, args, s.select(workers), on_output, stdin, timeout=seconds)
+        )
 
     def run(
         self,
@@ -165,7 +168,7 @@ class Pod:
         """
         from onepod.hosts.forward import Forward
 
-        self._reach(lambda session: session.link.ask("hello", {}, session.select(worker)))
+        self._reach(lambda session: session.link.ask(ops.HELLO, {}, session.select(worker)))
         return Forward(self._session, worker, port, local_port)
 
     def down(self) -> None:

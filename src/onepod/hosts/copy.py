@@ -13,10 +13,10 @@ from onepod.link.client import repeat
 from onepod.link.failures import check, name_workers
 from onepod.model.errors import NotFoundError, OnepodError
 from onepod.model.workers import format_workers
-from onepod.protocol import tree
+from onepod.protocol import messages as m
+from onepod.protocol import ops, tree
 from onepod.protocol.items import Packer
 from onepod.protocol.request import Failure
-from onepod.protocol.wire import Json
 
 
 class CopyResult(NamedTuple):
@@ -28,10 +28,10 @@ def push(session: Session, source: str, dest: str, workers: Sequence[int]) -> Co
     if not os.path.exists(source):
         raise NotFoundError(f"there is no {source} on this machine")
     name = _name(source)
-    args = {"work": session.work, "path": dest, "name": name, "into": _is_into(dest, name)}
+    args: m.Push = {"work": session.work, "path": dest, "name": name, "into": _is_into(dest, name)}
 
-    def attempt(envelope: Json) -> CopyResult:
-        with session.link.call("push", args, workers, **envelope) as call:
+    def attempt(envelope: m.Envelope) -> CopyResult:
+        with session.link.call(ops.PUSH, args, workers, **envelope) as call:
             packer = Packer(call.send)
             packer.add_tree(os.path.realpath(source), name)
             packer.flush(end=True)
@@ -47,36 +47,37 @@ def pull(session: Session, source: str, dest: str, workers: Sequence[int]) -> Co
     from onepod.hosts.outputs import note_pulled
 
     name = _name(source)
-    args = {"work": session.work, "path": source, "name": name}
+    args: m.Pull = {"work": session.work, "path": source, "name": name}
     if len(workers) == 1:
         places = {workers[0]: tree.destination(os.path.abspath(dest), name, _is_into(dest, name))}
     else:
         places = {w: (os.path.abspath(os.path.join(dest, f"worker-{w}")), name) for w in workers}
 
-    def attempt(envelope: Json) -> CopyResult:
+    def attempt(envelope: m.Envelope) -> CopyResult:
         copies: dict[int, tree.Copy] = {}
         files: list[tuple[int, str, str]] = []  # worker, path and digest
         ends = {}
         size = 0
         with contextlib.ExitStack() as stack:
-            for reply in stack.enter_context(session.link.call("pull", args, workers, **envelope)):
+            for reply in stack.enter_context(
+                session.link.call(ops.PULL, args, workers, **envelope)
+            ):
                 if reply.done:
                     ends[reply.worker] = reply
                     continue
                 root, new_name = places[reply.worker]
                 if reply.worker not in copies:
-                    copies[reply.worker] = tree.Copy(root)
+                    # Renaming also keeps a host from writing beside what was asked for.
+                    copies[reply.worker] = tree.Copy(root, new_name if name else "")
                     stack.enter_context(copies[reply.worker].stage)
-                # Renaming also keeps a host from writing beside what was asked for.
-                head = tree.renamed(reply.head, new_name) if name else reply.head
-                copies[reply.worker].take(head, reply.data)
-                files += [(reply.worker, i[1], i[4]) for i in head["items"] if i[0] == "f" and i[4]]
+                placed = copies[reply.worker].take(reply.head, reply.data)
+                files += [(reply.worker, item.path, item.digest) for item in placed if item.digest]
                 size += len(reply.data)
         check(ends.values())
         stored = {}
         for worker, path, digest in files:
             below = path.partition("/")[2] if name else path
-            origin = posixpath.normpath(posixpath.join(ends[worker].head["source"], below))
+            origin = posixpath.normpath(posixpath.join(ends[worker].result["source"], below))
             stored[os.path.join(places[worker][0], path)] = (origin, digest)
         note_pulled(session, stored)
         return CopyResult(sum(copy.files for copy in copies.values()), size)
@@ -87,8 +88,8 @@ def pull(session: Session, source: str, dest: str, workers: Sequence[int]) -> Co
 
 def holder_of(session: Session, source: str) -> int:
     """The one worker that has a path. A program's rank 0 may be on any host."""
-    args = {"work": session.work, "path": source, "name": "", "look": True}
-    replies = session.link.gather("pull", args, session.workers).values()
+    args: m.Pull = {"work": session.work, "path": source, "name": "", "look": True}
+    replies = session.link.gather(ops.PULL, args, session.workers).values()
     holders = [reply.worker for reply in replies if not reply.error]
     if len(holders) > 1:
         raise NotFoundError(

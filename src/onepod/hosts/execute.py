@@ -9,8 +9,9 @@ from onepod.hosts.session import Session
 from onepod.link.client import Stream
 from onepod.link.failures import NOT_REACHED, check
 from onepod.model.jobs import OnOutput
+from onepod.protocol import messages as m
+from onepod.protocol import ops
 from onepod.protocol.call import Reply
-from onepod.protocol.wire import Json
 
 TIMED_OUT = 124
 ONEPOD_FAILED = 125
@@ -35,17 +36,17 @@ class ExecResult(NamedTuple):
 
 def execute(
     session: Session,
-    args: Json,
+    command: m.Command,
     workers: Sequence[int],
     on_output: OnOutput | None = None,
     stdin: int | None = None,
+    **options: m.Unpack[m.ExecOptions],
 ) -> ExecResult:
     """Output goes to `on_output` as it comes, or else into the result."""
-    stream = Stream(
-        session.link, "exec", {**args, "stdin": stdin is not None}, workers, None, stdin
-    )
+    args: m.Exec = {**command, **options, "stdin": stdin is not None}
+    stream = Stream(session.link, ops.EXEC, args, workers, None, stdin)
     kept: dict[tuple[int, int], list[bytes]] = {}
-    ends: dict[int, Reply] = {}
+    ends: dict[int, Reply[m.Ended]] = {}
     counts = dict.fromkeys(workers, 0)
     try:
         for reply in stream:
@@ -82,13 +83,13 @@ def execute(
     return ExecResult(first_failure, tuple(hosts[worker] for worker in workers))
 
 
-def _code(end: Reply) -> int:
+def _code(end: Reply[m.Ended]) -> int:
     if _error(end):
         return ONEPOD_FAILED
-    return TIMED_OUT if "stopped" in end.head else int(end.head["code"])
+    return TIMED_OUT if "stopped" in end.result else end.result["code"]
 
 
-def _error(end: Reply) -> str:
-    if end.head.get("stopped") == "cancelled":
+def _error(end: Reply[m.Ended]) -> str:
+    if end.result.get("stopped") == "cancelled":
         return "the command was stopped because the link broke"
-    return str(end.head["message"]) if end.error else ""
+    return end.message

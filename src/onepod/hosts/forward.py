@@ -10,6 +10,7 @@ from onepod.base.threads import spawn
 from onepod.hosts.session import Session
 from onepod.link.failures import check
 from onepod.model.errors import OnepodError, UsageError
+from onepod.protocol import ops
 
 _LOOPBACK = "127.0.0.1"
 
@@ -66,7 +67,7 @@ class Forward:
 
     def _pump(self, sock: socket.socket) -> None:
         wake: int | None = sock.fileno()
-        with self._session.link.call("port", {"port": self.remote_port}, [self.worker]) as call:
+        with self._session.link.call(ops.PORT, {"port": self.remote_port}, [self.worker]) as call:
             while call.pending:
                 reply = call.receive(wake=wake)
                 if reply is None:

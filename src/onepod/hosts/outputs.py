@@ -12,8 +12,9 @@ from onepod.hosts.session import Session
 from onepod.link.client import repeat
 from onepod.link.failures import NOT_REACHED, check
 from onepod.model.sizes import count, format_size
+from onepod.protocol import messages as m
+from onepod.protocol import ops
 from onepod.protocol.tree import Copy
-from onepod.protocol.wire import Json
 
 
 class Outputs(NamedTuple):
@@ -36,8 +37,8 @@ def note_pulled(session: Session, copies: Mapping[str, tuple[str, str]]) -> None
 
 def find(session: Session, patience: float) -> Outputs:
     """`patience` is for each host. A file that it has no time to compare counts as unsaved."""
-    args = {**_args(session), "seconds": patience * 0.8}
-    results = session.link.poll("outputs", args, session.workers, patience)
+    args: m.Outputs = {**_args(session), "seconds": patience * 0.8}
+    results = session.link.poll(ops.OUTPUTS, args, session.workers, patience)
     holders = {worker: result for worker, result in sorted(results.items()) if result["count"]}
     return Outputs(
         sum(result["count"] for result in holders.values()),
@@ -52,11 +53,11 @@ def save(session: Session, found: Outputs, folder: str) -> set[int]:
     """Copies them into `folder`/worker-N. Returns the workers that were not reached."""
     missed = set(found.workers)
 
-    def attempt(envelope: Json) -> None:
-        args = {**_args(session), "send": True}
+    def attempt(envelope: m.Envelope) -> None:
+        args: m.Outputs = {**_args(session), "send": True}
         with contextlib.ExitStack() as stack:
             call = stack.enter_context(
-                session.link.call("outputs", args, found.workers, **envelope)
+                session.link.call(ops.OUTPUTS, args, found.workers, **envelope)
             )
             copies = {w: Copy(os.path.join(folder, f"worker-{w}")) for w in found.workers}
             for copy in copies.values():
@@ -72,7 +73,7 @@ def save(session: Session, found: Outputs, folder: str) -> set[int]:
     return missed
 
 
-def _args(session: Session) -> Json:
+def _args(session: Session) -> m.Outputs:
     """Programs often write one file on every host, so a pull from one host counts for all."""
     pulled: dict[str, list[str]] = {}
     for path, digest in (disk.read_json(_pulled_file(session)) or {}).values():

@@ -16,7 +16,7 @@ from onepod.model.progress import Progress
 from onepod.model.project import Project
 from onepod.model.realm import Realm
 from onepod.model.workers import Workers, select_workers
-from onepod.protocol.wire import Json
+from onepod.protocol import messages as m
 
 
 class Session(NamedTuple):
@@ -56,7 +56,7 @@ class Session(NamedTuple):
     def select(self, workers: Workers) -> tuple[int, ...]:
         return select_workers(workers, self.info.hosts)
 
-    def command_args(self, command: Command, env: Mapping[str, str] | None = None) -> Json:
+    def command_args(self, command: Command, env: Mapping[str, str] | None = None) -> m.Command:
         """What an agent needs to run a command."""
         words = [command] if isinstance(command, str) else [os.fspath(word) for word in command]
         if not words or not words[0].strip():

@@ -12,6 +12,8 @@ from collections.abc import Iterator
 from onepod.hosts.session import Session
 from onepod.link.failures import check
 from onepod.model.errors import UsageError
+from onepod.protocol import messages as m
+from onepod.protocol import ops
 from onepod.protocol.call import Call, Reply
 from onepod.protocol.channel import write_all
 
@@ -23,18 +25,24 @@ def shell(session: Session, worker: int) -> int:
     if not os.isatty(0):
         raise UsageError("a shell needs a terminal as its input", "To run a script, use exec.")
     size = _size()
-    args = {**session.command_args("shell"), "term": os.environ.get("TERM", ""), "size": size}
-    with session.link.call("terminal", args, [worker]) as call:
+    args: m.Terminal = {
+        **session.command_args("shell"),
+        "term": os.environ.get("TERM", ""),
+        "size": size,
+    }
+    with session.link.call(ops.TERMINAL, args, [worker]) as call:
         reply = next(iter(call))  # until the shell speaks, Ctrl-C is this machine's
         with _raw():
             while not reply.done:
                 write_all(1, reply.data)
                 reply, size = _next_reply(call, size)
     check([reply])
-    return int(reply.head["code"])
+    return reply.result["code"]
 
 
-def _next_reply(call: Call, size: tuple[int, int]) -> tuple[Reply, tuple[int, int]]:
+def _next_reply(
+    call: Call[m.Ended, m.Empty, m.Resize], size: tuple[int, int]
+) -> tuple[Reply[m.Ended], tuple[int, int]]:
     """Passes on keys and new sizes while it waits."""
     while True:
         if (now := _size()) != size:

@@ -39,6 +39,7 @@ from onepod.model.jobs import JobState, JobStatus
 from onepod.model.progress import Progress
 from onepod.model.project import Project
 from onepod.model.realm import Realm
+from onepod.protocol import ops
 from onepod.protocol.deletion import Decision, Facts, Motive
 from onepod.providers.registry import traits
 from onepod.store import connections
@@ -190,10 +191,10 @@ class Recovery(Progress, ABC):
         if not traits(self.state.place.provider).keeps_hosts:
             return True
         session = self.session()
-        replies = session.link.gather("notice", {}, session.workers).values()
+        replies = session.link.gather(ops.NOTICE, {}, session.workers).values()
         if all(reply.error for reply in replies):  # that may be this machine's network
             raise LinkError(f"{self.pod} does not answer")
-        return not any(reply.error or reply.head["notice"] for reply in replies)
+        return not any(reply.error or reply.result["notice"] for reply in replies)
 
     def _plan_replacement(self) -> None:
         if self.is_adopted():

@@ -19,6 +19,7 @@ from onepod.model.progress import Progress
 from onepod.model.project import Project
 from onepod.model.realm import Realm
 from onepod.model.sizes import format_size
+from onepod.protocol import ops
 from onepod.protocol.deletion import Decision, Facts, Motive, decide
 from onepod.protocol.request import Failure
 from onepod.providers.registry import get_provider, traits
@@ -51,7 +52,7 @@ class Verdict(NamedTuple):
 
 
 def usage(session: Session, patience: float = 120) -> Usage:
-    heads = session.link.poll("idle", {}, session.workers, patience)
+    heads = session.link.poll(ops.IDLE, {}, session.workers, patience)
     return Usage(
         max((head["use"] for head in heads.values()), default=""),
         min((head["seconds"] for head in heads.values()), default=0.0),

@@ -6,16 +6,16 @@ import os
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 from onepod.base import disk, python_command, sockets
 from onepod.base.tuples import NamedTuple
 from onepod.link import bundle
 from onepod.link.failures import NOT_REACHED, Contended, Interrupted, check
 from onepod.model.errors import NotFoundError
-from onepod.protocol import wire
+from onepod.protocol import messages as m
+from onepod.protocol import ops, wire
 from onepod.protocol.call import Call, Reply
-from onepod.protocol.wire import Json
 
 _T = TypeVar("_T")
 _RETRY_SECONDS = 0.5
@@ -26,8 +26,8 @@ _REPEATS = 4
 class Parked(NamedTuple):
     """A call that is under way, and the replies that were read from it but not used."""
 
-    call: Call
-    unread: deque[Reply]
+    call: Call[Any, Any, Any]
+    unread: deque[Reply[Any, Any]]
 
 
 class Link:
@@ -35,7 +35,14 @@ class Link:
         self.folder = folder
         self._path = os.path.join(folder, f"link-{bundle.stamp()}.sock")
 
-    def call(self, op: str, args: Json, workers: Sequence[int], **envelope: Any) -> Call:
+    def call(
+        self,
+        op: ops.Op[m.A, m.R, m.H, m.D],
+        args: m.Given[m.A],
+        workers: Sequence[int],
+        more: bool = False,
+        **envelope: m.Unpack[m.Envelope],
+    ) -> Call[m.R, m.H, m.D]:
         """One attempt at a request."""
         try:
             sock = sockets.connect(self._path)
@@ -46,19 +53,25 @@ class Link:
                 if os.path.exists(os.path.join(self.folder, "route.json")):
                     raise
                 raise NotFoundError(f"{os.path.basename(self.folder)} has been deleted") from None
-        return Call(sock, op, args, workers, **envelope)
+        return Call(sock, op, args, workers, more, **envelope)
 
-    def gather(self, op: str, args: Json, workers: Sequence[int]) -> dict[int, Reply]:
+    def gather(
+        self, op: ops.Op[m.A, m.R], args: m.Given[m.A], workers: Sequence[int]
+    ) -> dict[int, Reply[m.R]]:
         """Each worker's last reply, errors included."""
         return {reply.worker: reply for reply in Stream(self, op, args, workers) if reply.done}
 
-    def ask(self, op: str, args: Json, workers: Sequence[int]) -> dict[int, Json]:
+    def ask(
+        self, op: ops.Op[m.A, m.R], args: m.Given[m.A], workers: Sequence[int]
+    ) -> dict[int, m.R]:
         """Each worker's result. Raises unless all of them succeed."""
         replies = self.gather(op, args, workers)
         check(replies.values())
-        return {worker: replies[worker].head for worker in workers}
+        return {worker: replies[worker].result for worker in workers}
 
-    def poll(self, op: str, args: Json, workers: Sequence[int], patience: float) -> dict[int, Json]:
+    def poll(
+        self, op: ops.Op[m.A, m.R], args: m.Given[m.A], workers: Sequence[int], patience: float
+    ) -> dict[int, m.R]:
         """The results of the workers that give one, each within `patience` of the last."""
         results = {}
         for _ in range(2):  # a connection may have died unnoticed
@@ -68,7 +81,7 @@ class Link:
                     if reply.error == "broken":
                         workers.append(reply.worker)
                     elif not reply.error:
-                        results[reply.worker] = reply.head
+                        results[reply.worker] = reply.result
             if not workers:
                 break
         return results
@@ -82,7 +95,7 @@ class Link:
                 except OSError:
                     disk.remove(os.path.join(self.folder, name))
                     continue
-                with Call(sock, "link.stop", {}, [wire.LINK]) as call:
+                with Call(sock, ops.LINK_STOP, {}, [wire.LINK]) as call:
                     call.receive(timeout=5)
 
     def _start(self) -> sockets.Socket:
@@ -100,7 +113,7 @@ class Link:
                 return sockets.connect(self._path)
 
 
-class Stream:
+class Stream(Generic[m.R, m.H]):
     """A request that carries on from where it was when a connection breaks.
 
     `keep_trying(seconds)` is asked for a worker that has been out of reach for that long.
@@ -110,8 +123,8 @@ class Stream:
     def __init__(
         self,
         link: Link,
-        op: str,
-        args: Json,
+        op: ops.Op[m.A, m.R, m.H],
+        args: m.Given[m.A],
         workers: Sequence[int],
         keep_trying: Callable[[float], bool] | None = None,
         stdin: int | None = None,
@@ -120,17 +133,17 @@ class Stream:
         self.out_of_reach: dict[int, float] = {}  # since when
         self.seen: dict[int, int] = {}
         self._link = link
-        self._request = (op, args)
+        self._request: tuple[ops.Op[Any, m.R, m.H], Any] = (op, args)
         self._id = os.urandom(12).hex()
         self._attempt = 0
-        self._call: Call | None = None
+        self._call: Call[m.R, m.H, m.Empty] | None = None
         self._keep_trying = keep_trying
         self._stdin = stdin
         self._input_ended = False
         self._resumable = True
         self._cancelled = False
         self._retry_at: float | None = None
-        self._unread: deque[Reply] = deque()
+        self._unread: deque[Reply[m.R, m.H]] = deque()
 
     def adopt(self, parked: Parked) -> None:
         """Takes a call that gives the same replies as its own first attempt would."""
@@ -141,7 +154,7 @@ class Stream:
         """If so, a worker that is now out of reach may have got the request before."""
         return self._attempt > 0
 
-    def __iter__(self) -> Iterator[Reply]:
+    def __iter__(self) -> Iterator[Reply[m.R, m.H]]:
         """May be interrupted and iterated again."""
         while self._unread:
             if self._accept(early := self._unread.popleft()):
@@ -169,14 +182,15 @@ class Stream:
         if self._call:
             self._call.close()
 
-    def _current_call(self) -> Call:
+    def _current_call(self) -> Call[m.R, m.H, m.Empty]:
         if self._call and (self._retry_at is None or time.monotonic() < self._retry_at):
             return self._call
         if self._call:
             self._call.detach()
             self._attempt += 1
         self._retry_at = None
-        envelope = {"id": self._id, "attempt": self._attempt, "seen": self.seen}
+        seen = {str(worker): n for worker, n in self.seen.items()}
+        envelope: m.Envelope = {"id": self._id, "attempt": self._attempt, "seen": seen}
         if self.retried:
             envelope["confirm"] = True
         op, args = self._request
@@ -201,11 +215,11 @@ class Stream:
             self.out_of_reach.pop(worker, None)
         if reply.done:
             self.pending.discard(worker)
-        elif "n" in reply.head:
-            self.seen[worker] = reply.head["n"]
-        return reply.done or "reached" not in reply.head
+        elif "n" in reply.progress:
+            self.seen[worker] = reply.progress["n"]
+        return reply.done or "reached" not in reply.progress
 
-    def _pass_input(self, call: Call, stdin: int) -> None:
+    def _pass_input(self, call: Call[m.R, m.H, m.Empty], stdin: int) -> None:
         try:
             data = os.read(stdin, 1 << 16)
         except OSError:
@@ -217,7 +231,7 @@ class Stream:
             self._stdin, self._input_ended = None, True
 
 
-def repeat(exchange: Callable[[Json], _T], request_id: str = "") -> _T:
+def repeat(exchange: Callable[[m.Envelope], _T], request_id: str = "") -> _T:
     """Runs an exchange that is safe to repeat until it gets through.
 
     It is given the envelope for its call, by which a host ends an attempt that still lingers.

@@ -14,8 +14,8 @@ from onepod.model.errors import LinkError
 from onepod.model.pods import Access
 from onepod.model.progress import Progress
 from onepod.model.realm import Realm
-from onepod.protocol import ssh
-from onepod.protocol.call import Reply
+from onepod.protocol import messages as m
+from onepod.protocol import ops, ssh
 
 # ssh runs in the pod's folder. Relative paths spare us its quoting and % rules.
 _USER_KEY = os.path.join("..", "..", "user_key")
@@ -66,19 +66,19 @@ def enrol(
             )
             _write_route(link, name, access, mesh=False)
         link.stop()  # drops the connections that were only needed to bring the key
-    hosts = link.ask("authorize", _pod_key(link), workers)
+    hosts = link.ask(ops.AUTHORIZE, _pod_key(link), workers)
     local = [
         (w, host["home"]) for w, host in hosts.items() if host["machine"] == machine.identity()
     ]
     disk.write_json(os.path.join(link.folder, "local.json"), local)
 
 
-def _pod_key(link: Link) -> dict[str, str]:
+def _pod_key(link: Link) -> m.Key:
     return {"key": _read(os.path.join(link.folder, "pod_key.pub"))}
 
 
 def _unreached(link: Link, workers: Sequence[int]) -> list[int]:
-    return [worker for worker, reply in link.gather("hello", {}, workers).items() if reply.error]
+    return [worker for worker, reply in link.gather(ops.HELLO, {}, workers).items() if reply.error]
 
 
 class _Wait:
@@ -104,8 +104,8 @@ class _Wait:
 def _reach_directly(link: Link, workers: Sequence[int], wait: _Wait) -> None:
     """Brings the pod's key to hosts on connections of this machine's own."""
     while workers:
-        with link.call("authorize", _pod_key(link), workers, direct=True) as call:
-            replies: list[Reply] = list(call)
+        with link.call(ops.AUTHORIZE, _pod_key(link), workers, direct=True) as call:
+            replies = list(call)
         passing = [r for r in replies if r.error in (*NOT_REACHED, "broken")]
         if time.monotonic() > wait.deadline or any(r.error == "host-key" for r in passing):
             passing = []
@@ -115,7 +115,7 @@ def _reach_directly(link: Link, workers: Sequence[int], wait: _Wait) -> None:
 
 
 def _write_route(link: Link, name: str, access: Access, mesh: bool) -> None:
-    hosts = [
+    hosts: list[m.Peer] = [
         {
             "address": login.host.address,
             "slice": login.host.slice,
@@ -134,9 +134,14 @@ def _write_route(link: Link, name: str, access: Access, mesh: bool) -> None:
         for worker, (login, host) in enumerate(zip(access.logins, hosts, strict=True))
     ]
     key = os.path.join(link.folder, "pod_key")
-    route = {"pod": name, "mesh": mesh, "hosts": hosts}
-    saved = {
-        "route": {**route, "key": _read(key), "public_key": _read(key + ".pub")},
+    saved: m.SavedRoute = {
+        "route": {
+            "pod": name,
+            "mesh": mesh,
+            "hosts": hosts,
+            "key": _read(key),
+            "public_key": _read(key + ".pub"),
+        },
         "logins": logins,
     }
     path = os.path.join(link.folder, "route.json")

@@ -36,7 +36,7 @@ def check(replies: Iterable[Reply]) -> None:
     replies = list(replies)
     failed = sorted((r for r in replies if r.error), key=lambda r: (r.error != "busy", r.worker))
     if failed:
-        kind, message = failed[0].error, failed[0].head["message"]
+        kind, message = failed[0].error, failed[0].message
         who = name_workers(reply.worker for reply in failed if reply.error == kind)
         if all(reply.error in NOT_REACHED for reply in replies):
             error = Unreached(f"could not reach {who}: {message}", _HINTS.get(kind, _STATUS))

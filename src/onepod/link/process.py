@@ -15,16 +15,17 @@ import sys
 import threading
 import time
 from collections.abc import Callable
+from typing import Any
 
 from onepod.base import disk, processes, sockets
 from onepod.base.threads import joinable, spawn
 from onepod.link import bundle
-from onepod.protocol import ssh, wire
+from onepod.protocol import messages as m
+from onepod.protocol import ops, ssh, wire
 from onepod.protocol.channel import Connection
 from onepod.protocol.guard import Guard
 from onepod.protocol.node import Node
 from onepod.protocol.request import Request
-from onepod.protocol.wire import Json
 
 _IDLE_SECONDS = 8 * 3600
 _CHORES_SECONDS = 10
@@ -33,11 +34,11 @@ _CHORES_SECONDS = 10
 class LinkNode(Node):
     def __init__(self, folder: str) -> None:
         super().__init__(wire.LINK, folder)
-        saved = disk.read_json(os.path.join(folder, "route.json"))
+        saved: m.SavedRoute = disk.read_json(os.path.join(folder, "route.json"))
         self.take_route(saved["route"])
         self.guards: dict[str, threading.Thread] = {}
         self.last_used = time.time()
-        self._logins: list[list[str]] = saved["logins"]
+        self._logins = saved["logins"]
         files = bundle.read()
         self._version = bundle.version(files)
         self._bundle = functools.cache(lambda: bundle.pack(files))  # hosts mostly have it
@@ -46,19 +47,21 @@ class LinkNode(Node):
         identity = (self._version, self.route["pod"], worker)
         return ssh.dial(self._logins[worker], self.folder, identity, self._bundle)
 
-    def operation(self, name: str) -> Callable[[Request], Json]:
-        return {"link.stop": self._stop, "link.guard": self._guard}[name]
+    def operation(self, name: str) -> Callable[[Request[Any, Any, Any]], m.Empty]:
+        return functools.partial(ops.TABLE[name].run, self)
 
     def is_needed(self) -> bool:
         busy = self.callers or any(guard.is_alive() for guard in self.guards.values())
         return bool(busy) or time.time() - self.last_used < _IDLE_SECONDS
 
-    def _stop(self, request: Request) -> Json:
+    @ops.LINK_STOP.handler
+    def _stop(self, request: Request) -> m.Empty:
         self.stopping.set()
         threading.Event().wait()  # the caller learns from the closed socket that this has ended
         return {}
 
-    def _guard(self, request: Request) -> Json:
+    @ops.LINK_GUARD.handler
+    def _guard(self, request: Request[m.Key]) -> m.Empty:
         """Guards a job whose hosts cannot reach each other."""
         key = request.args["key"]
         if key not in self.guards:

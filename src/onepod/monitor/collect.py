@@ -9,15 +9,18 @@ from onepod.link.client import Link
 from onepod.link.failures import NOT_REACHED, Unreached, check
 from onepod.monitor.reasons import for_this_machine
 from onepod.monitor.snapshot import Snapshot, compare, read_host
+from onepod.protocol import messages as m
+from onepod.protocol import ops
 from onepod.protocol.call import Reply
-from onepod.protocol.wire import Json
 
-SILENT: Json = {"error": "silent", "message": "no reply came in time"}
+SILENT: m.Error = {"error": "silent", "message": "no reply came in time"}
 _CONNECT_SECONDS = 4.0  # more for the first reply, which may wait for a login
 _QUIET_SECONDS = 3.0
 
 
-def ask_all(session: Session, op: str, args: Json, quiet: float) -> list[Json]:
+def ask_all(
+    session: Session, op: ops.Op[m.A, m.R], args: m.Given[m.A], quiet: float
+) -> list[m.R | m.Error]:
     """Each worker's result or error. It gives up `quiet` seconds after the last one came.
 
     Raises if no host can be reached.
@@ -31,7 +34,9 @@ def ask_all(session: Session, op: str, args: Json, quiet: float) -> list[Json]:
         return _ask_all(session._replace(info=info), op, args, quiet)
 
 
-def _ask_all(session: Session, op: str, args: Json, quiet: float) -> list[Json]:
+def _ask_all(
+    session: Session, op: ops.Op[m.A, m.R], args: m.Given[m.A], quiet: float
+) -> list[m.R | m.Error]:
     link, workers = session.link, session.workers
     replies = _round(link, op, args, workers, quiet)
     if broken := [worker for worker, reply in replies.items() if reply.error == "broken"]:
@@ -41,7 +46,7 @@ def _ask_all(session: Session, op: str, args: Json, quiet: float) -> list[Json]:
         replies.update(_round(link, op, args, behind, quiet, direct=True))
     if len(replies) == len(workers) and all(r.error in NOT_REACHED for r in replies.values()):
         check(replies.values())
-    return [replies[worker].head if worker in replies else SILENT for worker in workers]
+    return [replies[worker].outcome if worker in replies else SILENT for worker in workers]
 
 
 def behind_a_silent_relay(silent: Sequence[int], count: int) -> list[int]:
@@ -53,9 +58,14 @@ def behind_a_silent_relay(silent: Sequence[int], count: int) -> list[int]:
 
 
 def _round(
-    link: Link, op: str, args: Json, workers: Sequence[int], quiet: float, **envelope: object
-) -> dict[int, Reply]:
-    replies: dict[int, Reply] = {}
+    link: Link,
+    op: ops.Op[m.A, m.R],
+    args: m.Given[m.A],
+    workers: Sequence[int],
+    quiet: float,
+    **envelope: m.Unpack[m.Envelope],
+) -> dict[int, Reply[m.R]]:
+    replies: dict[int, Reply[m.R]] = {}
     with link.call(op, args, workers, **envelope) as call:
         while call.pending and (reply := call.receive(quiet + _CONNECT_SECONDS * (not replies))):
             replies[reply.worker] = reply
@@ -63,7 +73,7 @@ def _round(
 
 
 def pod_snapshot(session: Session, quiet: float = _QUIET_SECONDS) -> Snapshot:
-    hosts = [read_host(*item) for item in enumerate(ask_all(session, "chips", {}, quiet))]
+    hosts = [read_host(*item) for item in enumerate(ask_all(session, ops.CHIPS, {}, quiet))]
     return Snapshot(session.info.place.name, session.realm.emulated, compare(hosts))
 
 

@@ -11,6 +11,8 @@ from onepod.hosts.session import Session
 from onepod.model.errors import OnepodError
 from onepod.monitor.collect import SILENT, behind_a_silent_relay
 from onepod.monitor.snapshot import Snapshot, compare, read_host
+from onepod.protocol import messages as m
+from onepod.protocol import ops
 from onepod.protocol.call import Reply
 
 _GRACE_SECONDS = 4.0
@@ -57,14 +59,20 @@ class Feed:
             self._ask(behind, self._bypassed, direct=True)
             self._stopped.wait(_RETRY_SECONDS)
 
-    def _ask(self, workers: Sequence[int], asked: set[int], **envelope: object) -> None:
+    def _ask(
+        self, workers: Sequence[int], asked: set[int], **envelope: m.Unpack[m.Envelope]
+    ) -> None:
         if new := [worker for worker in workers if worker not in asked]:
             asked.update(new)
             threading.Thread(target=self._listen, args=(new, asked, envelope), daemon=True).start()
 
-    def _listen(self, workers: list[int], asked: set[int], envelope: dict[str, object]) -> None:
-        link, args, pending = self._session.link, {"every": self._interval}, set(workers)
-        with suppress(OSError, OnepodError), link.call("chips", args, workers, **envelope) as call:
+    def _listen(self, workers: list[int], asked: set[int], envelope: m.Envelope) -> None:
+        link, pending = self._session.link, set(workers)
+        args: m.Every = {"every": self._interval}
+        with (
+            suppress(OSError, OnepodError),
+            link.call(ops.CHIPS, args, workers, **envelope) as call,
+        ):
             while pending and not self._stopped.is_set():
                 if reply := call.receive(_TICK_SECONDS):
                     self._take(reply)
@@ -73,7 +81,9 @@ class Feed:
                         asked.discard(reply.worker)
         asked -= pending
 
-    def _take(self, reply: Reply) -> None:
+    def _take(self, reply: Reply[m.Sample, m.Sample]) -> None:
         if reply.error or not reply.done:
-            self._hosts[reply.worker] = read_host(reply.worker, reply.head)
+            self._hosts[reply.worker] = read_host(
+                reply.worker, reply.outcome if reply.done else reply.head
+            )
             self._heard[reply.worker] = time.monotonic()

@@ -6,7 +6,7 @@ import re
 import shlex
 
 from onepod.monitor.findings import WORKERS, Finding
-from onepod.protocol.wire import Json
+from onepod.protocol import messages as m
 
 _FIRST_YEAR_WITH_METRICS = 2024
 _TROUBLES = {
@@ -25,7 +25,7 @@ NO_CHIPS = Finding(
 )
 
 
-def why_missing(sample: Json) -> Finding | None:
+def why_missing(sample: m.Sample) -> Finding | None:
     if not sample["devices"]:
         return NO_CHIPS
     if not sample["trouble"]:
@@ -42,7 +42,7 @@ def why_missing(sample: Json) -> Finding | None:
     return _blame_owner(next(iter(sample["names"].values())), owner, trouble, sample["port"])
 
 
-def _blame_owner(name: str, owner: Json, trouble: str, port: int) -> Finding:
+def _blame_owner(name: str, owner: m.Owner, trouble: str, port: int) -> Finding:
     def because(code: str, message: str, fix: str) -> Finding:
         return Finding(code, "warning", (), f"{name or 'A process'} {message}.", fix)
 

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from onepod.monitor import reasons
 from onepod.monitor.findings import Finding, merge
-from onepod.protocol.wire import Json
+from onepod.protocol import messages as m
 
 _IDLE_PERCENT = 1.0
 # A straggler's duty cycle is below the pod's median by this share of it, and by this many points.
@@ -24,8 +24,8 @@ class Chip(NamedTuple):
     type: str
     pid: int | None = None
     process: str = ""
-    hbm_used: int | None = None
-    hbm_total: int | None = None
+    hbm_used: float | None = None
+    hbm_total: float | None = None
     duty_cycle: float | None = None
     mark: str = ""  # idle or straggler
 
@@ -74,9 +74,9 @@ class Snapshot(NamedTuple):
 
         return sorted(self.hosts, key=rank)
 
-    def document(self) -> Json:
+    def document(self) -> dict[str, object]:
         fields = [name for name in HostSample._fields if name not in ("chips", "missing")]
-        unavailable = [
+        unavailable: list[dict[str, Any]] = [
             {"worker": worker, "code": reason.code, "message": reason.message, "fix": reason.fix}
             for reason in self.reasons()
             for worker in reason.workers
@@ -90,13 +90,13 @@ class Snapshot(NamedTuple):
         }
 
 
-def read_host(worker: int, sample: Json) -> HostSample:
+def read_host(worker: int, sample: m.Sample | m.Error) -> HostSample:
     """From an agent's sample, or from the error that came in its place."""
     if "error" in sample:
         return HostSample(worker, missing=reasons.unreachable(sample["message"]), up=False)
     chips = tuple(
-        Chip(worker, n, chip, file, kind, pid, sample["names"].get(str(pid), ""), *figures)
-        for n, (kind, chip, file, pid, *figures) in enumerate(sample["devices"])
+        Chip(worker, n, chip, file, kind, pid, sample["names"].get(str(pid), ""), used, total, duty)
+        for n, (kind, chip, file, pid, used, total, duty) in enumerate(sample["devices"])
     )
     memory, disk, missing = sample["memory"], sample["disk"], reasons.why_missing(sample)
     return HostSample(worker, chips, sample["cpu"], memory[0], memory[1], disk[0], disk[1], missing)

@@ -6,18 +6,7 @@ import contextlib
 import time
 from typing import Iterator
 
-# Looking at a pod is not using it.
-_LOOKING = {
-    "hello",
-    "authorize",
-    "idle",
-    "notice",
-    "outputs",
-    "chips",
-    "examine",
-    "job.list",
-    "job.exits",
-}
+from onepod.protocol import ops
 
 
 class Activity:
@@ -28,7 +17,7 @@ class Activity:
 
     @contextlib.contextmanager
     def during(self, op: str, work: str) -> Iterator[None]:
-        if op in _LOOKING:
+        if op in ops.TABLE and not ops.TABLE[op].is_use:
             yield
             return
         self.running.append(op)

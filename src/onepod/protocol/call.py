@@ -5,36 +5,40 @@ from __future__ import annotations
 import select
 import time
 from collections import deque
-from typing import Iterator, Sequence
+from typing import Any, Generic, Iterator, Sequence
 
 from onepod.base.sockets import Socket
-from onepod.base.tuples import NamedTuple
-from onepod.protocol import wire
-from onepod.protocol.wire import Frame, Json
+from onepod.protocol import messages as m
+from onepod.protocol import ops, wire
+from onepod.protocol.wire import Frame
 
 
-class Reply(NamedTuple):
-    worker: int
-    head: Json
-    data: bytes
-    done: bool  # the worker's last reply: its head is the result
+class Reply(Generic[m.R, m.H]):
+    """One head, under the name that has its type: `done` and `error` say which that is."""
 
-    @property
-    def error(self) -> str:
-        return self.head.get("error", "") if self.done else ""
+    def __init__(self, worker: int, head: Any, data: bytes, done: bool) -> None:
+        self.worker = worker
+        self.data = data
+        self.done = done  # it is the worker's last reply
+        self.error: str = head.get("error", "") if done else ""
+        self.message: str = head["message"] if self.error else ""
+        self.head: m.H = head  # before the last
+        self.progress: m.Progress = head
+        self.result: m.R = head  # in the last, unless it is an error
+        self.outcome: m.R | m.Error = head
 
 
-class Call:
+class Call(Generic[m.R, m.H, m.Sent]):
     """Every worker gives exactly one last reply, even if the connection breaks."""
 
     def __init__(
         self,
         sock: Socket,
-        op: str,
-        args: Json,
+        op: ops.Op[m.A, m.R, m.H, m.Sent],
+        args: m.Given[m.A],
         workers: Sequence[int],
         more: bool = False,
-        **envelope: object,
+        **envelope: m.Unpack[m.Envelope],
     ) -> None:
         """With `more`, the request waits for the first `send`: one write wakes each host once."""
         self.pending = set(workers)
@@ -45,19 +49,25 @@ class Call:
         self._credit = wire.WINDOW
         self._consumed = 0
         self._broken = False
-        head = {"op": op, "args": args, "workers": list(workers), "window": wire.WINDOW}
-        head["protocol"] = wire.PROTOCOL
-        self._unsent = wire.pack(1, Frame(wire.OPEN, head=wire.encode({**head, **envelope})))
+        head: m.Open = {
+            "op": op,
+            "args": args,
+            "workers": list(workers),
+            "window": wire.WINDOW,
+            "protocol": wire.PROTOCOL,
+            **envelope,
+        }
+        self._unsent = wire.pack(1, Frame(wire.OPEN, head=wire.encode(head)))
         if not more:
             self._flush()
 
-    def __enter__(self) -> Call:
+    def __enter__(self) -> Call[m.R, m.H, m.Sent]:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def __iter__(self) -> Iterator[Reply]:
+    def __iter__(self) -> Iterator[Reply[m.R, m.H]]:
         while self.pending:
             if reply := self.receive():
                 yield reply
@@ -75,14 +85,16 @@ class Call:
         self._write(Frame(wire.DROP))
         self.close()
 
-    def send(self, head: Json, data: bytes = b"", worker: int = wire.EVERYONE) -> None:
+    def send(self, head: m.Sent, data: bytes = b"", worker: int = wire.EVERYONE) -> None:
         while self._credit <= 0 and not self.settled():
             self._read()
         frame = Frame(wire.DATA, worker, wire.encode(head), data)
         self._credit -= frame.cost
         self._write(frame)
 
-    def receive(self, timeout: float | None = None, wake: int | None = None) -> Reply | None:
+    def receive(
+        self, timeout: float | None = None, wake: int | None = None
+    ) -> Reply[m.R, m.H] | None:
         """The next reply. None at the timeout, or when `wake` can be read and sent on."""
         deadline = None if timeout is None else time.monotonic() + timeout
         while not self._arrived:

@@ -12,6 +12,7 @@ import threading
 from queue import SimpleQueue
 from typing import Callable, Optional, Sequence, Tuple
 
+from onepod.protocol import messages as m
 from onepod.protocol import wire
 from onepod.protocol.wire import Frame
 
@@ -122,7 +123,7 @@ class Connection:
             return True
 
     def open(
-        self, head: wire.Json, inbox: SimpleQueue[Arrival], first: Sequence[Frame] = ()
+        self, head: m.Open, inbox: SimpleQueue[Arrival], first: Sequence[Frame] = ()
     ) -> Channel:
         """Starts a request on the other end, with its `first` data. Replies go to the inbox."""
         credit = wire.WINDOW - sum(frame.cost for frame in first)

@@ -2,11 +2,18 @@
 
 from __future__ import annotations
 
-from onepod.protocol.wire import Json
+from onepod.protocol import messages as m
 
 
-def completed(args: Json, go: Json, mesh: bool) -> Json:
+def completed(args: m.Start, go: m.Go, mesh: bool) -> m.Job:
     """`go` is what the gate says. Each host's vote is the lowest id that it has not used."""
     draft = args["draft"]
-    now = {"id": max(draft["id"], go["highest"]), "started": go["time"], "mesh": mesh}
-    return {**draft, **now, **args["fixed"]}
+    job: m.Job = {
+        "id": max(draft["id"], go["highest"]),
+        "attempt": draft["attempt"],
+        "name": draft["name"],
+        "command": draft["command"],
+        "started": go["time"],
+        "mesh": mesh,
+    }
+    return {**job, **args["fixed"]}

@@ -10,6 +10,7 @@ from __future__ import annotations
 import time
 from typing import Callable
 
+from onepod.protocol import messages as m
 from onepod.protocol import wire
 from onepod.protocol.wire import Frame
 
@@ -40,5 +41,5 @@ class Gate:
         self._missing -= 1
         self._highest = max(self._highest, vote)
         if not self._missing:
-            go = {"highest": self._highest, "time": time.time()}
+            go: m.Go = {"highest": self._highest, "time": time.time()}
             self._tell_all(Frame(wire.DATA, head=wire.encode(go)))

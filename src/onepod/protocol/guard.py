@@ -10,10 +10,10 @@ from queue import Empty, SimpleQueue
 from typing import Sequence
 
 from onepod.base.threads import spawn
-from onepod.protocol import verdict
+from onepod.protocol import messages as m
+from onepod.protocol import ops, verdict
 from onepod.protocol.call import Call, Reply
 from onepod.protocol.node import Node
-from onepod.protocol.wire import Json
 
 STOP_GRACE = 1.0
 # A host that is merely silent may be swapping or behind a passing fault, and stopping a long run
@@ -28,11 +28,11 @@ class Guard:
         self._key = key
         self._patience = patience
         self._workers = range(node.peers.count)
-        self._exits: dict[int, Json] = {}
+        self._exits: dict[int, m.Exit] = {}
         self._silent_since: dict[int, float] = {}
-        self._replies: SimpleQueue[Reply] = SimpleQueue()
+        self._replies: SimpleQueue[Reply[m.Empty, m.Outcome]] = SimpleQueue()
         self._calls: list[Call] = []
-        self._stop: Json | None = None
+        self._stop: m.StopJob | None = None
 
     def run(self) -> None:
         self._watch(self._workers)
@@ -46,11 +46,12 @@ class Guard:
                 continue
             if reply.worker not in self._exits and not self._take(reply):
                 retry.append(reply.worker)
-        self._tell("job.settle", {"verdict": verdict.judge(self._exits)}, self._workers)
+        judged = verdict.judge(self._exits)
+        self._node.tell(ops.JOB_SETTLE, {"key": self._key, "verdict": judged}, self._workers)
         for call in self._calls:
             call.cancel()
 
-    def _take(self, reply: Reply) -> bool:
+    def _take(self, reply: Reply[m.Empty, m.Outcome]) -> bool:
         """False if the host has to be asked again."""
         worker = reply.worker
         if reply.done:
@@ -62,28 +63,23 @@ class Guard:
         elif "exit" in reply.head:
             self._ended(worker, reply.head["exit"])
         elif self._silent_since.pop(worker, None) and self._stop:  # it missed the order
-            spawn(self._tell, "job.stop", self._stop, [worker])
+            spawn(self._node.tell, ops.JOB_STOP, self._stop, [worker])
         return True
 
-    def _ended(self, worker: int, end: Json) -> None:
+    def _ended(self, worker: int, end: m.Exit) -> None:
         self._exits[worker] = end
         if self._stop is None and (end["code"] or "stop" in end):
-            stop = end.get("stop", {"state": "failed", "worker": worker})
-            self._stop = {"stop": stop, "grace": STOP_GRACE}
+            stop: m.Stop = end.get("stop") or {"state": "failed", "worker": worker}
+            self._stop = {"key": self._key, "stop": stop, "grace": STOP_GRACE}
             running = [other for other in self._workers if other not in self._exits]
-            spawn(self._tell, "job.stop", self._stop, running)
+            spawn(self._node.tell, ops.JOB_STOP, self._stop, running)
 
     def _watch(self, workers: Sequence[int]) -> None:
-        call = self._node.call("job.watch", {"key": self._key}, workers)
+        call = self._node.call(ops.JOB_WATCH, {"key": self._key}, workers)
         self._calls = [*(old for old in self._calls if old.pending), call]
         spawn(self._listen, call)
 
-    def _listen(self, call: Call) -> None:
+    def _listen(self, call: Call[m.Empty, m.Outcome]) -> None:
         with call:
             for reply in call:
                 self._replies.put(reply)
-
-    def _tell(self, op: str, args: Json, workers: Sequence[int]) -> None:
-        if workers:
-            with self._node.call(op, {"key": self._key, **args}, workers) as call:
-                list(call)

@@ -6,10 +6,11 @@ import contextlib
 import os
 import threading
 import time
+from typing import Any
 
+from onepod.protocol import messages as m
 from onepod.protocol.channel import Channel
 from onepod.protocol.request import DETACHED_SECONDS, REPLAY_BYTES, Failure, OnceRequest, Request
-from onepod.protocol.wire import Json
 
 _OUTPUT_SECONDS = 120
 _FILE_BYTES = 1 << 20
@@ -23,7 +24,9 @@ class Ledger:
         self._finished_bytes = 0
         self._lock = threading.Lock()
 
-    def admit(self, worker: int, head: Json, channel: Channel, once: bool) -> Request | None:
+    def admit(
+        self, worker: int, head: m.Open, channel: Channel, once: bool
+    ) -> Request[Any, Any, Any] | None:
         """The request to run, or None if this was a retry that took over an earlier attempt."""
         with self._lock:
             earlier = self._requests.get(head.get("id", ""))

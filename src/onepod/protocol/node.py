@@ -8,10 +8,11 @@ import socket
 import sys
 import threading
 from queue import SimpleQueue
-from typing import Callable, Sequence
+from typing import Any, Callable, Sequence
 
 from onepod.base.threads import spawn
-from onepod.protocol import wire
+from onepod.protocol import messages as m
+from onepod.protocol import ops, wire
 from onepod.protocol.activity import Activity
 from onepod.protocol.call import Call
 from onepod.protocol.channel import Channel, Connection
@@ -19,7 +20,7 @@ from onepod.protocol.ledger import Ledger
 from onepod.protocol.peers import Peers
 from onepod.protocol.relay import Relay
 from onepod.protocol.request import Failure, Request
-from onepod.protocol.wire import Frame, Json
+from onepod.protocol.wire import Frame
 
 
 class Node:
@@ -28,7 +29,7 @@ class Node:
     def __init__(self, worker: int, folder: str) -> None:
         self.worker = worker
         self.folder = folder
-        self.route: Json = {}
+        self.route: m.Route = {"pod": "", "mesh": False, "hosts": [], "key": "", "public_key": ""}
         self.activity = Activity()
         self.ledger = Ledger(folder)
         self.peers = Peers(worker, self._connect)
@@ -39,19 +40,24 @@ class Node:
         """A new connection to another host's agent, not yet being read."""
         raise NotImplementedError
 
-    def operation(self, name: str) -> Callable[[Request], Json]:
+    def operation(self, name: str) -> Callable[[Request[Any, Any, Any]], m.Empty]:
         raise NotImplementedError
 
-    def runs_once(self, name: str) -> bool:
-        return False
-
-    def take_route(self, route: Json) -> None:
+    def take_route(self, route: m.Route) -> None:
         self.route = route
         self.peers.count = len(route["hosts"])
 
-    def call(self, op: str, args: Json, workers: Sequence[int]) -> Call:
+    def call(
+        self, op: ops.Op[m.A, m.R, m.H], args: m.Given[m.A], workers: Sequence[int]
+    ) -> Call[m.R, m.H]:
         """Makes a request from this node."""
         return Call(self._socket_to_self(), op, args, workers)
+
+    def tell(self, op: ops.Op[m.A], args: m.Given[m.A], workers: Sequence[int]) -> None:
+        """Makes a request and waits for its end, whatever that is."""
+        if workers:
+            with self.call(op, args, workers) as call:
+                list(call)
 
     def serve(self, connection: Connection, from_user: bool = False) -> None:
         """Answers requests until the connection ends.
@@ -61,10 +67,10 @@ class Node:
         """
 
         def on_frame(number: int, frame: Frame) -> None:
-            head = wire.decode(frame.head)
             if frame.kind == wire.ROUTE:
-                self.take_route(head)
+                self.take_route(wire.decode(frame.head))
                 return
+            head: m.Open = wire.decode(frame.head)
             channel = Channel(connection, number, SimpleQueue(), head["window"], wire.WINDOW)
             if from_user and not head["args"].get("keep"):
                 channel.watch(lambda: cancel_if_hung_up(channel))
@@ -76,23 +82,24 @@ class Node:
 
         connection.run(on_frame)
 
-    def _handle(self, channel: Channel, head: Json) -> None:
+    def _handle(self, channel: Channel, head: m.Open) -> None:
         try:
-            if head.get("protocol", 1) != wire.PROTOCOL and head["op"] != "link.stop":
+            if head.get("protocol", 1) != wire.PROTOCOL and head["op"] != ops.LINK_STOP:
                 raise Failure("upgraded", "onepod was upgraded while this program ran")
             if head["workers"] == [self.worker] and "gate" not in head:
                 self._run(channel, head)
             else:
-                direct = head.get("direct", not self.route.get("mesh"))
+                direct = head.get("direct", not self.route["mesh"])
                 Relay(self.peers, channel, head, direct).run()
         except Exception as error:
             channel.send([_failure(worker, error) for worker in head["workers"]])
             channel.end()
 
-    def _run(self, channel: Channel, head: Json) -> None:
+    def _run(self, channel: Channel, head: m.Open) -> None:
         if head.get("confirm"):  # the operation itself may have nothing to say for hours
             channel.send([Frame(wire.DATA, self.worker, wire.encode({"reached": True}))])
-        request = self.ledger.admit(self.worker, head, channel, self.runs_once(head["op"]))
+        once = head["op"] in ops.TABLE and ops.TABLE[head["op"]].once
+        request = self.ledger.admit(self.worker, head, channel, once)
         if request is None:
             return
         try:

@@ -6,21 +6,23 @@ import threading
 from queue import SimpleQueue
 
 from onepod.base.threads import joinable, spawn
+from onepod.protocol import messages as m
 from onepod.protocol import wire
 from onepod.protocol.channel import Arrival, Channel, Connection
 from onepod.protocol.gate import Gate
 from onepod.protocol.peers import Peers
 from onepod.protocol.request import Failure
-from onepod.protocol.wire import Frame, Json
+from onepod.protocol.wire import Frame
 
 _NEVER_BLOCKS = 16 << 10  # bytes that fit any pipe, even to a host that hangs
 
 
 class Relay:
-    def __init__(self, peers: Peers, caller: Channel, head: Json, direct: bool) -> None:
+    def __init__(self, peers: Peers, caller: Channel, head: m.Open, direct: bool) -> None:
         self._peers = peers
         self._caller = caller
-        self._head = {key: value for key, value in head.items() if key != "direct"}
+        self._head = head.copy()
+        self._head.pop("direct", None)
         self._direct = direct
         self._replies: SimpleQueue[Arrival] = SimpleQueue()
         self._pending: dict[Channel, set[int]] = {}
@@ -34,7 +36,7 @@ class Relay:
             self._gate = Gate(len(head["workers"]), lambda go: caller.inbox.put((caller, go)))
 
     def run(self) -> None:
-        targets: list[int] = self._head["workers"]
+        targets = self._head["workers"]
         early = self._take_early()
         dialling = self._dispatch(targets)
         self._caller.watch(self._pass_on_ending)
@@ -80,7 +82,7 @@ class Relay:
                 thread.join()
 
     def _open(self, connection: Connection, workers: list[int], window: int) -> None:
-        head = {**self._head, "workers": workers, "window": window}
+        head: m.Open = {**self._head, "workers": workers, "window": window}
         if seen := head.get("seen"):
             head["seen"] = {str(w): seen[str(w)] for w in workers if str(w) in seen}
         first = [frame for frame in self._first if frame.worker in (wire.EVERYONE, *workers)]

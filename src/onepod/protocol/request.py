@@ -5,11 +5,12 @@ from __future__ import annotations
 import threading
 import time
 from collections import deque
-from typing import Callable
+from typing import Any, Callable, Generic
 
+from onepod.protocol import messages as m
 from onepod.protocol import wire
 from onepod.protocol.channel import Channel
-from onepod.protocol.wire import Frame, Json
+from onepod.protocol.wire import Frame
 
 # More than the windows on the longest path can hold, so nothing in flight is forgotten.
 REPLAY_BYTES = 12 << 20
@@ -24,25 +25,25 @@ class Failure(Exception):
         self.kind = kind
 
 
-class Request:
+class Request(Generic[m.A, m.Sent, m.D]):
     """A request that is safe to repeat. It stops when its caller goes away."""
 
-    def __init__(self, worker: int, head: Json, channel: Channel) -> None:
+    def __init__(self, worker: int, head: m.Open, channel: Channel) -> None:
         self.worker = worker
-        self.id: str = head.get("id", "")
-        self.attempt: int = head.get("attempt", 0)
-        self.args: Json = head["args"]
-        self.seen: int = seen_by_caller(head, worker)
+        self.id = head.get("id", "")
+        self.attempt = head.get("attempt", 0)
+        self.args: m.A = head["args"]
+        self.seen = seen_by_caller(head, worker)
         self.cancelled = threading.Event()
         self.channel = channel
         self._callbacks: list[Callable[[], None]] = []
         self._lock = threading.Lock()
         self._watch(channel)
 
-    def send(self, head: Json, data: bytes = b"") -> None:
+    def send(self, head: m.Sent, data: bytes = b"") -> None:
         self.channel.send([Frame(wire.DATA, self.worker, wire.encode(head), data)])
 
-    def receive(self) -> tuple[Json, bytes]:
+    def receive(self) -> tuple[m.D, bytes]:
         """What the caller sends next."""
         return self._receive(self.channel)
 
@@ -68,7 +69,7 @@ class Request:
         for callback in callbacks:
             callback()
 
-    def _receive(self, channel: Channel) -> tuple[Json, bytes]:
+    def _receive(self, channel: Channel) -> tuple[m.D, bytes]:
         frame = channel.inbox.get()[1]
         if frame is None or self.cancelled.is_set():
             raise Failure("cancelled", "the request was cancelled")
@@ -79,14 +80,14 @@ class Request:
         channel.watch(self.cancel)
 
 
-class OnceRequest(Request):
+class OnceRequest(Request[Any, Any, Any]):
     """A request that must not run twice. It outlives a broken link and replays what was missed.
 
     Each reply's head carries its number as "n". With the argument "keep", the operation runs on
     when nobody listens; otherwise it waits at its next reply, and in the end is cancelled.
     """
 
-    def __init__(self, worker: int, head: Json, channel: Channel) -> None:
+    def __init__(self, worker: int, head: m.Open, channel: Channel) -> None:
         self.finished_at = 0.0
         self.kept_bytes = 0
         self._kept: deque[tuple[int, Frame]] = deque()
@@ -96,7 +97,7 @@ class OnceRequest(Request):
         self._attached = threading.Condition()
         super().__init__(worker, head, channel)
 
-    def send(self, head: Json, data: bytes = b"") -> None:
+    def send(self, head: m.Empty, data: bytes = b"") -> None:
         with self._attached:
             self._count += 1
             frame = Frame(wire.DATA, self.worker, wire.encode({**head, "n": self._count}), data)
@@ -109,7 +110,7 @@ class OnceRequest(Request):
             if not self._attached.wait(DETACHED_SECONDS):
                 self.cancel()
 
-    def receive(self) -> tuple[Json, bytes]:
+    def receive(self) -> tuple[Any, bytes]:
         """Input is not replayed, so it outlives a broken link only if none has come yet."""
         while True:
             channel = self.channel
@@ -129,7 +130,7 @@ class OnceRequest(Request):
             super().finish(last)
             self._attached.notify_all()
 
-    def resume(self, head: Json, channel: Channel) -> None:
+    def resume(self, head: m.Open, channel: Channel) -> None:
         self.attempt = head["attempt"]
         self.channel.end()  # frees a sender that waits on the dead channel's window
         with self._attached:
@@ -158,6 +159,6 @@ class OnceRequest(Request):
         channel.watch(lambda: self.cancel() if channel.cancelled else None)
 
 
-def seen_by_caller(head: Json, worker: int) -> int:
+def seen_by_caller(head: m.Open, worker: int) -> int:
     """The "n" of the last reply that the caller got in earlier attempts."""
-    return int(head.get("seen", {}).get(str(worker), 0))
+    return head.get("seen", {}).get(str(worker), 0)

@@ -9,9 +9,9 @@ import time
 from typing import IO, Callable, Sequence
 
 from onepod.base import disk
+from onepod.protocol import messages as m
 from onepod.protocol.channel import Connection, write_all
 from onepod.protocol.request import Failure
-from onepod.protocol.wire import Json
 
 # Whatever an ssh config says, this is one quiet session that asks no questions. These come first
 # because ssh keeps the first value that it is given.
@@ -74,7 +74,7 @@ def dial(
         raise _explain(process, errors)
 
 
-def pinned(worker: int, host: Json, key_file: str) -> list[str]:
+def pinned(worker: int, host: m.Peer, key_file: str) -> list[str]:
     """Arguments that log in with one key and check the host against the folder's known_hosts.
 
     Hosts are known by worker number in a file of the pod's own, so an address that an earlier pod
@@ -94,13 +94,13 @@ def pinned(worker: int, host: Json, key_file: str) -> list[str]:
     return [f"-o{option}" for option in options]
 
 
-def destination(host: Json, address: str) -> list[str]:
+def destination(host: m.Peer, address: str) -> list[str]:
     user = ["-l", host["user"]] if host["user"] else []
     port = ["-p", str(host["port"])] if host["port"] else []
     return [*user, *port, "--", address]
 
 
-def write_known_hosts(folder: str, hosts: Sequence[Json]) -> None:
+def write_known_hosts(folder: str, hosts: Sequence[m.Peer]) -> None:
     lines = (f"worker-{n} {key}\n" for n, host in enumerate(hosts) for key in host["keys"])
     disk.write_file(os.path.join(folder, "known_hosts"), "".join(lines).encode())
 

@@ -7,13 +7,14 @@ import errno
 import os
 import stat
 import zlib
-from typing import IO, Any, Callable
+from typing import IO, Callable
 
 from onepod.base import disk
 from onepod.base.tuples import NamedTuple
-from onepod.protocol.items import Item
+from onepod.protocol import messages as m
+from onepod.protocol.items import FILE, FOLDER, SYMLINK, Item
 from onepod.protocol.request import Failure
-from onepod.protocol.wire import PIECE, Json
+from onepod.protocol.wire import PIECE
 
 
 class Staged(NamedTuple):
@@ -49,19 +50,21 @@ class Stage:
             if staged.temporary:
                 disk.remove(staged.temporary)
 
-    def take(self, head: Json, data: bytes) -> bool:
-        """True after the last batch."""
+    def take(self, head: m.Batch, data: bytes, name: str = "") -> bool:
+        """True after the last batch. `name` replaces the first component of every path."""
         view = memoryview(zlib.decompress(data) if head["packed"] else data)
-        for item in head["items"]:
-            _check(item[1])
-            if item[0] == "f":
+        for item in map(Item.of_row, head["items"]):
+            if name:
+                item.path = name + "".join(item.path.partition("/")[1:])
+            _check(item.path)
+            if item.kind == FILE:
                 view = self._write(item, view)
-            elif item[0] == "l":
-                os.symlink(item[2], self._name())
+            elif item.kind == SYMLINK:
+                os.symlink(item.target, self._name())
                 self._finish(item)
             else:
                 self.staged.append(Staged(item, ""))
-        return bool(head["end"])
+        return head["end"]
 
     def _name(self) -> str:
         return f"{self._prefix}{self._count}"
@@ -71,17 +74,16 @@ class Stage:
         self._count += 1
 
     def _write(self, item: Item, view: memoryview) -> memoryview:
-        _, _, mode, parts, digest = item
         if self._file is None:
             self._file, self._whole = open(self._name(), "xb"), True  # noqa: SIM115
-            os.fchmod(self._file.fileno(), mode)
-        for part in parts:
+            os.fchmod(self._file.fileno(), item.mode)
+        for part in item.parts:
             if isinstance(part, int):
                 self._file.write(view[:part])
                 view = view[part:]
             elif self._whole:
                 self._whole = self._copy(self._file, part)
-        if digest is not None:
+        if item.digest is not None:
             self._file.close()
             self._file = None
             if self._whole:
@@ -90,7 +92,7 @@ class Stage:
                 os.unlink(self._name())
         return view
 
-    def _copy(self, file: IO[bytes], part: list[Any]) -> bool:
+    def _copy(self, file: IO[bytes], part: m.Borrowed) -> bool:
         path, digest, offset, count = part
         source = self._source(path, digest) if self._source else None
         if source is None:
@@ -119,11 +121,11 @@ class Tree:
         self._folders = {""}
 
     def place(self, staged: Staged) -> None:
-        kind, path = staged.item[:2]
+        path = staged.item.path
         target = f"{self._root}/{path}"
-        if kind == "d":
+        if staged.item.kind == FOLDER:
             self._folder(path)
-            os.chmod(target, staged.item[2])
+            os.chmod(target, staged.item.mode)
             return
         self._folder(path.rpartition("/")[0])
         if status := lstat(target):
@@ -159,32 +161,26 @@ class Tree:
 class Copy:
     """Receives what `Packer.add_tree` sent, and places each file as soon as it is whole."""
 
-    def __init__(self, root: str) -> None:
+    def __init__(self, root: str, name: str = "") -> None:
         os.makedirs(root, exist_ok=True)
         self.stage = Stage(root)
         self.files = 0
+        self._name = name
         self._tree = Tree(root)
 
-    def take(self, head: Json, data: bytes) -> bool:
-        end = self.stage.take(head, data)
+    def take(self, head: m.Batch, data: bytes) -> list[Item]:
+        """Returns what it has placed."""
+        self.stage.take(head, data, self._name)
         for staged in self.stage.staged:
             self._tree.place(staged)
             self.files += bool(staged.temporary)
-        self.stage.staged.clear()
-        return end
+        placed, self.stage.staged = self.stage.staged, []
+        return [staged.item for staged in placed]
 
 
 def destination(path: str, name: str, into: bool) -> tuple[str, str]:
     """The folder that a copy lands in and its name there, by the rule of `cp`."""
     return (path, name) if into or os.path.isdir(path) else os.path.split(path)
-
-
-def renamed(head: Json, name: str) -> Json:
-    """A batch with the first component of every path changed."""
-    for item in head["items"]:
-        _, slash, rest = item[1].partition("/")
-        item[1] = name + slash + rest
-    return head
 
 
 def lstat(path: str) -> os.stat_result | None:

@@ -9,11 +9,12 @@ from __future__ import annotations
 
 import json
 import struct
-from typing import Any, Dict
+from typing import Any, Dict, Mapping
 
 from onepod.base.tuples import NamedTuple
+from onepod.protocol import messages as m
 
-Json = Dict[str, Any]
+Json = Dict[str, Any]  # for JSON that is not ours
 
 # Raised by any change that a client of the last release would misread. A request without it is 1.
 PROTOCOL = 1
@@ -48,14 +49,14 @@ class Frame(NamedTuple):
         return 200 + len(self.head) + len(self.data)
 
 
-def encode(head: Json) -> bytes:
+def encode(head: Mapping[str, object]) -> bytes:
     # ASCII escapes let file names that are not UTF-8 through.
     return json.dumps(head).encode()
 
 
-def decode(head: bytes) -> Json:
-    value: Json = _parse(head.decode())[0] if head else {}
-    return value
+def decode(head: bytes) -> Any:
+    """The reader knows which of `messages` it is."""
+    return _parse(head.decode())[0] if head else {}
 
 
 def pack(channel: int, frame: Frame) -> bytes:
@@ -64,7 +65,8 @@ def pack(channel: int, frame: Frame) -> bytes:
 
 
 def failure(worker: int, kind: str, message: str) -> Frame:
-    return Frame(DONE, worker, encode({"error": kind, "message": message}))
+    error: m.Error = {"error": kind, "message": message}
+    return Frame(DONE, worker, encode(error))
 
 
 class Decoder:

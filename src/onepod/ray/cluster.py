@@ -18,6 +18,7 @@ from onepod.model.durations import format_duration
 from onepod.model.errors import HostError, NotFoundError, UsageError
 from onepod.model.jobs import JobSpec
 from onepod.model.project import EnvVar
+from onepod.protocol import ops
 from onepod.protocol.wire import Json
 from onepod.ray import install, remote, tpu
 
@@ -127,7 +128,7 @@ def _start(session: Session) -> Job:
     chips = tpu.describe(pod.name, info.type or session.project.pod.type, info.hosts)
     if empty := [name for name in chips.variables if args["env"].get(name) == ""]:
         raise UsageError(f"{empty[0]} is empty in [env], and Ray needs it", "Remove it there.")
-    session.link.ask("job.free", {}, session.workers)
+    session.link.ask(ops.JOB_FREE, {}, session.workers)
     pod.setup()
     ready = install.ensure(session)
     plan = {**ready._asdict(), "chips": chips.per_host, "work": session.work}

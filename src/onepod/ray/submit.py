@@ -7,7 +7,7 @@ import json
 import os
 import shlex
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from onepod.api.pod import Pod
 from onepod.hosts.execute import TIMED_OUT
@@ -85,7 +85,7 @@ def stop(session: Session, job: str) -> RayJob:
     return now
 
 
-def _changed(running: Cluster, env: dict[str, str], secrets: tuple[str, ...]) -> dict[str, str]:
+def _changed(running: Cluster, env: dict[str, str], secrets: Sequence[str]) -> dict[str, str]:
     """The variables that Ray's processes do not inherit already."""
     changed = {
         name: value

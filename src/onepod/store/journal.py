@@ -25,7 +25,7 @@ from onepod.model.errors import BusyError, OnepodError
 from onepod.model.jobs import JobSpec, JobStatus, recorded
 from onepod.model.pods import Host, Place
 from onepod.model.realm import Realm
-from onepod.protocol.wire import Json
+from onepod.protocol import messages as m
 from onepod.store.specs import known_fields, spec_from_json, spec_to_json
 
 FORMAT = 1
@@ -60,7 +60,7 @@ class State(NamedTuple):
     replaced: bool = False
     untouched: bool = False  # the pod was made for this job, which has not started on it
     deleting: bool = False
-    job: Json = {}  # noqa: RUF012 - the hosts' record of this attempt
+    job: m.Job | None = None  # the hosts' record of this attempt
     result: JobStatus | None = None
     kept: str = ""  # why --down has left the pod
 
@@ -82,6 +82,7 @@ class Journal:
         self.order = Order(**known_fields(order, Order._fields), job=job)._replace(
             hosts=tuple(Host(*host) for host in order["hosts"])
         )
+        state["job"] = state.get("job") or None
         self.state = State(**state)._replace(place=Place(*state.get("place", State().place)))
         if result := state["result"]:
             blank = self.order.status(self.state.attempt)._asdict()
@@ -118,7 +119,11 @@ class Journal:
 def write(folder: str, order: Order, state: State) -> None:
     ordered = {**order._asdict(), **{key: getattr(order.job, key) for key in _ORDERED}}
     ordered["spec"] = spec_to_json(ordered.pop("job").pod)
-    reached = {**state._asdict(), "result": state.result and state.result._asdict()}
+    reached = {
+        **state._asdict(),
+        "job": state.job or {},
+        "result": state.result and state.result._asdict(),
+    }
     saved = {"format": FORMAT, "order": ordered, "state": reached}
     disk.write_json(os.path.join(folder, "journal.json"), saved, durable=True)
 

@@ -43,12 +43,12 @@ class Mirror:
             self._stop_watching()
             self._changes = Changes(self._root)
             for path, entry in entries.items():
-                if entry.version[0] == "d":
+                if entry.version.startswith(items.FOLDER):
                     self._changes.watch(path)
         suspects = entries if touched is None else touched & entries.keys()
         lost = [path for path in suspects if not self._is_ours(path)]
         # A folder that was moved away and linked to still shows its files, but they have left.
-        if folders := {path for path in lost if entries[path].version[0] == "d"}:
+        if folders := {path for path in lost if entries[path].version.startswith(items.FOLDER)}:
             lost += [path for path in entries if _is_below(path, folders)]
         self.manifest.update(dict.fromkeys(lost))
 
@@ -59,20 +59,26 @@ class Mirror:
         """Makes the staged changes. Returns how many files were deleted."""
         self.set_aside, self.aside_folder = [], ""
         entries = self.manifest.entries
-        gone = [s.item[1] for s in stage.staged if s.item[0] == "x" and s.item[1] in entries]
+        gone = [
+            s.item.path
+            for s in stage.staged
+            if s.item.kind == items.DELETION and s.item.path in entries
+        ]
         deleted = sum(self._delete(path) for path in sorted(gone, reverse=True))
-        arriving = [s for s in stage.staged if s.item[0] != "x" and self._is_news(s)]
-        self._replaced = {s.item[1]: entries[s.item[1]] for s in arriving if s.item[1] in entries}
+        arriving = [s for s in stage.staged if s.item.kind != items.DELETION and self._is_news(s)]
+        self._replaced = {
+            s.item.path: entries[s.item.path] for s in arriving if s.item.path in entries
+        }
         # Written first: a file that is in place but not in the manifest would never be deleted.
         changes: dict[str, Entry | None] = dict.fromkeys(gone)
-        changes.update((staged.item[1], self._entry(staged)) for staged in arriving)
+        changes.update((staged.item.path, self._entry(staged)) for staged in arriving)
         self.manifest.update(changes)
         tree = Tree(self._root, self._clear)
         try:
             for staged in arriving:
                 tree.place(staged)
                 if not staged.temporary and self._changes:
-                    self._changes.watch(staged.item[1])
+                    self._changes.watch(staged.item.path)
         except BaseException:
             self._stop_watching()
             raise
@@ -95,8 +101,8 @@ class Mirror:
         return status is not None and mark_of(status) == self.manifest.entries[path].mark
 
     def _is_news(self, staged: Staged) -> bool:
-        entry = self.manifest.entries.get(staged.item[1])
-        return entry is None or entry.version != items.version_of(staged.item)
+        entry = self.manifest.entries.get(staged.item.path)
+        return entry is None or entry.version != staged.item.version()
 
     def _source(self, path: str, digest: str) -> str | None:
         entry = self.manifest.entries.get(path)
@@ -104,13 +110,18 @@ class Mirror:
         return f"{self._root}/{path}" if usable else None
 
     def _entry(self, staged: Staged) -> Entry:
-        version = items.version_of(staged.item)
+        version = staged.item.version()
         if not staged.temporary:
             return Entry(version, [stat.S_IFDIR])
         mark = mark_of(os.lstat(staged.temporary))
-        old = self._replaced.get(staged.item[1])
+        old = self._replaced.get(staged.item.path)
         # Python trusts its compiled copy of a module whose size and whole second are unchanged.
-        if old and staged.item[0] == "f" and staged.item[1].endswith(".py") and old.mark[1:]:
+        if (
+            old
+            and staged.item.kind == items.FILE
+            and staged.item.path.endswith(".py")
+            and old.mark[1:]
+        ):
             next_second = (old.mark[2] // 10**9 + 1) * 10**9
             if mark[2] < next_second:
                 os.utime(staged.temporary, ns=(next_second, next_second))
@@ -121,7 +132,7 @@ class Mirror:
         target = f"{self._root}/{path}"
         if not self._is_ours(path):
             return False
-        if self.manifest.entries[path].version[0] == "d":
+        if self.manifest.entries[path].version.startswith(items.FOLDER):
             _remove_if_unused(target)
             return False
         os.unlink(target)
@@ -154,10 +165,10 @@ def _is_below(path: str, folders: set[str]) -> bool:
 
 
 def _same(target: str, status: os.stat_result, new: Staged) -> bool:
-    if new.item[0] == "l":
-        return stat.S_ISLNK(status.st_mode) and os.readlink(target) == new.item[2]
+    if new.item.kind == items.SYMLINK:
+        return stat.S_ISLNK(status.st_mode) and os.readlink(target) == new.item.target
     comparable = stat.S_ISREG(status.st_mode) and status.st_size == os.path.getsize(new.temporary)
-    return comparable and items.file_digest(target) == new.item[4]
+    return comparable and items.file_digest(target) == new.item.digest
 
 
 def _remove_if_unused(folder: str) -> bool:

@@ -8,8 +8,8 @@ from typing import IO
 
 from onepod.base import disk
 from onepod.base.polling import polls
+from onepod.protocol import messages as m
 from onepod.protocol.request import Failure
-from onepod.protocol.wire import Json
 
 # A sync, or a job that is still gathering its hosts, lets go soon.
 _PASSING_SECONDS = 3.0
@@ -31,5 +31,5 @@ def claim(folder: str) -> IO[bytes]:
     raise Failure("contended", "another onepod command is at work")
 
 
-def sign(file: IO[bytes], job: Json) -> None:
+def sign(file: IO[bytes], job: m.Job) -> None:
     file.write(json.dumps({"id": job["id"], "name": job["name"]}).encode())

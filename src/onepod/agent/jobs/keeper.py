@@ -20,7 +20,7 @@ from onepod.agent.jobs import release
 from onepod.agent.jobs.log import LogWriter
 from onepod.agent.secrets import Redactor
 from onepod.base import processes, sockets
-from onepod.protocol.wire import Json
+from onepod.protocol import messages as m
 
 _LEFTOVER_GRACE = 0.3
 _TIMEOUT_GRACE = 3.0
@@ -52,7 +52,9 @@ def main() -> None:
 
 
 class Keeper:
-    def __init__(self, listener: socket.socket, chips: int, order: Json, signals: int) -> None:
+    def __init__(
+        self, listener: socket.socket, chips: int, order: m.KeeperOrder, signals: int
+    ) -> None:
         self._listener = listener
         self._chips = chips
         self._order = order
@@ -62,7 +64,7 @@ class Keeper:
         self._pipes: dict[int, tuple[int, Redactor]] = {}
         self._followers: dict[int, socket.socket] = {}
         self._pid = 0
-        self._exit: Json = {}
+        self._exit: m.Exit = {}
         self._kill_at: float | None = None
         self._lenient_until = 0.0
         self._timeout_at = time.monotonic() + order["timeout"] if order["timeout"] else None
@@ -164,7 +166,7 @@ class Keeper:
         due = self._kill_at or self._timeout_at
         return None if due is None else min(due - now, 3600) * 1000
 
-    def _stop(self, stop: Json, grace: float) -> None:
+    def _stop(self, stop: m.Stop, grace: float) -> None:
         if not self._exit:
             self._exit = {"time": time.time(), "stop": stop}
             self._terminate(grace, lenient=stop["state"] in ("failed", "timed_out"))

@@ -10,9 +10,9 @@ from importlib import import_module
 from typing import IO
 
 from onepod.base import python_command, sockets
+from onepod.protocol import messages as m
 from onepod.protocol import wire
 from onepod.protocol.channel import write_all
-from onepod.protocol.wire import Json
 
 _lock = threading.Lock()
 _keeper: tuple[subprocess.Popen[bytes], socket.socket] | None = None
@@ -34,7 +34,7 @@ def prepare() -> socket.socket:
         return _keeper[1]
 
 
-def launch(listener: socket.socket, chips: IO[bytes], order: Json) -> None:
+def launch(listener: socket.socket, chips: IO[bytes], order: m.KeeperOrder) -> None:
     """The order holds secrets, so it goes through a pipe and never to disk."""
     reader, writer = os.pipe()
     try:

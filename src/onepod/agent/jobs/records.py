@@ -12,13 +12,13 @@ from __future__ import annotations
 import contextlib
 import os
 import re
-from typing import Callable
+from typing import Any, Callable, Literal, overload
 
 from onepod.agent.host import Host
 from onepod.base import disk, processes, sockets
-from onepod.protocol import verdict
+from onepod.protocol import messages as m
+from onepod.protocol import verdict, wire
 from onepod.protocol.request import Failure, Request
-from onepod.protocol.wire import Json
 
 FORMAT = 1
 OUTPUTS = "onepod-output"  # in the home folder: a folder for each job to write to
@@ -70,7 +70,7 @@ class Record:
         self.socket = f"{self.folder}/keeper.sock"
         self._worker = host.worker
 
-    def job(self) -> Json:
+    def job(self) -> m.Job:
         job = self.read("job")
         if job is None:
             raise Failure("missing", "the job never started here")
@@ -78,11 +78,16 @@ class Record:
             raise Failure("failed", "a newer onepod started this job; upgrade to read it")
         return job
 
-    def read(self, name: str) -> Json | None:
-        value: Json | None = disk.read_json(f"{self.folder}/{name}.json")
-        return value
+    @overload
+    def read(self, name: Literal["job"]) -> m.Job | None: ...
+    @overload
+    def read(self, name: Literal["exit"]) -> m.Exit | None: ...
+    @overload
+    def read(self, name: Literal["verdict"]) -> m.Verdict | None: ...
+    def read(self, name: str) -> Any:
+        return disk.read_json(f"{self.folder}/{name}.json")
 
-    def write(self, name: str, value: Json) -> None:
+    def write(self, name: str, value: m.Job | m.Exit | m.Verdict) -> None:
         disk.write_json(f"{self.folder}/{name}.json", value)
 
     def keeper(self) -> sockets.Socket | None:
@@ -94,7 +99,7 @@ class Record:
 
     def follow(
         self,
-        order: bytes = b"",
+        order: m.StopOrder | None = None,
         request: Request | None = None,
         on_output: Callable[[], None] | None = None,
     ) -> None:
@@ -104,12 +109,12 @@ class Record:
                 if request:
                     request.on_cancel(lambda: sockets.hang_up(keeper))
                 if order:
-                    keeper.sendall(order)
+                    keeper.sendall(wire.encode(order))
                 while keeper.recv(1 << 16):
                     if on_output:
                         on_output()
 
-    def exit(self) -> Json:
+    def exit(self) -> m.Exit:
         """How the job ended here. Only for when the keeper is gone."""
         end = self.read("exit")
         if end is None:  # the keeper was killed, or the host restarted

@@ -14,6 +14,8 @@ from onepod.agent.host import Host
 from onepod.agent.jobs import records
 from onepod.base import metadata
 from onepod.base.threads import spawn
+from onepod.protocol import messages as m
+from onepod.protocol import ops
 from onepod.protocol.guard import Guard
 
 NOTICE_GRACE = 25.0  # of the 30 seconds that preemption gives
@@ -45,7 +47,7 @@ def _look_after(host: Host, record: records.Record, recovers: bool) -> None:
     time.sleep(_FIRST_CHECK_SECONDS)
     if address := metadata.server():
         spawn(_wait_for_notice, host, record, address, recovers)
-    if host.route.get("mesh"):  # else only the user's machine reaches every host
+    if host.route["mesh"]:  # else only the user's machine reaches every host
         _wait_for_turn(host, record)
 
 
@@ -70,7 +72,6 @@ def _wait_for_notice(host: Host, record: records.Record, address: str, recovers:
         # Maintenance may be an hour away. A job that nobody would restart is left to use it.
         if notice == "preemption" or (notice and recovers):
             break
-    order = {"stop": {"state": "lost", "worker": host.worker}, "grace": NOTICE_GRACE}
-    workers = range(host.peers.count) if host.route.get("mesh") else [host.worker]
-    with host.call("job.stop", {"key": record.key, **order}, workers) as call:
-        list(call)
+    stop: m.Stop = {"state": "lost", "worker": host.worker}
+    workers = range(host.peers.count) if host.route["mesh"] else [host.worker]
+    host.tell(ops.JOB_STOP, {"key": record.key, "stop": stop, "grace": NOTICE_GRACE}, workers)

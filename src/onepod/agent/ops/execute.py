@@ -14,15 +14,17 @@ from onepod.agent.host import Host
 from onepod.agent.secrets import Redactor
 from onepod.base import disk, processes
 from onepod.base.threads import joinable, spawn
+from onepod.protocol import messages as m
+from onepod.protocol import ops
 from onepod.protocol.channel import write_all
 from onepod.protocol.request import Failure, Request
-from onepod.protocol.wire import Json
 
 _GRACE_SECONDS = 1.0
 _PIPE_BYTES = 1 << 16
 
 
-def execute(host: Host, request: Request) -> Json:
+@ops.EXEC.handler
+def execute(host: Host, request: Request[m.Exec, m.Printed]) -> m.Ended:
     """With "stamp" (a name and a key), runs only if that key is not stamped, and stamps success."""
     if "stamp" not in request.args:
         return _run(host, request)
@@ -42,7 +44,8 @@ def execute(host: Host, request: Request) -> Json:
     return result
 
 
-def stamps(host: Host, request: Request) -> Json:
+@ops.STAMPS.handler
+def stamps(host: Host, request: Request[m.Paths]) -> m.Stamps:
     """What set-up has done, and which of "paths" are gone."""
     host.profiles.forget(even_if_broken=True)
     work = request.args["work"]
@@ -50,13 +53,16 @@ def stamps(host: Host, request: Request) -> Json:
     return {"stamps": disk.read_json(_stamps_file(host, request)) or {}, "gone": gone}
 
 
-def _stamps_file(host: Host, request: Request) -> str:
+def _stamps_file(host: Host, request: Request[m.Work]) -> str:
     return os.path.join(host.folder, "stamps", request.args["work"] + ".json")
 
 
 def _run(
-    host: Host, request: Request, wrapper: Sequence[str] = (), keep_open: Sequence[int] = ()
-) -> Json:
+    host: Host,
+    request: Request[m.Exec, m.Printed],
+    wrapper: Sequence[str] = (),
+    keep_open: Sequence[int] = (),
+) -> m.Ended:
     if request.cancelled.is_set():
         raise Failure("cancelled", "the request was cancelled")
     args = request.args
@@ -81,14 +87,15 @@ def _run(
         return {"code": code}
 
     stoppers: list[threading.Thread] = []
-    stopped: Json = {}
+    reasons: list[str] = []
 
     def stop(reason: str) -> None:
-        stopped.setdefault("stopped", reason)
+        reasons.append(reason)
         stoppers.append(joinable(_end, process, mark))
 
     request.on_cancel(lambda: stop("cancelled"))
-    timer = threading.Timer(args["timeout"], stop, ["timed_out"]) if args.get("timeout") else None
+    timeout = args.get("timeout")
+    timer = threading.Timer(timeout, stop, ["timed_out"]) if timeout else None
     if timer:
         timer.start()
     if process.stdin:
@@ -99,10 +106,11 @@ def _run(
         timer.cancel()
     for thread in stoppers:
         thread.join()
-    return {"code": code if code >= 0 else 128 - code, **stopped}
+    code = code if code >= 0 else 128 - code
+    return {"code": code, "stopped": reasons[0]} if reasons else {"code": code}
 
 
-def _stream(request: Request, process: subprocess.Popen[bytes]) -> None:
+def _stream(request: Request[m.Exec, m.Printed], process: subprocess.Popen[bytes]) -> None:
     """Sends output until the command ends. What it left in the background is not waited for."""
     assert process.stdout
     assert process.stderr

@@ -5,64 +5,71 @@ from __future__ import annotations
 import contextlib
 import os
 import zlib
-from typing import Iterator
+from typing import Any, Iterator
 
 from onepod.agent.files.mirror import Mirror
 from onepod.agent.host import Host
 from onepod.agent.jobs import chips
 from onepod.base import disk
 from onepod.base.polling import polls
-from onepod.protocol import tree, wire
+from onepod.protocol import messages as m
+from onepod.protocol import ops, tree, wire
 from onepod.protocol.items import Packer
 from onepod.protocol.request import Failure, Request
-from onepod.protocol.wire import Json
 
 _WAIT_SECONDS = 3.0
 _MIRRORS_KEPT = 4  # each holds an inotify instance, of which a user has 128
 _mirrors: dict[str, Mirror] = {}  # the last used comes last
 
 
-def sync(host: Host, request: Request) -> Json:
+@ops.SYNC.handler
+def sync(host: Host, request: Request[m.Sync, m.Empty, m.Batch]) -> m.Synced:
     """Applies changes, and gives the fingerprint of what the work folder then holds."""
     with contextlib.nullcontext() if request.args["force"] else chips.claim(host.folder):
         return receive_changes(host, request)
 
 
-def receive_changes(host: Host, request: Request) -> Json:
+def receive_changes(host: Host, request: Request[m.Work, Any, m.Batch]) -> m.Synced:
     """The last batch carries the fingerprint that the work folder should end with."""
     with _mirror(host, request) as mirror, mirror.stage() as stage:
         while not stage.take(*(batch := request.receive())):
             pass
-        result: Json = {"deleted": mirror.commit(stage)}
+        result: m.Synced = {"deleted": mirror.commit(stage)}
         if mirror.set_aside:
-            result.update(set_aside=mirror.set_aside[:100], aside_folder=mirror.aside_folder)
+            result.update(
+                {"set_aside": mirror.set_aside[:100], "aside_folder": mirror.aside_folder}
+            )
         fingerprint = mirror.manifest.fingerprint
         return {**result, "fingerprint": fingerprint, "equal": fingerprint == batch[0]["wanted"]}
 
 
-def manifest(host: Host, request: Request) -> Json:
+@ops.SYNC_MANIFEST.handler
+def manifest(host: Host, request: Request[m.Work, m.Empty]) -> m.Empty:
     with _mirror(host, request) as mirror:
         versions = {path: entry.version for path, entry in mirror.manifest.entries.items()}
     request.send({}, zlib.compress(wire.encode(versions), 1))
     return {}
 
 
-def push(host: Host, request: Request) -> Json:
+@ops.PUSH.handler
+def push(host: Host, request: Request[m.Push, m.Empty, m.Batch]) -> m.Pushed:
     args = request.args
     host.work_folder(args["work"])
     root, name = tree.destination(host.path(args["work"], args["path"]), args["name"], args["into"])
-    copy = tree.Copy(root)
+    copy = tree.Copy(root, name)
     with copy.stage:
         while True:
             head, data = request.receive()
-            if copy.take(tree.renamed(head, name) if name else head, data):
+            copy.take(head, data)
+            if head["end"]:
                 return {"files": copy.files}
 
 
-def pull(host: Host, request: Request) -> Json:
+@ops.PULL.handler
+def pull(host: Host, request: Request[m.Pull, m.Batch]) -> m.Pulled:
     """With "look", only says whether the path is here."""
 
-    def send(head: Json, data: bytes) -> None:
+    def send(head: m.Batch, data: bytes) -> None:
         if request.cancelled.is_set():
             raise Failure("cancelled", "the request was cancelled")
         request.send(head, data)
@@ -79,7 +86,7 @@ def pull(host: Host, request: Request) -> Json:
 
 
 @contextlib.contextmanager
-def _mirror(host: Host, request: Request) -> Iterator[Mirror]:
+def _mirror(host: Host, request: Request[m.Work]) -> Iterator[Mirror]:
     work = request.args["work"]
     root = host.work_folder(work)
     state = f"{host.folder}/sync/" + work.replace("%", "%25").replace("/", "%2F")

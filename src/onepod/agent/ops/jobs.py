@@ -4,27 +4,29 @@ from __future__ import annotations
 
 import contextlib
 import os
-from typing import IO, Callable
+from typing import IO, Any, Callable
 
 from onepod.agent.host import Host
 from onepod.agent.jobs import chips, launch, log, records, release, standby
 from onepod.agent.jobs.records import Record
 from onepod.base import processes, sockets
-from onepod.protocol import draft, wire
+from onepod.protocol import draft, ops
+from onepod.protocol import messages as m
 from onepod.protocol.request import Failure, Request
-from onepod.protocol.wire import Json
 
 _LATE_START_SECONDS = 10
 _JOBS_SINCE = 100  # that other commands may have run before a retry arrives
 
 
-def free(host: Host, request: Request) -> Json:
+@ops.JOB_FREE.handler
+def free(host: Host, request: Request) -> m.Empty:
     """Fails if a job is running."""
     with chips.claim(host.folder):
         return {}
 
 
-def start(host: Host, request: Request) -> Json:
+@ops.JOB_START.handler
+def start(host: Host, request: Request[m.Start, m.Starting, Any]) -> m.Outcome:
     """Claims the chips, votes that it is ready, and starts when the gate says that all are.
 
     With "sync" it first takes changes, and with "follow" it goes on as that operation does. Each
@@ -35,16 +37,17 @@ def start(host: Host, request: Request) -> Json:
     return _follow(record, request, output=True, wait=True) if request.args["follow"] else {}
 
 
-def withdraw(host: Host, request: Request) -> Json:
+@ops.JOB_WITHDRAW.handler
+def withdraw(host: Host, request: Request) -> m.Empty:
     """Takes over from a start with the same request id, and ends the job if that began one."""
     with contextlib.suppress(Failure):
         chips.claim(host.folder).close()  # once that start has got somewhere, or given up
     if record := _begun_by(host, request):
-        _wait(record, request, order=wire.encode({"stop": {"state": "cancelled"}, "grace": 0}))
+        _wait(record, request, order={"stop": {"state": "cancelled"}, "grace": 0})
     return {}
 
 
-def _start_once(host: Host, request: Request) -> tuple[Record, Json]:
+def _start_once(host: Host, request: Request[m.Start, m.Ready, Any]) -> tuple[Record, m.Job]:
     args, mesh = request.args, host.route["mesh"]
     claim: IO[bytes] | Failure
     try:
@@ -64,18 +67,18 @@ def _start_once(host: Host, request: Request) -> tuple[Record, Json]:
             raise claim
         launch.prepare()
         last = records.latest(host)
-        ready = {"vote": last.id + 1 if last else 1, "mesh": mesh}
+        ready: m.Ready = {"vote": last.id + 1 if last else 1, "mesh": mesh}
         cwd = host.work_folder(args["work"])
         if args["sync"]:
             from onepod.agent.ops.files import receive_changes
 
-            ready.update(receive_changes(host, request))
+            ready = {**ready, **receive_changes(host, request)}
             if not ready["equal"]:
                 del ready["vote"]
         warnings = _get_ready(host, request, last) if "vote" in ready else []
         request.send(ready)
         job = draft.completed(args, request.receive()[0], mesh)
-        job.update(format=records.FORMAT, request=request.id)
+        job.update({"format": records.FORMAT, "request": request.id})
         record = _launch(host, args, job, cwd, claim, last, warnings)
     standby.stand_by(host, record, job.get("recover", False))
     return record, job
@@ -94,13 +97,15 @@ def _get_ready(host: Host, request: Request, last: Record | None) -> list[str]:
 def _begun_by(host: Host, request: Request) -> Record | None:
     """The job that an earlier attempt at the request began."""
     recent = (Record(host, key) for key in reversed(records.keys(host)[-_JOBS_SINCE:]))
-    return next((r for r in recent if (r.read("job") or {}).get("request") == request.id), None)
+    return next(
+        (r for r in recent if (job := r.read("job")) and job.get("request") == request.id), None
+    )
 
 
 def _launch(
     host: Host,
-    args: Json,
-    job: Json,
+    args: m.Start,
+    job: m.Job,
     cwd: str,
     claim: IO[bytes],
     last: Record | None,
@@ -115,7 +120,7 @@ def _launch(
         "ONEPOD_OUTPUT": output,
         processes.MARK: job["request"],
     }
-    order = {
+    order: m.KeeperOrder = {
         "folder": record.folder,
         "worker": host.worker,
         "cwd": cwd,
@@ -133,13 +138,16 @@ def _launch(
     return record
 
 
-def follow(host: Host, request: Request) -> Json:
+@ops.JOB_FOLLOW.handler
+def follow(host: Host, request: Request[m.Follow, m.Logged]) -> m.Outcome:
     """Sends the log from where the caller left off; with "wait", until the job ends here."""
     output = host.worker in request.args["output"]
     return _follow(_record(host, request), request, output, request.args["wait"])
 
 
-def _follow(record: Record, request: Request, output: bool, wait: bool) -> Json:
+def _follow(
+    record: Record, request: Request[m.Empty, m.Logged], output: bool, wait: bool
+) -> m.Outcome:
     offset = request.seen
 
     def send_new_output() -> None:
@@ -162,7 +170,8 @@ def _follow(record: Record, request: Request, output: bool, wait: bool) -> Json:
     return {"exit": end}
 
 
-def watch(host: Host, request: Request) -> Json:
+@ops.JOB_WATCH.handler
+def watch(host: Host, request: Request[m.Key, m.Outcome]) -> m.Empty:
     """For a guard: says that it is watching, then how the job ended, and stays until dismissed."""
     record = _record(host, request, _LATE_START_SECONDS)
     with standby.watched(record):
@@ -172,29 +181,33 @@ def watch(host: Host, request: Request) -> Json:
     return {}
 
 
-def stop(host: Host, request: Request) -> Json:
+@ops.JOB_STOP.handler
+def stop(host: Host, request: Request[m.StopJob]) -> m.Outcome:
     """Returns when no process of the job is left here."""
     record = _record(host, request, _LATE_START_SECONDS)
-    order = wire.encode({"stop": request.args["stop"], "grace": request.args["grace"]})
+    order: m.StopOrder = {"stop": request.args["stop"], "grace": request.args["grace"]}
     return {"exit": _wait(record, request, order=order)}
 
 
-def settle(host: Host, request: Request) -> Json:
+@ops.JOB_SETTLE.handler
+def settle(host: Host, request: Request[m.Settle]) -> m.Empty:
     record = _record(host, request)
     if record.read("verdict") is None:
         record.write("verdict", request.args["verdict"])
     return {}
 
 
-def list_jobs(host: Host, request: Request) -> Json:
+@ops.JOB_LIST.handler
+def list_jobs(host: Host, request: Request) -> m.Jobs:
     """Every attempt of every job, oldest first, with its verdict if it has one."""
     found = (Record(host, key) for key in records.keys(host))
     return {"jobs": [{**r.job(), "verdict": r.read("verdict")} for r in found if r.read("job")]}
 
 
-def exits(host: Host, request: Request) -> Json:
+@ops.JOB_EXITS.handler
+def exits(host: Host, request: Request[m.Keys]) -> m.Exits:
     """For each of "keys" that started here: how it ended, or None while it runs."""
-    found: Json = {}
+    found: dict[str, m.Exit | None] = {}
     for record in (Record(host, key) for key in request.args["keys"]):
         if record.read("job"):
             keeper = record.keeper()
@@ -204,7 +217,7 @@ def exits(host: Host, request: Request) -> Json:
     return {"exits": found}
 
 
-def _record(host: Host, request: Request, patience: float = 0) -> Record:
+def _record(host: Host, request: Request[m.Key], patience: float = 0) -> Record:
     """`patience` is for a guard, which may hear of a start before this host does."""
     record = Record(host, request.args["key"])
     for _ in range(int(patience / 0.02)):
@@ -218,8 +231,8 @@ def _wait(
     record: Record,
     request: Request,
     on_output: Callable[[], None] | None = None,
-    order: bytes = b"",
-) -> Json:
+    order: m.StopOrder | None = None,
+) -> m.Exit:
     record.follow(order, request, on_output)
     if request.cancelled.is_set():
         raise Failure("cancelled", "the request was cancelled")

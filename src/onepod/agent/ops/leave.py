@@ -12,19 +12,19 @@ from onepod.agent import logind, mounts, names
 from onepod.agent.host import Host
 from onepod.agent.jobs import records
 from onepod.base import processes
-from onepod.protocol import wire
+from onepod.protocol import messages as m
+from onepod.protocol import ops
 from onepod.protocol.request import Request
-from onepod.protocol.wire import Json
 
 # In ~/.onepod, for all the pods that this machine is a host of.
 _SHARED = ("agents", "envs", "bin", "lib", "uv", "incoming")
 
 
-def leave(host: Host, request: Request) -> Json:
+@ops.LEAVE.handler
+def leave(host: Host, request: Request[m.Empty, m.Left]) -> m.Empty:
     """Says {"left": true} and exits, so the caller knows by the broken link that it is gone."""
-    stop = wire.encode({"stop": {"state": "cancelled"}, "grace": 3.0})
     for job in records.keys(host):
-        records.Record(host, job).follow(stop)
+        records.Record(host, job).follow({"stop": {"state": "cancelled"}, "grace": 3.0})
     mounts.remove_all(host)
     names.remove(host)
     key = host.route["public_key"].strip().encode()

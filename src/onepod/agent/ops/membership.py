@@ -6,15 +6,18 @@ import os
 
 from onepod.agent.host import Host
 from onepod.base import disk, machine
+from onepod.protocol import messages as m
+from onepod.protocol import ops
 from onepod.protocol.request import Request
-from onepod.protocol.wire import Json
 
 
-def hello(host: Host, request: Request) -> Json:
+@ops.HELLO.handler
+def hello(host: Host, request: Request) -> m.Hello:
     return {"pid": os.getpid(), "home": host.home}
 
 
-def authorize(host: Host, request: Request) -> Json:
+@ops.AUTHORIZE.handler
+def authorize(host: Host, request: Request[m.Key]) -> m.Authorized:
     """The key comes with the request: a second client's route has not reached every host."""
     let_in(host.home, request.args["key"])
     return {"machine": machine.identity(), "home": host.home}

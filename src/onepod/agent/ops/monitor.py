@@ -7,14 +7,16 @@ import time
 
 from onepod.agent.host import Host
 from onepod.agent.probes.sample import Sampler
+from onepod.protocol import messages as m
+from onepod.protocol import ops
 from onepod.protocol.request import Request
-from onepod.protocol.wire import Json
 
 _sampler = Sampler()
 _STARTING_SECONDS = 2.0
 
 
-def chips(host: Host, request: Request) -> Json:
+@ops.CHIPS.handler
+def chips(host: Host, request: Request[m.Every, m.Sample]) -> m.Sample:
     """One sample; with "every", one each so many seconds until the caller hangs up."""
     if "every" not in request.args:
         return _settled_sample(host)
@@ -22,10 +24,11 @@ def chips(host: Host, request: Request) -> Json:
     while not request.cancelled.is_set():
         request.send(sampler.sample())
         request.cancelled.wait(request.args["every"])
-    return {}
+    return {}  # type: ignore[typeddict-item]  # the caller has gone
 
 
-def examine(host: Host, request: Request) -> Json:
+@ops.EXAMINE.handler
+def examine(host: Host, request: Request[m.Examine]) -> m.Facts:
     from onepod.agent.probes import health
 
     args = request.args
@@ -46,14 +49,15 @@ def examine(host: Host, request: Request) -> Json:
     }
 
 
-def repair(host: Host, request: Request) -> Json:
+@ops.REPAIR.handler
+def repair(host: Host, request: Request[m.Repair]) -> m.Empty:
     from onepod.agent.probes.repairs import REPAIRS
 
     REPAIRS[request.args["code"]](request.args)
     return {}
 
 
-def _settled_sample(host: Host) -> Json:
+def _settled_sample(host: Host) -> m.Sample:
     """A job that started a moment ago gets that moment to take the chips."""
     while True:
         sample = _sampler.sample()
@@ -67,17 +71,17 @@ def _settled_sample(host: Host) -> Json:
         time.sleep(0.1)
 
 
-def _latest_job(host: Host) -> Json:
+def _latest_job(host: Host) -> m.LastJob:
     """With its exit code and last words, if it failed here by itself."""
     from onepod.agent.jobs import log, records
 
     if record := records.latest(host):
         keeper = record.keeper()
-        job: Json = {"id": str(record.id), "running": keeper is not None}
+        job: m.LastJob = {"id": str(record.id), "running": keeper is not None}
         if keeper:
             keeper.close()
         elif (end := record.read("exit")) and end.get("code") and "stop" not in end:
             words = b"\n".join(log.tail(record.folder, stream) for stream in (1, 2))
-            job.update(code=end["code"], tail=words.decode(errors="replace"))
+            job.update({"code": end["code"], "tail": words.decode(errors="replace")})
         return job
     return {}

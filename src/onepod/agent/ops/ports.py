@@ -7,11 +7,13 @@ import socket
 
 from onepod.agent.host import Host
 from onepod.base.threads import joinable
+from onepod.protocol import messages as m
+from onepod.protocol import ops
 from onepod.protocol.request import Failure, Request
-from onepod.protocol.wire import Json
 
 
-def connect(host: Host, request: Request) -> Json:
+@ops.PORT.handler
+def connect(host: Host, request: Request[m.Port, m.Empty]) -> m.Empty:
     with _open(request.args["port"]) as sock:
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         request.on_cancel(lambda: _shut(sock, socket.SHUT_RDWR))

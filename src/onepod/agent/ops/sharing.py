@@ -7,11 +7,13 @@ import os
 
 from onepod.agent import mounts, names
 from onepod.agent.host import Host
+from onepod.protocol import messages as m
+from onepod.protocol import ops
 from onepod.protocol.request import Request
-from onepod.protocol.wire import Json
 
 
-def prepare(host: Host, request: Request) -> Json:
+@ops.PREPARE.handler
+def prepare(host: Host, request: Request[m.Prepare]) -> m.Prepared:
     """Names the workers, and unmounts whatever is no longer among "mounts"."""
     work = request.args["work"]
     # A config that a dotfile manager made read-only costs the names, not the set-up.
@@ -21,7 +23,8 @@ def prepare(host: Host, request: Request) -> Json:
     return {"mesh": host.route["mesh"]}
 
 
-def mount(host: Host, request: Request) -> Json:
+@ops.MOUNT.handler
+def mount(host: Host, request: Request[m.Mount]) -> m.Mounted:
     work = request.args["work"]
     folder = host.path(work, request.args["path"])
     is_copy = os.path.exists(os.path.join(folder, ".git", "onepod-copy"))

@@ -15,15 +15,17 @@ from typing import IO, Sequence
 
 from onepod.agent.host import Host
 from onepod.base.threads import spawn
+from onepod.protocol import messages as m
+from onepod.protocol import ops
 from onepod.protocol.request import Failure, Request
-from onepod.protocol.wire import Json
 
 _TERMINFO = ("~/.terminfo", "/etc/terminfo", "/lib/terminfo", "/usr/share/terminfo")
 _COMMON_TERM = "xterm-256color"
 _KEYBOARD_SIGNALS = (signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP, signal.SIGHUP)
 
 
-def terminal(host: Host, request: Request) -> Json:
+@ops.TERMINAL.handler
+def terminal(host: Host, request: Request[m.Terminal, m.Empty, m.Resize]) -> m.Ended:
     args = request.args
     environment = host.environment(args, TERM=_known_term(args["term"]))
     near, far = os.openpty()
@@ -56,7 +58,9 @@ def _take_terminal() -> None:
         signal.signal(number, signal.SIG_DFL)
 
 
-def _show(request: Request, screen: IO[bytes], process: subprocess.Popen[bytes]) -> None:
+def _show(
+    request: Request[m.Empty, m.Empty], screen: IO[bytes], process: subprocess.Popen[bytes]
+) -> None:
     reads_left = 16  # after the exit, since a program in the background may go on printing
     while reads_left and not request.cancelled.is_set():
         exited = process.poll() is not None
@@ -73,7 +77,7 @@ def _show(request: Request, screen: IO[bytes], process: subprocess.Popen[bytes])
             request.send({}, data)
 
 
-def _type(request: Request, screen: IO[bytes]) -> None:
+def _type(request: Request[m.Empty, m.Empty, m.Resize], screen: IO[bytes]) -> None:
     with contextlib.suppress(Failure, OSError, ValueError):  # the last: the screen is closed
         while True:
             head, data = request.receive()

@@ -14,19 +14,22 @@ from onepod.agent.host import Host
 from onepod.agent.jobs import records
 from onepod.agent.jobs.records import OUTPUTS
 from onepod.base import metadata
+from onepod.protocol import messages as m
+from onepod.protocol import ops
 from onepod.protocol.items import Packer, digest_of, new_hash, read_pieces
 from onepod.protocol.request import Request
-from onepod.protocol.wire import Json
 
 _REBUILDABLE = ("__pycache__", ".egg-info", ".pytest_cache")
 
 
-def notice(host: Host, request: Request) -> Json:
+@ops.NOTICE.handler
+def notice(host: Host, request: Request) -> m.Notice:
     address = metadata.server()
     return {"notice": metadata.notice(address) if address else ""}
 
 
-def idle(host: Host, request: Request) -> Json:
+@ops.IDLE.handler
+def idle(host: Host, request: Request) -> m.Idle:
     """What is using the host, if anything, and else for how many seconds nothing has."""
     if use := _use(host):
         host.activity.last = time.time()
@@ -35,7 +38,8 @@ def idle(host: Host, request: Request) -> Json:
     return {"use": use, "seconds": time.time() - last}
 
 
-def outputs(host: Host, request: Request) -> Json:
+@ops.OUTPUTS.handler
+def outputs(host: Host, request: Request[m.Outputs, m.Batch]) -> m.Written:
     """Totals of the files that commands wrote, but for those whose content was "pulled".
 
     Paths start at the home folder. With "send", the files themselves follow.

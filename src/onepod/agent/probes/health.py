@@ -18,7 +18,7 @@ from onepod.agent import devices, logind
 from onepod.agent.devices import read, rooted
 from onepod.agent.probes.owner import Process, libtpu_package, packages_in, shorten
 from onepod.agent.probes.sample import Sampler, disk_space
-from onepod.protocol.wire import Json
+from onepod.protocol import messages as m
 
 LOCK_FILE = "/tmp/libtpu_lockfile"
 HUGEPAGES = "/sys/kernel/mm/transparent_hugepage/enabled"
@@ -28,7 +28,7 @@ _SEARCH_SECONDS = 1.0
 _CONNECT_SECONDS = 2.0
 
 
-def examine(sample: Json, sampler: Sampler, venv: str) -> Json:
+def examine(sample: m.Sample, sampler: Sampler, venv: str) -> m.Health:
     files = {row[2] for row in sample["devices"]}
     owners = map(Process, sorted(set(sampler.holders(files).values())))
     present = [file for file in sorted(files) if os.path.exists(rooted(file))]
@@ -49,7 +49,7 @@ def examine(sample: Json, sampler: Sampler, venv: str) -> Json:
     }
 
 
-def _holder(owner: Process) -> Json:
+def _holder(owner: Process) -> m.Holder:
     return {
         "pid": owner.pid,
         "name": owner.name(),
@@ -59,7 +59,7 @@ def _holder(owner: Process) -> Json:
     }
 
 
-def lock_state() -> Json:
+def lock_state() -> m.Lock:
     """Who has libtpu's lock, and whether this user could take it. A mere leftover does no harm."""
     try:
         info = os.stat(rooted(LOCK_FILE))
@@ -72,7 +72,7 @@ def lock_state() -> Json:
     return {"pid": pid, "blocks": not info.st_mode & needed}
 
 
-def _disk() -> Json:
+def _disk() -> m.Disk:
     folders = [os.path.expanduser("~"), rooted("/tmp")]
     spaces = [disk_space(folder) for folder in folders]
     free = min((whole - (used or 0) for used, whole in spaces if whole), default=_LOW_BYTES)
@@ -107,7 +107,7 @@ def _largest(folders: Sequence[str]) -> list[tuple[int, str]]:
     return heapq.nlargest(3, found)
 
 
-def _software(venv: str) -> Json:
+def _software(venv: str) -> m.Software:
     """What a job would import. Later folders hide earlier ones."""
     config = read(f"{venv}/pyvenv.cfg") if venv else ""
     pairs = (line.partition("=") for line in config.splitlines())

@@ -8,7 +8,7 @@ import re
 
 from onepod.agent.devices import listing, open_files, read
 from onepod.agent.probes.metrics import DEFAULT_PORT
-from onepod.protocol.wire import Json
+from onepod.protocol import messages as m
 
 _FRAMEWORKS = {"_XLAC": "torch_xla", "/jaxlib/": "jax", "/libtensorflow": "tensorflow"}
 _LISTENING = "0A"
@@ -40,7 +40,7 @@ class Process:
         uptime = float(read("/proc/uptime").partition(" ")[0] or 0)
         return max(0.0, uptime - self.started() / os.sysconf("SC_CLK_TCK"))
 
-    def details(self) -> Json:
+    def details(self) -> m.Owner:
         """All that explains missing metrics. Slower than the rest."""
         maps = read(f"{self.folder}/maps")
         lines = (line.split(None, 5) for line in maps.splitlines() if "libtpu" in line)

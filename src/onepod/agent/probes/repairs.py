@@ -11,11 +11,11 @@ from onepod.agent import devices, logind
 from onepod.agent.probes import health
 from onepod.agent.probes.owner import Process
 from onepod.base import processes
+from onepod.protocol import messages as m
 from onepod.protocol.request import Failure
-from onepod.protocol.wire import Json
 
 
-def remove_lock(args: Json) -> None:
+def remove_lock(args: m.Repair) -> None:
     if devices.holders() or health.lock_state()["pid"]:
         raise Failure("failed", "a program has started to use the chips")
     path = devices.rooted(health.LOCK_FILE)
@@ -27,7 +27,7 @@ def remove_lock(args: Json) -> None:
         return
 
 
-def enable_hugepages(args: Json) -> None:
+def enable_hugepages(args: m.Repair) -> None:
     path = devices.rooted(health.HUGEPAGES)
     try:
         with open(path, "w") as file:
@@ -36,12 +36,12 @@ def enable_hugepages(args: Json) -> None:
         _sudo("tee", path, text="always\n")
 
 
-def keep_shared_memory(args: Json) -> None:
+def keep_shared_memory(args: m.Repair) -> None:
     if not logind.linger():
         raise Failure("failed", "loginctl refused; ask root to run: loginctl enable-linger USER")
 
 
-def end_holders(args: Json) -> None:
+def end_holders(args: m.Repair) -> None:
     """Only the very processes that the user agreed to: a pid may have been used again."""
     agreed = {(pid, started) for pid, started in args["processes"]}
     owners = map(Process, set(devices.holder_folders().values()))

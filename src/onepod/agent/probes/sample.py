@@ -9,7 +9,7 @@ from onepod.agent import devices
 from onepod.agent.probes import metrics
 from onepod.agent.probes.owner import Process, metrics_port
 from onepod.base.machine import host_root
-from onepod.protocol.wire import Json
+from onepod.protocol import messages as m
 
 _CPU_SECONDS = (0.09, 60)  # the time between two looks over which ticks say something
 
@@ -21,7 +21,7 @@ class Sampler:
         self._held: dict[str, str] = {}
         self._ticks = (0.0, 0, 0)  # when, busy, all
 
-    def sample(self) -> Json:
+    def sample(self) -> m.Sample:
         found = devices.find_devices()
         held = self.holders({device.file for device in found})
         owners = {folder: Process(folder) for folder in held.values()}
@@ -34,10 +34,10 @@ class Sampler:
             metrics.spread(figures, found, places)
             for figures in (reading.used, reading.total, reading.duty)
         ]
-        rows = []
-        for device, *figures in zip(found, *columns):
-            owner = owners.get(held.get(device.file, ""))
-            rows.append([*device, owner.pid if owner else None, *figures])
+        rows: list[m.DeviceRow] = []
+        for (kind, chip, file), used, total, duty in zip(found, *columns):
+            owner = owners.get(held.get(file, ""))
+            rows.append((kind, chip, file, owner.pid if owner else None, used, total, duty))
         return {
             "devices": rows,
             "names": {str(owner.pid): owner.name() for owner in owners.values()},
@@ -75,20 +75,20 @@ class Sampler:
         return round(100 * min(max(share, 0), 1), 1)
 
 
-def _memory() -> list[int | None]:
+def _memory() -> m.Space:
     """Bytes used, and in all."""
     rows = map(str.split, devices.read(devices.rooted("/proc/meminfo")).splitlines()[:5])
     sizes = {row[0]: int(row[1]) * 1024 for row in rows}
     if "MemAvailable:" not in sizes:
-        return [None, None]
-    return [sizes["MemTotal:"] - sizes["MemAvailable:"], sizes["MemTotal:"]]
+        return None, None
+    return sizes["MemTotal:"] - sizes["MemAvailable:"], sizes["MemTotal:"]
 
 
-def disk_space(folder: str) -> list[int | None]:
+def disk_space(folder: str) -> m.Space:
     """Bytes used, and in all without what is kept back for root, as df counts them."""
     try:
         disk = os.statvfs(folder)
     except OSError:
-        return [None, None]
+        return None, None
     used = (disk.f_blocks - disk.f_bfree) * disk.f_frsize
-    return [used, used + disk.f_bavail * disk.f_frsize]
+    return used, used + disk.f_bavail * disk.f_frsize

@@ -15,6 +15,8 @@ from onepod.link.failures import name_workers
 from onepod.model.durations import format_duration
 from onepod.model.errors import HostError, SetupError
 from onepod.model.project import Repo
+from onepod.protocol import messages as m
+from onepod.protocol import ops
 
 _TAIL_BYTES, _TAIL_LINES = 4096, 15
 _CARRY_ON = "Mend this and run `onepod setup`; what is done stays done."
@@ -46,10 +48,10 @@ class _Setup:
         self._redo = set(session.workers if force else ())
         self._prepared = False
         mounts = [repo.path for repo in session.project.setup.repos if repo.share == "mount"]
-        ask, args = session.link.ask, {"work": session.work}
-        self._mesh = ask("prepare", {**args, "mounts": mounts}, session.workers)[0]["mesh"]
+        ask, work = session.link.ask, session.work
+        self._mesh = ask(ops.PREPARE, {"work": work, "mounts": mounts}, session.workers)[0]["mesh"]
         paths = [action.makes for action in self._actions if action.makes]
-        self._states = ask("stamps", {**args, "paths": paths}, session.workers)
+        self._states = ask(ops.STAMPS, {"work": work, "paths": paths}, session.workers)
 
     def run(self) -> SetupResult:
         steps = []
@@ -75,7 +77,7 @@ class _Setup:
         return tuple(w for w in workers if w in again or not self._is_done(action, w))
 
     def _is_done(self, action: Action, worker: int) -> bool:
-        return bool(self._states[worker]["stamps"].get(action.name) == action.key)
+        return self._states[worker]["stamps"].get(action.name) == action.key
 
     def _prepare(self) -> None:
         """Brings the files that set-up reads. Either way it is refused while a job runs."""
@@ -86,7 +88,7 @@ class _Setup:
             session.progress.waiting("syncing")
             sync(session)
         else:
-            session.link.ask("job.free", {}, session.workers)
+            session.link.ask(ops.JOB_FREE, {}, session.workers)
 
     def _do(self, action: Action, workers: Sequence[int]) -> None:
         session, repo = self._session, action.repo
@@ -124,9 +126,9 @@ class _Setup:
 
         # "keep": if this process is killed the action runs on, and a repeat waits for it.
         # "repeatable": so does a new agent, if the one that began the action is killed.
-        args = {
-            **session.command_args(action.command),
-            "stamp": [action.name, action.key],
+        command = session.command_args(action.command)
+        options: m.ExecOptions = {
+            "stamp": (action.name, action.key),
             "redo": [worker for worker in workers if self._is_done(action, worker)],
             "keep": True,
             "repeatable": True,
@@ -134,7 +136,7 @@ class _Setup:
         session.progress.waiting(f"setup: {action.name} on {name_workers(workers)}")
         return [
             host._replace(stdout=tails[host.worker].decode(errors="replace"))
-            for host in execute(session, args, workers, on_output).hosts
+            for host in execute(session, command, workers, on_output, **options).hosts
             if host.exit_code
         ]
 
@@ -146,9 +148,13 @@ class _Setup:
                 f"{repo.path} cannot be mounted: the hosts cannot reach each other over SSH",
                 'Open port 22 between them and connect again, or use share = "copy".',
             )
-        args = {"work": session.work, "path": repo.path, "source": self._clones[repo.path].folder}
+        args: m.Mount = {
+            "work": session.work,
+            "path": repo.path,
+            "source": self._clones[repo.path].folder,
+        }
         try:
-            results = session.link.ask("mount", args, workers)
+            results = session.link.ask(ops.MOUNT, args, workers)
         except HostError as error:
             raise SetupError(f"set-up failed at {name} on {error.message}", _CARRY_ON) from None
         if changed := tuple(worker for worker in workers if results[worker]["changed"]):

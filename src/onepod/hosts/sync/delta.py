@@ -10,7 +10,8 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 
-from onepod.protocol.items import Part, digest_of, new_hash
+from onepod.protocol import messages as m
+from onepod.protocol.items import digest_of, new_hash
 
 SMALLEST = 256 << 10
 _HASH, _PROBE = 16, 32
@@ -44,7 +45,7 @@ class Delta:
         """Of what the parts add up to, even if the file changed while it was read."""
         return digest_of(self._whole)
 
-    def parts(self) -> Iterator[Part]:
+    def parts(self) -> Iterator[bytes | m.Borrowed]:
         numbers = {block[:_HASH]: number for number, block in enumerate(self._blocks)}
         position = expected = 0
         with open(self._source, "rb", buffering=0) as file:
@@ -56,7 +57,7 @@ class Delta:
                     block = block[: self._distance_to_known(descriptor, position, expected, growth)]
                     yield block
                 else:
-                    yield [self._path, self._old_digest, number * self._block_size, len(block)]
+                    yield self._path, self._old_digest, number * self._block_size, len(block)
                     expected = number + 1
                 self._whole.update(block)
                 position += len(block)

@@ -109,15 +109,15 @@ class Index:
     def _read(self, source: str, path: str, status: Stat) -> str:
         mode, size = status[:2]
         if stat.S_ISDIR(mode):
-            return items.version_of(["d", path, items.folder_mode(mode)])
+            return items.Item(items.FOLDER, path, items.folder_mode(mode)).version()
         if stat.S_ISLNK(mode):
-            return items.version_of(["l", path, os.readlink(source)])
+            return items.Item(items.SYMLINK, path, target=os.readlink(source)).version()
         if size >= delta.SMALLEST:
             self.signatures[path] = delta.sign(source, size)
             digest = self.signatures[path][0]
         else:
             digest = items.file_digest(source)
-        return items.version_of(["f", path, stat.S_IMODE(mode), [], digest])
+        return items.Item(items.FILE, path, stat.S_IMODE(mode), digest=digest).version()
 
 
 def check_sizes(files: Iterable[tuple[str, Stat]]) -> None:

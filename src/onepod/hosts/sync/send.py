@@ -21,9 +21,10 @@ from onepod.hosts.sync.stamps import state_path
 from onepod.link.client import repeat
 from onepod.link.failures import check, name_workers
 from onepod.model.errors import HostError, OnepodError, UsageError
-from onepod.protocol import items, wire
+from onepod.protocol import items, ops, wire
+from onepod.protocol import messages as m
 from onepod.protocol.call import Call
-from onepod.protocol.wire import Json
+from onepod.protocol.items import DIGEST, Item
 
 _ROUNDS = 4
 
@@ -85,7 +86,7 @@ class Sync:
         self.workers: Sequence[int] = session.mirrors()  # those that are not known to be equal
         self._session = session
         self._index = index = Index(state)
-        self._args = {"work": session.work, "force": force}
+        self._args: m.Sync = {"work": session.work, "force": force}
         self._sent: set[str] = set()
         self._deleted = dict.fromkeys(session.workers, 0)
         self._bytes = 0
@@ -107,14 +108,18 @@ class Sync:
         self._index.save()
         return SyncResult(len(self._sent), max(self._deleted.values()), self._bytes)
 
-    def send(self, call: Call, before_end: Callable[[], None] = lambda: None) -> None:
+    def send(
+        self, call: Call[m.Empty, m.Empty, m.Batch], before_end: Callable[[], None] = lambda: None
+    ) -> None:
         changes, versions = self._changes, self._index.versions
         packer = items.Packer(call.send)
         for path in changes.gone:
-            packer.add(["x", path])
+            packer.add(Item(items.DELETION, path))
         # The file that holds each content, so that a rename or a new mode sends none.
-        wanted = {versions.get(path, "")[-32:] for path in changes.put}
-        holders = {v[-32:]: path for path, v in self._base.versions.items() if v[-32:] in wanted}
+        wanted = {versions.get(path, "")[DIGEST] for path in changes.put}
+        holders = {
+            v[DIGEST]: path for path, v in self._base.versions.items() if v[DIGEST] in wanted
+        }
         for path in changes.put:
             if path in versions and not call.settled():
                 self._pack(packer, path, holders)
@@ -122,7 +127,7 @@ class Sync:
         packer.flush(end=True, wanted=self._index.fingerprint)
         self._bytes += call.bytes_sent
 
-    def take(self, results: Mapping[int, Json]) -> None:
+    def take(self, results: Mapping[int, m.Synced]) -> None:
         """Plans the next round, for the hosts whose fingerprint differs."""
         self._report(results)
         self.workers = [worker for worker, result in results.items() if not result["equal"]]
@@ -133,30 +138,28 @@ class Sync:
         else:
             self._index.save()  # now, while the hosts start a job
 
-    def _exchange(self, envelope: Json) -> dict[int, Json]:
+    def _exchange(self, envelope: m.Envelope) -> dict[int, m.Synced]:
         with self._session.link.call(
-            "sync", self._args, self.workers, more=True, **envelope
+            ops.SYNC, self._args, self.workers, more=True, **envelope
         ) as call:
             self.send(call)
             replies = list(call)
         check(replies)
-        return {reply.worker: reply.head for reply in replies}
+        return {reply.worker: reply.result for reply in replies}
 
     def _pack(self, packer: items.Packer, path: str, holders: Mapping[str, str]) -> None:
-        kind, rest = self._index.versions[path].split(":", 1)
-        if kind == "d":
-            packer.add(["d", path, int(rest, 8)])
+        item = Item.of_version(path, self._index.versions[path])
+        if item.kind != items.FOLDER:
+            self._sent.add(path)
+        if not item.digest:
+            packer.add(item)
             return
-        self._sent.add(path)
-        if kind == "l":
-            packer.add(["l", path, rest])
-            return
-        mode, digest = int(rest[:-33], 8), rest[-32:]
+        mode, digest = item.mode, item.digest
         source = os.path.join(self._session.project.root, path)
         try:
             if digest in holders:
                 item = packer.add_file(
-                    path, mode, [[holders[digest], digest, 0, None]], lambda: digest
+                    path, mode, [(holders[digest], digest, 0, None)], lambda: digest
                 )
             elif path in self._base.signatures:
                 delta = Delta(source, path, self._base.signatures[path])
@@ -167,20 +170,22 @@ class Sync:
             self._index.correct(path, None)  # it went while we looked; the fingerprints will tell
             self._sent.discard(path)
             return
-        if item[4] != digest:
-            self._index.correct(path, items.version_of(item))
+        if item.digest != digest:
+            self._index.correct(path, item.version())
 
-    def _manifests(self, workers: Mapping[int, int], envelope: Json) -> list[Mapping[str, str]]:
+    def _manifests(
+        self, workers: Mapping[int, int], envelope: m.Envelope
+    ) -> list[Mapping[str, str]]:
         """What the workers hold, given one for each fingerprint. That of nothing is 0."""
         held: list[Mapping[str, str]] = [{}] if 0 in workers else []
         if asked := [worker for fingerprint, worker in workers.items() if fingerprint]:
-            with self._session.link.call("sync.manifest", self._args, asked, **envelope) as call:
+            with self._session.link.call(ops.SYNC_MANIFEST, self._args, asked, **envelope) as call:
                 replies = list(call)
             check(reply for reply in replies if reply.done)
             held += [wire.decode(zlib.decompress(r.data)) for r in replies if not r.done]
         return held
 
-    def _report(self, results: Mapping[int, Json]) -> None:
+    def _report(self, results: Mapping[int, m.Synced]) -> None:
         for worker, result in results.items():
             self._deleted[worker] += result["deleted"]
         if moved := {w: result for w, result in results.items() if "set_aside" in result}:

@@ -12,9 +12,9 @@ from onepod.link.client import Parked, Stream
 from onepod.link.failures import NOT_REACHED, check, name_workers
 from onepod.model.jobs import JobStatus, OnOutput, recorded
 from onepod.model.workers import Workers
-from onepod.protocol import verdict, wire
+from onepod.protocol import messages as m
+from onepod.protocol import ops, verdict, wire
 from onepod.protocol.call import Reply
-from onepod.protocol.wire import Json
 
 CANCEL_GRACE = 3.0
 _OUTAGE_SECONDS = 600.0  # for which a pod that the cloud calls ready is waited for
@@ -22,7 +22,7 @@ _ASK_CLOUD_SECONDS = 15.0
 
 
 class GangJob(Job):
-    def __init__(self, session: Session, record: Json, parked: Parked | None = None) -> None:
+    def __init__(self, session: Session, record: m.Job, parked: Parked | None = None) -> None:
         super().__init__(record["id"], record["name"], session.info.hosts)
         self.record = record
         self.parked = parked  # the call that started the job, on which its output is coming
@@ -33,8 +33,10 @@ class GangJob(Job):
 
     def logs(self, on_output: OnOutput, workers: Workers = "all") -> None:
         session, wanted = self._session, self._session.select(workers)
-        args = {"key": key_of(self.record), "output": list(wanted), "wait": False}
-        check(_relay(session, Stream(session.link, "job.follow", args, wanted), on_output).values())
+        args: m.Follow = {"key": key_of(self.record), "output": list(wanted), "wait": False}
+        check(
+            _relay(session, Stream(session.link, ops.JOB_FOLLOW, args, wanted), on_output).values()
+        )
 
     def wait(self, on_output: OnOutput | None = None, workers: Workers = "all") -> JobStatus:
         return self.follow(on_output, self._session.select(workers), {})
@@ -45,14 +47,14 @@ class GangJob(Job):
         """`seen` holds each worker's place in its log: where to begin, and how far this has got."""
         session, job = self._session, self.record
         self.guard()
-        ends: dict[int, Reply] = {}
+        ends: dict[int, Reply[m.Outcome]] = {}
         asked_at = time.monotonic()
 
         def keep_trying(seconds: float) -> bool:
             nonlocal asked_at
             self.guard()  # the link may have died, and its guard with it
             if ends:  # the others have ended, and they would not wait for this one either
-                doomed = any("stop" in end.head.get("exit", {}) for end in ends.values())
+                doomed = any("stop" in end.result.get("exit", {}) for end in ends.values())
                 return seconds < (2 if doomed else 60) or len(stream.out_of_reach) < len(
                     stream.pending
                 )
@@ -64,12 +66,12 @@ class GangJob(Job):
                 session.progress.waiting(f"reconnecting to {name_workers(stream.out_of_reach)}")
             return seconds < _OUTAGE_SECONDS
 
-        args: Json = {
+        args: m.Follow = {
             "key": key_of(job),
             "output": list(workers) if on_output else [],
             "wait": True,
         }
-        stream = Stream(session.link, "job.follow", args, session.workers, keep_trying)
+        stream = Stream(session.link, ops.JOB_FOLLOW, args, session.workers, keep_trying)
         stream.seen = seen
         if self.parked and len(args["output"]) == len(session.workers) and not stream.seen:
             stream.adopt(self.parked)
@@ -78,15 +80,19 @@ class GangJob(Job):
         return _judge(job, _relay(session, stream, on_output, ends))
 
     def cancel(self) -> JobStatus:
-        args = {"key": key_of(self.record), "stop": {"state": "cancelled"}, "grace": CANCEL_GRACE}
+        args: m.StopJob = {
+            "key": key_of(self.record),
+            "stop": {"state": "cancelled"},
+            "grace": CANCEL_GRACE,
+        }
         return _judge(
-            self.record, self._session.link.gather("job.stop", args, self._session.workers)
+            self.record, self._session.link.gather(ops.JOB_STOP, args, self._session.workers)
         )
 
     def guard(self) -> None:
         """Where hosts cannot reach each other, the link keeps the job one gang."""
         if not self.record["mesh"] and not self.record.get("verdict"):
-            self._session.link.ask("link.guard", {"key": key_of(self.record)}, [wire.LINK])
+            self._session.link.ask(ops.LINK_GUARD, {"key": key_of(self.record)}, [wire.LINK])
 
     def let_go(self) -> None:
         if self.parked:
@@ -94,50 +100,50 @@ class GangJob(Job):
         self.parked = None
 
 
-def key_of(job: Json) -> str:
+def key_of(job: m.Job) -> str:
     return f"{job['id']}-{job['attempt']}"
 
 
-def records(session: Session) -> list[Json]:
+def records(session: Session) -> list[m.Job]:
     """The last attempt of every job, oldest first."""
-    replies: dict[int, Reply] = {}
+    replies: dict[int, Reply[m.Jobs]] = {}
     for worker in session.workers[:3]:  # every host knows every job
-        replies |= session.link.gather("job.list", {}, [worker])
+        replies |= session.link.gather(ops.JOB_LIST, {}, [worker])
         if not replies[worker].error:
             break
     else:
         check(replies.values())
-    return list({job["id"]: job for job in replies[worker].head["jobs"]}.values())
+    return list({job["id"]: job for job in replies[worker].result["jobs"]}.values())
 
 
-def statuses(session: Session, jobs: Sequence[Json]) -> list[JobStatus]:
+def statuses(session: Session, jobs: Sequence[m.Job]) -> list[JobStatus]:
     """Asks every host only about the jobs that have no verdict yet."""
     verdicts = {key_of(job): job.get("verdict") for job in jobs}
     if keys := [key for key, judged in verdicts.items() if not judged]:
-        replies = session.link.gather("job.exits", {"keys": keys}, session.workers)
-        answers = {w: reply.head["exits"] for w, reply in replies.items() if not reply.error}
+        replies = session.link.gather(ops.JOB_EXITS, {"keys": keys}, session.workers)
+        answers = {w: reply.result["exits"] for w, reply in replies.items() if not reply.error}
         if not answers:
             check(replies.values())
         for key in keys:
-            exits = {w: known[key] for w, known in answers.items() if key in known}
-            if exits and all(exits.values()):
-                missing = {w: verdict.lost(w) for w in session.workers if w not in exits}
-                verdicts[key] = verdict.judge(exits | missing)
+            started = {w: known[key] for w, known in answers.items() if key in known}
+            if started and all(started.values()):
+                exits = {w: started.get(w) or verdict.lost(w) for w in session.workers}
+                verdicts[key] = verdict.judge(exits)
     return [_status(job, verdicts[key_of(job)]) for job in jobs]
 
 
 def _relay(
     session: Session,
-    stream: Stream,
+    stream: Stream[m.Outcome, m.Logged],
     on_output: OnOutput | None,
-    ends: dict[int, Reply] | None = None,
-) -> dict[int, Reply]:
+    ends: dict[int, Reply[m.Outcome]] | None = None,
+) -> dict[int, Reply[m.Outcome]]:
     ends = {} if ends is None else ends
     with contextlib.closing(stream):
         for reply in stream:
             if reply.done:
                 ends[reply.worker] = reply
-                if dropped := reply.head.get("exit", {}).get("dropped"):
+                if dropped := reply.result.get("exit", {}).get("dropped"):
                     session.progress.note(
                         f"Worker {reply.worker}'s full disk cost {dropped} bytes of output."
                     )
@@ -151,18 +157,18 @@ def _relay(
     return ends
 
 
-def _judge(job: Json, ends: Mapping[int, Reply]) -> JobStatus:
+def _judge(job: m.Job, ends: Mapping[int, Reply[m.Outcome]]) -> JobStatus:
     if all(end.error for end in ends.values()):
         check(ends.values())
     check(end for end in ends.values() if end.error not in (*NOT_REACHED, "broken", "missing"))
-    exits = {worker: end.head.get("exit") or verdict.lost(worker) for worker, end in ends.items()}
+    exits = {worker: end.result.get("exit") or verdict.lost(worker) for worker, end in ends.items()}
     status = _status(job, job.get("verdict") or verdict.judge(exits))
     if status.failed_worker is None:
         return status
-    return status._replace(last_output=ends[status.failed_worker].head.get("tail", ""))
+    return status._replace(last_output=ends[status.failed_worker].result.get("tail", ""))
 
 
-def _status(job: Json, judged: Json | None) -> JobStatus:
+def _status(job: m.Job, judged: m.Verdict | None) -> JobStatus:
     status = recorded(job)._replace(attempts=job["attempt"])
     if not judged:
         return status

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import time
 from collections import deque
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from onepod.hosts.session import Session
 from onepod.jobs.gang.job import GangJob, key_of
@@ -13,12 +13,15 @@ from onepod.link.client import Parked, repeat
 from onepod.link.failures import Unreached, check
 from onepod.model.errors import LinkError, OnepodError
 from onepod.model.jobs import JobSpec
+from onepod.protocol import messages as m
+from onepod.protocol import ops
 from onepod.protocol.call import Call, Reply
 from onepod.protocol.draft import completed
-from onepod.protocol.wire import Json
 
 if TYPE_CHECKING:
     from onepod.hosts.sync.send import Sync
+
+    _Call = Call[m.Outcome, m.Starting, m.Batch | m.Go]
 
 
 class Start:
@@ -27,24 +30,35 @@ class Start:
         args["defaults"].update(spec.defaults)
         self._session, self._spec = session, (spec := spec.checked())
         # The hosts may raise the draft's id. Nothing changes fixed fields.
-        draft = {"id": spec.lowest_id, "attempt": 1, "name": spec.name, "command": args["command"]}
-        fixed = {}
+        draft: m.Draft = {
+            "id": spec.lowest_id,
+            "attempt": 1,
+            "name": spec.name,
+            "command": args["command"],
+        }
+        fixed: m.Fixed = {}
         if attempt := spec.attempt:
             fixed = {"id": attempt.job, "attempt": attempt.number, "recover": spec.recover}
         # A supervisor follows from its own offsets.
-        more = {"timeout": spec.timeout, "draft": draft, "fixed": fixed, "follow": not attempt}
-        self._args = {**args, **more}
+        self._args: m.Launch = {
+            **args,
+            "timeout": spec.timeout,
+            "draft": draft,
+            "fixed": fixed,
+            "follow": not attempt,
+        }
         self._request_id = f"{attempt.token}-{attempt.number}" if attempt else ""
         self._parked: Parked | None = None
         self._sync: Sync | None = None  # whose first round is still to be answered
-        self._envelope: Json = {}  # of the latest attempt
+        self._envelope: m.Envelope = {}  # of the latest attempt
         self._may_have_begun = False
 
     def run(self) -> GangJob:
         """If it raises, the job does not run, or the user has been told that it might."""
         try:
-            record = self._with_sync() if self._spec.sync else {}
+            record = self._with_sync() if self._spec.sync else None
             record = record or repeat(self._attempt, self._request_id)
+            assert record
             return GangJob(self._session, record, self._parked)
         except BaseException as error:
             # A supervisor tries again with the same request id, and so finds the job.
@@ -56,7 +70,7 @@ class Start:
                 raise LinkError(error.message, *error.hints) from None
             raise
 
-    def _with_sync(self) -> Json:
+    def _with_sync(self) -> m.Job | None:
         """The job's record, or nothing if only the sync is done."""
         from onepod.hosts.sync.send import syncing
 
@@ -66,14 +80,15 @@ class Start:
                 if job := repeat(self._attempt, self._request_id):
                     return job
             under_way.finish()
-        return {}
+        return None
 
-    def _attempt(self, envelope: Json) -> Json:
+    def _attempt(self, envelope: m.Envelope) -> m.Job | None:
         """The job's record, or nothing if the sync needs more rounds."""
         workers, self._envelope = self._session.workers, envelope
-        args = {**self._args, "sync": self._sync is not None}
+        gated: m.Envelope = {"gate": len(workers), **envelope}
+        args: m.Start = {**self._args, "sync": self._sync is not None}
         call = self._session.link.call(
-            "job.start", args, workers, more=self._sync is not None, gate=len(workers), **envelope
+            ops.JOB_START, args, workers, more=self._sync is not None, **gated
         )
         earlier = self._may_have_begun
         try:
@@ -81,7 +96,7 @@ class Start:
                 self._sync.send(call, before_end=self._let_go)
             else:
                 self._let_go()
-            ready = self._next_of_each(call, deque())
+            ready: list[Reply[m.Empty, m.Ready]] = self._next_of_each(call, deque())
             if not earlier and any(map(_shuts_the_gate, ready)):
                 self._may_have_begun = False
             check(ready)
@@ -91,14 +106,14 @@ class Start:
             call.close()
             raise
         call.close()
-        return {}
+        return None
 
     def _let_go(self) -> None:
         self._may_have_begun = True
 
-    def _outcome(self, call: Call, ready: dict[int, Json]) -> Json:
+    def _outcome(self, call: _Call, ready: dict[int, m.Ready]) -> m.Go | None:
         """What the hosts are told when they go ahead, or nothing if they do not."""
-        begun: Json = next((head["begun"] for head in ready.values() if "begun" in head), {})
+        begun = next((head["begun"] for head in ready.values() if "begun" in head), None)
         if begun:
             call.send(begun)  # an earlier attempt passed the gate, and may have missed some hosts
         elif self._sync:
@@ -107,9 +122,9 @@ class Start:
         votes = [head["vote"] for head in ready.values() if "vote" in head]
         return {"highest": max(votes), "time": time.time()} if len(votes) == len(ready) else begun
 
-    def _see_started(self, call: Call, job: Json) -> Json:
+    def _see_started(self, call: _Call, job: m.Job) -> m.Job:
         unread: deque[Reply] = deque()
-        answers = self._next_of_each(call, unread)
+        answers: list[Reply[m.Empty, m.Started]] = self._next_of_each(call, unread)
         if failed := [answer for answer in answers if answer.error not in ("", "broken")]:
             self._stop_for(job, [answer.worker for answer in failed])
         check(failed or answers)
@@ -119,7 +134,7 @@ class Start:
             call.close()
         return {**job, "started": answers[0].head["started"]}
 
-    def _next_of_each(self, call: Call, later: deque[Reply]) -> list[Reply]:
+    def _next_of_each(self, call: _Call, later: deque[Reply]) -> list[Reply[Any, Any]]:
         """One reply from every worker. What the quick ones send meanwhile goes to `later`."""
         answers: dict[int, Reply] = {}
         for reply in call:
@@ -131,18 +146,22 @@ class Start:
                 break
         return list(answers.values())
 
-    def _stop_for(self, job: Json, failed: list[int]) -> None:
-        order = {"key": key_of(job), "stop": {"state": "lost", "worker": min(failed)}, "grace": 0}
+    def _stop_for(self, job: m.Job, failed: list[int]) -> None:
+        order: m.StopJob = {
+            "key": key_of(job),
+            "stop": {"state": "lost", "worker": min(failed)},
+            "grace": 0,
+        }
         others = [worker for worker in self._session.workers if worker not in failed]
-        self._session.link.gather("job.stop", order, others)
+        self._session.link.gather(ops.JOB_STOP, order, others)
 
     def _withdraw(self) -> None:
         """Ends the job if it has begun."""
         session, first = self._session, self._envelope["attempt"] + 1
 
-        def ask(envelope: Json) -> None:
+        def ask(envelope: m.Envelope) -> None:
             envelope["attempt"] += first
-            with session.link.call("job.withdraw", {}, session.workers, **envelope) as call:
+            with session.link.call(ops.JOB_WITHDRAW, {}, session.workers, **envelope) as call:
                 check(call)
 
         try:

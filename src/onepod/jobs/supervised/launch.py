@@ -23,6 +23,7 @@ from onepod.model.pods import Place, PodInfo, PodSpec
 from onepod.model.progress import Progress
 from onepod.model.project import Project
 from onepod.model.realm import Realm
+from onepod.protocol import ops
 from onepod.store import connections, journal
 from onepod.store.journal import Order, State
 
@@ -87,7 +88,7 @@ def _next_id(realm: Realm, project: Project, spec: PodSpec, progress: Progress) 
         )
         session = new_session(realm, info, project, progress)
         taken += [job["id"] for job in records(session)]
-        session.link.ask("job.free", {}, session.workers)
+        session.link.ask(ops.JOB_FREE, {}, session.workers)
     except AccessError:
         raise
     except (NotFoundError, LinkError, CloudError):

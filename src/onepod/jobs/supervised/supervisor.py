@@ -76,6 +76,7 @@ class Supervisor(Recovery):
 
     def follow(self) -> None:
         session, attempt = self.session(), self.state.attempt
+        assert self.state.job
         job, seen = GangJob(session, self.state.job), self._archive.offsets(attempt)
         if self._journal.should_cancel():
             job.cancel()

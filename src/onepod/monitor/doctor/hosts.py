@@ -8,7 +8,7 @@ from onepod.monitor import reasons
 from onepod.monitor.doctor.logs import diagnose_log
 from onepod.monitor.findings import Finding, Severity
 from onepod.monitor.reasons import on_hosts, quote_path
-from onepod.protocol.wire import Json
+from onepod.protocol import messages as m
 
 _FIX = "onepod doctor --fix"
 _FRAMEWORKS = {"jax": "jax", "torch-xla": "torch_xla"}  # by package
@@ -17,23 +17,23 @@ _NEARLY_FULL = 0.97
 _KILLED = 137
 
 
-def judge_host(facts: Json) -> list[Finding]:
+def judge_host(facts: m.Facts | m.Error) -> list[Finding]:
     """With no workers filled in."""
     if "error" in facts:
         return [reasons.unreachable(facts["message"])]
     return [finding for check in _CHECKS for finding in check(facts)]
 
 
-def strangers(facts: Json) -> list[Json]:
+def strangers(facts: m.Facts | m.Error) -> list[m.Holder]:
     """The chips' holders, if no job of onepod runs."""
-    return [] if facts["job"].get("running") else list(facts["holders"])
+    return [] if "error" in facts or facts["job"].get("running") else facts["holders"]
 
 
 def _finding(code: str, severity: Severity, message: str, fix: str) -> Finding:
     return Finding(code, severity, (), message, fix)
 
 
-def _devices(facts: Json) -> Iterator[Finding]:
+def _devices(facts: m.Facts) -> Iterator[Finding]:
     if facts["absent"]:
         message = (
             f"A chip has no device file ({', '.join(facts['absent'])}): the host is faulty, "
@@ -46,7 +46,7 @@ def _devices(facts: Json) -> Iterator[Finding]:
         yield _finding("device-permission", "error", message, on_hosts(f"sudo chmod a+rw {files}"))
 
 
-def _holders(facts: Json) -> Iterator[Finding]:
+def _holders(facts: m.Facts) -> Iterator[Finding]:
     job = facts["job"]
     for holder in facts["holders"]:
         left_over = f", left by job {holder['job']}," if holder["job"].isdigit() else ""
@@ -61,13 +61,13 @@ def _holders(facts: Json) -> Iterator[Finding]:
         yield _finding("chip-busy", "error", message, on_hosts(f"sudo kill {lock['pid']}"))
 
 
-def _lock(facts: Json) -> Iterator[Finding]:
+def _lock(facts: m.Facts) -> Iterator[Finding]:
     if facts["lock"]["blocks"] and not facts["lock"]["pid"]:
         message = "/tmp/libtpu_lockfile was left behind, and this user's libtpu cannot open it."
         yield _finding("stale-lock", "error", message, _FIX)
 
 
-def _libtpu(facts: Json) -> Iterator[Finding]:
+def _libtpu(facts: m.Facts) -> Iterator[Finding]:
     """The library that a program has loaded counts; with no program, the one that it would load."""
     framework = next((name for key, name in _FRAMEWORKS.items() if key in facts["packages"]), "")
     upgrade = reasons.upgrade(facts["python"], framework)
@@ -86,8 +86,8 @@ def _libtpu(facts: Json) -> Iterator[Finding]:
         yield _finding("libtpu-too-old", "warning", message, upgrade)
 
 
-def _settings(facts: Json) -> Iterator[Finding]:
-    wanted = any(row[0] in _WANT_HUGEPAGES for row in facts["sample"]["devices"])
+def _settings(facts: m.Facts) -> Iterator[Finding]:
+    wanted = any(kind in _WANT_HUGEPAGES for kind, *_ in facts["sample"]["devices"])
     if wanted and facts["hugepages"] not in ("always", ""):
         message = "Transparent hugepages are off, which slows the runtime's start and stop."
         yield _finding("hugepages-off", "warning", message, _FIX)
@@ -97,7 +97,7 @@ def _settings(facts: Json) -> Iterator[Finding]:
         yield _finding("tpu-logs-permission", "warning", message, fix)
 
 
-def _login(facts: Json) -> Iterator[Finding]:
+def _login(facts: m.Facts) -> Iterator[Finding]:
     if facts.get("loses_shm"):
         message = (
             "When this user's last session ends, systemd-logind may empty /dev/shm, "
@@ -110,7 +110,7 @@ def _login(facts: Json) -> Iterator[Finding]:
         yield _finding("login-profile", "warning", message, fix)
 
 
-def _disk(facts: Json) -> Iterator[Finding]:
+def _disk(facts: m.Facts) -> Iterator[Finding]:
     disk = facts["disk"]
     if not disk["low"]:
         return
@@ -122,25 +122,24 @@ def _disk(facts: Json) -> Iterator[Finding]:
     yield _finding("disk-full", "error" if disk["full"] else "warning", message, on_hosts(line))
 
 
-def _memory(facts: Json) -> Iterator[Finding]:
+def _memory(facts: m.Facts) -> Iterator[Finding]:
     used, total = facts["sample"]["memory"]
     fix = "Load less at once or use fewer loader processes, and watch MEMORY: onepod top"
-    if total and used > _NEARLY_FULL * total:
+    if used and total and used > _NEARLY_FULL * total:
         yield _finding("host-oom", "warning", "The host's own memory is nearly used up.", fix)
     elif facts["oom_kills"]:
         killed = facts["job"].get("code") == _KILLED
         also = f", and job {facts['job']['id']} ended by signal 9" if killed else ""
         message = f"Since boot the kernel has killed a process for want of host memory{also}."
         yield _finding("host-oom", "warning", message, fix)
-    if any(
-        row[4] and row[5] and row[4] > _NEARLY_FULL * row[5] for row in facts["sample"]["devices"]
-    ):
+    hbm = ((used, total) for *_, used, total, _ in facts["sample"]["devices"])
+    if any(used and total and used > _NEARLY_FULL * total for used, total in hbm):
         message = "Device memory (HBM) is nearly used up, so the next allocation may fail."
         fix = "Lower the batch size or shard more, and watch HBM: onepod top"
         yield _finding("hbm-oom", "warning", message, fix)
 
 
-def _last_job(facts: Json) -> Iterator[Finding]:
+def _last_job(facts: m.Facts) -> Iterator[Finding]:
     """Warnings, since they are about the past."""
     for found in diagnose_log(facts["job"].get("tail", "")):
         message = f"Job {facts['job']['id']} failed. {found.message}"

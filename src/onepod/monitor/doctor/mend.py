@@ -9,7 +9,7 @@ from onepod.link.failures import name_workers
 from onepod.monitor.doctor.hosts import judge_host, strangers
 from onepod.monitor.doctor.visit import Report
 from onepod.monitor.findings import plain
-from onepod.protocol.wire import Json
+from onepod.protocol import messages as m
 
 # In order: a lock can go only when nothing holds the chips.
 _REPAIRS = {
@@ -42,15 +42,16 @@ def mend(report: Report, agrees: Callable[[str], bool], say: Callable[[str], Non
     return tried
 
 
-def _orders(report: Report, code: str) -> dict[int, Json]:
+def _orders(report: Report, code: str) -> dict[int, m.Repair]:
     if all(finding.code != code for finding in report.findings):
         return {}
-    orders = {}
+    orders: dict[int, m.Repair] = {}
     for worker, facts in enumerate(report.facts):
         # What the last job's log showed may be over by now.
-        now = facts if "error" in facts else {**facts, "job": {**facts["job"], "tail": ""}}
-        if any(finding.code == code for finding in judge_host(now)):
-            processes = [[holder["pid"], holder["started"]] for holder in strangers(facts)]
+        if "error" not in facts:
+            facts = {**facts, "job": {**facts["job"], "tail": ""}}
+        if any(finding.code == code for finding in judge_host(facts)):
+            processes = [(holder["pid"], holder["started"]) for holder in strangers(facts)]
             if processes or code != "chip-busy":
                 orders[worker] = {"code": code, "processes": processes}
     return orders

@@ -12,10 +12,9 @@ from onepod.link.failures import name_workers
 from onepod.model.pods import Host
 from onepod.monitor.doctor.hosts import judge_host
 from onepod.monitor.findings import Finding
-from onepod.protocol.wire import Json
+from onepod.protocol import messages as m
 
 _T = TypeVar("_T")
-_Facts = Mapping[int, Json]
 _MUST_AGREE = {"python", "jax", "jaxlib", "libtpu", "libtpu-nightly", "torch", "torch-xla"}
 _MUST_AGREE |= {"tensorflow", "tensorflow-tpu"}
 _JOIN_SECONDS = 60
@@ -33,7 +32,9 @@ def code_files(root: str) -> list[str]:
     return found[:_MOST_FILES]
 
 
-def judge_pod(hosts: Sequence[Host], facts: Sequence[Json], files: Sequence[str]) -> list[Finding]:
+def judge_pod(
+    hosts: Sequence[Host], facts: Sequence[m.Facts | m.Error], files: Sequence[str]
+) -> list[Finding]:
     answered = {worker: own for worker, own in enumerate(facts) if "error" not in own}
     return [
         *(f._replace(workers=(n,)) for n, own in enumerate(facts) for f in judge_host(own)),
@@ -51,7 +52,7 @@ def _odd(values: Mapping[int, _T]) -> tuple[_T, dict[_T, tuple[int, ...]]]:
     return usual, {other: tuple(w for w in values if values[w] == other) for other in others}
 
 
-def _chip_counts(facts: _Facts) -> Iterator[Finding]:
+def _chip_counts(facts: Mapping[int, m.Facts]) -> Iterator[Finding]:
     counts = {worker: len(own["sample"]["devices"]) for worker, own in facts.items()}
     most = max(counts.values(), default=0)
     for worker, count in counts.items():
@@ -61,7 +62,7 @@ def _chip_counts(facts: _Facts) -> Iterator[Finding]:
             yield Finding("chips-missing", "error", (worker,), message, fix)
 
 
-def _gangs(hosts: Sequence[Host], facts: _Facts) -> Iterator[Finding]:
+def _gangs(hosts: Sequence[Host], facts: Mapping[int, m.Facts]) -> Iterator[Finding]:
     for number in {host.slice for host in hosts}:
         members = [host.worker for host in hosts if host.slice == number and host.worker in facts]
         waiting = [w for w in members if any(h["age"] > _JOIN_SECONDS for h in facts[w]["holders"])]
@@ -75,7 +76,7 @@ def _gangs(hosts: Sequence[Host], facts: _Facts) -> Iterator[Finding]:
             yield Finding("partial-gang", "warning", absent, message, fix)
 
 
-def _coordinator(facts: _Facts) -> Iterator[Finding]:
+def _coordinator(facts: Mapping[int, m.Facts]) -> Iterator[Finding]:
     for worker, own in facts.items():
         if own["blocked"] and 0 in facts:  # else worker 0 is down, which is said already
             port = own["blocked"].rpartition(":")[2]
@@ -88,7 +89,7 @@ def _coordinator(facts: _Facts) -> Iterator[Finding]:
             yield Finding("coordinator-unreachable", "error", (worker,), message, fix)
 
 
-def _packages(facts: _Facts) -> Iterator[Finding]:
+def _packages(facts: Mapping[int, m.Facts]) -> Iterator[Finding]:
     differences: dict[int, list[str]] = {}
     serious = set()
     names = {name for own in facts.values() for name in own["packages"]}
@@ -108,7 +109,7 @@ def _packages(facts: _Facts) -> Iterator[Finding]:
         )
 
 
-def _code(facts: _Facts, files: Sequence[str]) -> Iterator[Finding]:
+def _code(facts: Mapping[int, m.Facts], files: Sequence[str]) -> Iterator[Finding]:
     if not facts:
         return
     usual, odd = _odd({worker: tuple(own["code"]) for worker, own in facts.items()})

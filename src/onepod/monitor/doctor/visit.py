@@ -21,7 +21,8 @@ from onepod.monitor.doctor import cloud, hosts
 from onepod.monitor.doctor.pod import code_files, judge_pod
 from onepod.monitor.findings import Finding, merge
 from onepod.monitor.reasons import for_this_machine
-from onepod.protocol.wire import Json
+from onepod.protocol import messages as m
+from onepod.protocol import ops
 from onepod.providers.google.owner import owner
 from onepod.providers.registry import get_provider, need_hosts, traits
 from onepod.store import connections
@@ -40,8 +41,10 @@ _NO_POD = Finding(
 class Report(NamedTuple):
     findings: list[Finding]
     examined: list[str]  # in words
-    facts: Sequence[Json] = ()  # by worker
-    repair: Callable[[Json, int], str] | None = None  # on one worker; returns why it failed, or ""
+    facts: Sequence[m.Facts | m.Error] = ()  # by worker
+    repair: Callable[[m.Repair, int], str] | None = (
+        None  # on one worker; returns why it failed, or ""
+    )
 
 
 class Visit:
@@ -147,17 +150,16 @@ class Visit:
         files = code_files(project.root)
         # Only what chooses the coordinator: doctor needs none of the project's secrets.
         env = {name: value for name, value in project.env if value and "JAX_COORDINATOR" in name}
-        args = {"work": session.work, "env": env, "files": files}
-        facts = ask_all(session, "examine", args, _QUIET_SECONDS)
+        args: m.Examine = {"work": session.work, "env": env, "files": files}
+        facts = ask_all(session, ops.EXAMINE, args, _QUIET_SECONDS)
         count = sum("error" not in own for own in facts)
         examined = [*self._examined, f"{count} of {len(facts)} hosts of {self._name}"]
         findings = merge([*self._found, *judge_pod(info.hosts, facts, files)])
         return Report(findings, examined, facts, lambda args, n: _repair_on(session, args, n))
 
 
-def _repair_on(session: Session, args: Json, worker: int) -> str:
-    reply = session.link.gather("repair", args, [worker])[worker]
-    return str(reply.head["message"]) if reply.error else ""
+def _repair_on(session: Session, args: m.Repair, worker: int) -> str:
+    return session.link.gather(ops.REPAIR, args, [worker])[worker].message
 
 
 def visit_this_machine() -> Report:
@@ -166,8 +168,8 @@ def visit_this_machine() -> Report:
     from onepod.agent.probes.sample import Sampler
 
     sampler = Sampler()
-    facts = health.examine(sampler.sample(), sampler, os.environ.get("VIRTUAL_ENV", ""))
-    facts.update(job={}, on_cpu=False, profile="")
+    own = health.examine(sampler.sample(), sampler, os.environ.get("VIRTUAL_ENV", ""))
+    facts: m.Facts = {**own, "job": {}, "profile": "", "on_cpu": False, "code": [], "blocked": ""}
     found = [
         for_this_machine(finding._replace(fix=finding.fix.replace("--fix", "--local --fix")))
         for finding in hosts.judge_host(facts)
@@ -176,7 +178,7 @@ def visit_this_machine() -> Report:
     return Report(merge(found), ["this machine's chips"], [facts], _repair_here)
 
 
-def _repair_here(args: Json, worker: int) -> str:
+def _repair_here(args: m.Repair, worker: int) -> str:
     from onepod.agent.probes.repairs import REPAIRS
     from onepod.protocol.request import Failure
 

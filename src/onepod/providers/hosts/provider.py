@@ -14,6 +14,7 @@ from onepod.link.failures import name_workers
 from onepod.model.errors import LinkError, NotFoundError, UsageError
 from onepod.model.pods import Access, Host, Login, Options, Place, PodInfo, PodSpec
 from onepod.model.realm import Realm
+from onepod.protocol import ops
 from onepod.providers.base import Request
 from onepod.providers.hosts.machines import Machine, Resolved, own_keys, resolve
 
@@ -128,11 +129,11 @@ class Hosts:
             return {}
         link.stop()  # a new link has the ssh agent of this command
         # Each on a connection of its own, since a hub that has left relays nothing.
-        with link.call("leave", {}, workers, direct=True) as call:
+        with link.call(ops.LEAVE, {}, workers, direct=True) as call:
             replies = list(call)
         link.stop()
         left = {reply.worker for reply in replies if reply.head.get("left")}
-        return {r.worker: r.head["message"] for r in replies if r.error and r.worker not in left}
+        return {r.worker: r.message for r in replies if r.error and r.worker not in left}
 
     def _save(self, name: str, inventory: Inventory) -> None:
         os.makedirs(self._realm.folder, 0o700, exist_ok=True)

@@ -1,0 +1,266 @@
+# Processes of the last release read and write these too: add optional keys, and change none.
+# ruff: noqa: UP013
+
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, TypeAlias, TypedDict, final
+
+from typing_extensions import Never, NotRequired, TypeVar
+from typing_extensions import Unpack as Unpack
+
+Empty = TypedDict("Empty", {})
+A = TypeVar("A", bound=Empty, default=Empty, covariant=True)  # an operation's arguments
+R = TypeVar("R", bound=Empty, default=Empty, covariant=True)  # its result
+H = TypeVar("H", bound=Empty, default=Empty, covariant=True)  # the heads that it streams up
+D = TypeVar("D", bound=Empty, default=Empty, covariant=True)  # the heads that it is sent down
+Sent = TypeVar("Sent", bound=Empty, default=Never, contravariant=True)  # H or D, to its sender
+# Just A. The callable, which nothing fits, makes mypy learn A from the operation first.
+Given: TypeAlias = A | Callable[[Never], A]
+
+# Around every request
+
+class Envelope(TypedDict, total=False):
+    id: str  # the same in every attempt
+    attempt: int
+    seen: dict[str, int]  # by worker: the "n" of the last reply that arrived
+    confirm: bool  # asks for a Progress with "reached" at once
+    direct: bool  # through no relay
+    gate: int  # how many workers have to vote
+
+class Open(Envelope):
+    op: str
+    args: Any  # what the operation's row says
+    workers: list[int]
+    window: int
+    protocol: NotRequired[int]
+
+Progress = TypedDict("Progress", {"n": int, "reached": bool}, total=False)  # in any streamed head
+Go = TypedDict("Go", {"highest": int, "time": float})
+
+@final
+class Error(TypedDict):
+    error: str
+    message: str
+
+Peer = TypedDict(
+    "Peer", {"address": str, "slice": int, "user": str, "port": int, "keys": list[str]}
+)
+
+class Route(TypedDict):
+    pod: str
+    mesh: bool  # whether hosts reach each other
+    hosts: list[Peer]
+    key: str
+    public_key: str
+
+SavedRoute = TypedDict("SavedRoute", {"route": Route, "logins": list[list[str]]})
+
+# Membership and set-up
+
+Key = TypedDict("Key", {"key": str})  # a job's ID-ATTEMPT, or a public key
+Work = TypedDict("Work", {"work": str})
+Hello = TypedDict("Hello", {"pid": int, "home": str})
+Authorized = TypedDict("Authorized", {"machine": str, "home": str})
+Left = TypedDict("Left", {"left": bool})
+Prepare = TypedDict("Prepare", {"work": str, "mounts": list[str]})
+Prepared = TypedDict("Prepared", {"mesh": bool})
+Mount = TypedDict("Mount", {"work": str, "path": str, "source": str})
+Mounted = TypedDict("Mounted", {"changed": bool})
+Paths = TypedDict("Paths", {"work": str, "paths": list[str]})
+Stamps = TypedDict("Stamps", {"stamps": dict[str, str], "gone": list[str]})
+
+# Commands
+
+class Environment(Work, total=False):
+    env: dict[str, str]
+    defaults: dict[str, str | list[str]]  # a list has a value for each worker
+
+class Command(Environment):
+    command: str | list[str]
+    secrets: Sequence[str]  # names in "env"
+
+class ExecOptions(TypedDict, total=False):
+    timeout: float | None
+    stamp: tuple[str, str]  # a set-up step's name and key
+    redo: list[int]  # the workers that run it even if it is stamped
+    keep: bool  # it runs on when nobody listens
+    repeatable: bool  # a new agent may run it again
+
+class Exec(Command, ExecOptions):
+    stdin: bool
+
+class Terminal(Command):
+    term: str
+    size: tuple[int, int]
+
+Printed = TypedDict("Printed", {"stream": int, "n": NotRequired[int]})
+Ended = TypedDict("Ended", {"code": int, "stopped": NotRequired[str]})
+Resize = TypedDict("Resize", {"size": tuple[int, int]}, total=False)
+Port = TypedDict("Port", {"port": int})
+
+# Files. items.Item names the fields of a row.
+
+Borrowed: TypeAlias = tuple[str, str, int, int | None]  # path, digest, offset, count
+ItemRow: TypeAlias = (
+    tuple[Literal["d"], str, int]
+    | tuple[Literal["l"], str, str]
+    | tuple[Literal["x"], str]
+    | tuple[Literal["f"], str, int, list[int | Borrowed], str | None]
+)
+
+class Batch(TypedDict):
+    items: list[ItemRow]
+    packed: bool
+    end: bool
+    wanted: NotRequired[int]  # in a sync's last: the fingerprint to end with
+
+class Synced(TypedDict, total=False):
+    deleted: int
+    set_aside: list[str]
+    aside_folder: str
+    fingerprint: int
+    equal: bool
+
+Sync = TypedDict("Sync", {"work": str, "force": bool})
+Push = TypedDict("Push", {"work": str, "path": str, "name": str, "into": bool})
+Pushed = TypedDict("Pushed", {"files": int})
+Pull = TypedDict("Pull", {"work": str, "path": str, "name": str, "look": NotRequired[bool]})
+Pulled = TypedDict("Pulled", {"source": str})
+
+# Before a deletion
+
+class Outputs(Work, total=False):
+    pulled: dict[str, list[str]]  # digests by path
+    seconds: float
+    send: bool
+
+Written = TypedDict("Written", {"named": list[tuple[str, int, bool]], "count": int, "bytes": int})
+Notice = TypedDict("Notice", {"notice": str})
+Idle = TypedDict("Idle", {"use": str, "seconds": float})
+
+# Jobs
+
+StopState: TypeAlias = Literal["cancelled", "timed_out", "lost", "failed"]
+Stop = TypedDict("Stop", {"state": StopState, "worker": NotRequired[int]})
+StopOrder = TypedDict("StopOrder", {"stop": Stop, "grace": float})  # to the keeper
+StopJob = TypedDict("StopJob", {"key": str, "stop": Stop, "grace": float})
+Draft = TypedDict("Draft", {"id": int, "attempt": int, "name": str, "command": str | list[str]})
+Fixed = TypedDict("Fixed", {"id": int, "attempt": int, "recover": bool}, total=False)
+
+class Exit(TypedDict, total=False):  # exit.json, which always has "code" and "time"
+    code: int
+    time: float  # with "stop", when onepod began to end the command
+    stop: Stop
+    dropped: int  # bytes of output that did not fit on the disk
+
+class Verdict(TypedDict):  # verdict.json
+    state: StopState | Literal["succeeded"]
+    code: int
+    worker: int | None  # the one to blame
+    ended: float
+    stopped: int
+
+class Job(Draft):  # job.json
+    started: float
+    mesh: bool
+    recover: NotRequired[bool]
+    format: NotRequired[int]  # this and "request" only from hosts
+    request: NotRequired[str]
+    verdict: NotRequired[Verdict | None]  # only in a list
+
+class KeeperOrder(TypedDict):
+    folder: str
+    worker: int
+    cwd: str
+    command: str | list[str]
+    environment: dict[str, str]
+    limits: dict[str, int]
+    warnings: list[str]
+    secrets: Sequence[str]
+    timeout: float | None
+
+class Launch(Command):
+    timeout: float | None
+    draft: Draft
+    fixed: Fixed
+    follow: bool
+
+class Start(Launch):
+    sync: bool
+
+class Ready(Synced, total=False):
+    vote: int
+    begun: Go  # in place of a vote, if an earlier attempt started the job
+    mesh: bool
+
+Started = TypedDict("Started", {"started": float})
+Logged = TypedDict("Logged", {"stream": int, "n": int, "gap": int})
+Starting: TypeAlias = Ready | Started | Logged  # in this order
+Follow = TypedDict("Follow", {"key": str, "output": list[int], "wait": bool})
+Outcome = TypedDict("Outcome", {"exit": Exit, "tail": str}, total=False)
+Settle = TypedDict("Settle", {"key": str, "verdict": Verdict})
+Jobs = TypedDict("Jobs", {"jobs": list[Job]})
+Keys = TypedDict("Keys", {"keys": list[str]})
+Exits = TypedDict("Exits", {"exits": dict[str, Exit | None]})
+
+# What probes send
+
+# Type, chip, device file, owner's pid, HBM used, HBM in all, duty cycle.
+DeviceRow: TypeAlias = tuple[str, int, str, int | None, float | None, float | None, float | None]
+Space: TypeAlias = tuple[int | None, int | None]  # bytes used, and in all
+
+class Owner(TypedDict):
+    python: str
+    framework: str
+    library: str
+    replaced: bool
+    libtpu: str
+    listens: list[int]
+    contained: bool
+
+@final
+class Sample(TypedDict):
+    devices: list[DeviceRow]
+    names: dict[str, str]  # by pid
+    port: int
+    trouble: str
+    owner: Owner | None
+    cpu: float | None
+    memory: Space
+    disk: Space
+
+Holder = TypedDict("Holder", {"pid": int, "name": str, "started": int, "age": float, "job": str})
+Lock = TypedDict("Lock", {"pid": int, "blocks": bool})
+Disk = TypedDict("Disk", {"full": bool, "low": bool, "free": int, "largest": list[tuple[int, str]]})
+LastJob = TypedDict("LastJob", {"id": str, "running": bool, "code": int, "tail": str}, total=False)
+
+class Software(TypedDict):
+    packages: dict[str, str]
+    python: str
+    library: str
+    libtpu: str
+
+class Health(Software):
+    sample: Sample
+    holders: list[Holder]
+    absent: list[str]
+    forbidden: list[str]
+    lock: Lock
+    logs_forbidden: bool
+    hugepages: str
+    loses_shm: bool
+    oom_kills: int
+    disk: Disk
+
+@final
+class Facts(Health):
+    job: LastJob
+    profile: str
+    on_cpu: bool
+    code: list[int]  # a checksum for each of "files"
+    blocked: str
+
+class Examine(Environment):
+    files: list[str]
+
+Every = TypedDict("Every", {"every": float}, total=False)
+Repair = TypedDict("Repair", {"code": str, "processes": list[tuple[int, int]]})  # pid and start

@@ -1,0 +1,63 @@
+"""What a node can be asked to do. To add to it: a row here, its types, and its handler."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Callable, Generic
+
+from onepod.protocol import messages as m
+
+if TYPE_CHECKING:
+    from onepod.protocol.request import Request
+
+TABLE: dict[str, Op[Any, Any, Any, Any]] = {}
+
+
+class Op(str, Generic[m.A, m.R, m.H, m.D]):
+    """An operation's name on the wire: Op[arguments, result, heads sent up, heads sent down]."""
+
+    module: str  # of agent/ops, which has the handler and loads on first use; "" for the link
+    once: bool  # a retry resumes the first attempt. All others are safe to repeat.
+    is_use: bool  # it keeps a pod from being idle, which looking at it does not
+    run: Callable[[Any, Request[m.A, m.H, m.D]], m.R]
+
+    def __new__(cls, name: str, module: str, once: bool = False, is_use: bool = True) -> Any:
+        op = TABLE[name] = super().__new__(cls, name)
+        op.module, op.once, op.is_use = module, once, is_use
+        return op
+
+    def handler(self, function: Callable[[Any, Request[m.A, m.H, m.D]], m.R]) -> None:
+        """Decorates `function(node, request)`, which mypy then holds to this row's types."""
+        self.run = function
+
+
+HELLO: Op[m.Empty, m.Hello] = Op("hello", "membership", is_use=False)
+AUTHORIZE: Op[m.Key, m.Authorized] = Op("authorize", "membership", is_use=False)
+LEAVE: Op[m.Empty, m.Empty, m.Left] = Op("leave", "leave")
+PREPARE: Op[m.Prepare, m.Prepared] = Op("prepare", "sharing")
+MOUNT: Op[m.Mount, m.Mounted] = Op("mount", "sharing")
+TERMINAL: Op[m.Terminal, m.Ended, m.Empty, m.Resize] = Op("terminal", "terminal")
+PORT: Op[m.Port] = Op("port", "ports")
+EXEC: Op[m.Exec, m.Ended, m.Printed] = Op("exec", "execute", once=True)
+STAMPS: Op[m.Paths, m.Stamps] = Op("stamps", "execute")
+SYNC: Op[m.Sync, m.Synced, m.Empty, m.Batch] = Op("sync", "files")
+SYNC_MANIFEST: Op[m.Work] = Op("sync.manifest", "files")
+PUSH: Op[m.Push, m.Pushed, m.Empty, m.Batch] = Op("push", "files")
+PULL: Op[m.Pull, m.Pulled, m.Batch] = Op("pull", "files")
+CHIPS: Op[m.Every, m.Sample, m.Sample] = Op("chips", "monitor", is_use=False)
+EXAMINE: Op[m.Examine, m.Facts] = Op("examine", "monitor", is_use=False)
+REPAIR: Op[m.Repair] = Op("repair", "monitor")
+NOTICE: Op[m.Empty, m.Notice] = Op("notice", "usage", is_use=False)
+IDLE: Op[m.Empty, m.Idle] = Op("idle", "usage", is_use=False)
+OUTPUTS: Op[m.Outputs, m.Written, m.Batch] = Op("outputs", "usage", is_use=False)
+JOB_FREE: Op = Op("job.free", "jobs")
+# It is sent a sync's batches, then a Go. Only their order tells them apart.
+JOB_START: Op[m.Start, m.Outcome, m.Starting, Any] = Op("job.start", "jobs")
+JOB_WITHDRAW: Op = Op("job.withdraw", "jobs")
+JOB_FOLLOW: Op[m.Follow, m.Outcome, m.Logged] = Op("job.follow", "jobs")
+JOB_WATCH: Op[m.Key, m.Empty, m.Outcome] = Op("job.watch", "jobs")
+JOB_STOP: Op[m.StopJob, m.Outcome] = Op("job.stop", "jobs")
+JOB_SETTLE: Op[m.Settle] = Op("job.settle", "jobs")
+JOB_LIST: Op[m.Empty, m.Jobs] = Op("job.list", "jobs", is_use=False)
+JOB_EXITS: Op[m.Keys, m.Exits] = Op("job.exits", "jobs", is_use=False)
+LINK_STOP: Op = Op("link.stop", "")
+LINK_GUARD: Op[m.Key] = Op("link.guard", "")
