@@ -1,8 +1,7 @@
 import os
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from onepod.config.text import decode_text, read_cached, read_text
 from onepod.model.errors import UsageError

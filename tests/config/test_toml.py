@@ -4,8 +4,7 @@ import json
 import sys
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from onepod.config.toml.parser import parse
 from onepod.model.errors import UsageError

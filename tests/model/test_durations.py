@@ -1,6 +1,5 @@
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from onepod.model.durations import format_duration, parse_duration
 from onepod.model.errors import UsageError

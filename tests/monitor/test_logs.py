@@ -2,8 +2,7 @@ import json
 import textwrap
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from onepod.monitor.doctor.logs import MOST_BYTES, diagnose_log
 from onepod.monitor.doctor.signatures import SIGNATURES

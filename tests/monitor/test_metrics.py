@@ -7,8 +7,7 @@ from contextlib import contextmanager, suppress
 
 import grpc
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from onepod.agent.devices import Device
 from onepod.agent.probes import metrics

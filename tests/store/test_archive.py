@@ -1,7 +1,6 @@
 from contextlib import closing
 
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from onepod.store.archive import NOTE, Reader, Record, Writer
 

@@ -8,8 +8,7 @@ from html.parser import HTMLParser
 from xml.etree import ElementTree
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from onepod.store.runs import Run, save_run
 from onepod.suites.log import MOST_BYTES, Log

@@ -10,8 +10,7 @@ from typing import Any, Callable
 from onepod.agent import library
 from onepod.agent.login import Profiles
 from onepod.base import CODE, disk
-from onepod.protocol import messages as m
-from onepod.protocol import ops
+from onepod.protocol import messages as m, ops
 from onepod.protocol.channel import Connection
 from onepod.protocol.node import Node
 from onepod.protocol.request import Failure, Request

@@ -13,8 +13,7 @@ from onepod.link.client import repeat
 from onepod.link.failures import check, name_workers
 from onepod.model.errors import NotFoundError, OnepodError
 from onepod.model.workers import format_workers
-from onepod.protocol import messages as m
-from onepod.protocol import ops, tree
+from onepod.protocol import messages as m, ops, tree
 from onepod.protocol.items import Packer
 from onepod.protocol.request import Failure
 

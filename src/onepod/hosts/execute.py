@@ -9,8 +9,7 @@ from onepod.hosts.session import Session
 from onepod.link.client import Stream
 from onepod.link.failures import NOT_REACHED, check
 from onepod.model.jobs import OnOutput
-from onepod.protocol import messages as m
-from onepod.protocol import ops
+from onepod.protocol import messages as m, ops
 from onepod.protocol.call import Reply
 
 TIMED_OUT = 124

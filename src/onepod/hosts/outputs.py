@@ -12,8 +12,7 @@ from onepod.hosts.session import Session
 from onepod.link.client import repeat
 from onepod.link.failures import NOT_REACHED, check
 from onepod.model.sizes import count, format_size
-from onepod.protocol import messages as m
-from onepod.protocol import ops
+from onepod.protocol import messages as m, ops
 from onepod.protocol.tree import Copy
 
 

@@ -12,8 +12,7 @@ from collections.abc import Iterator
 from onepod.hosts.session import Session
 from onepod.link.failures import check
 from onepod.model.errors import UsageError
-from onepod.protocol import messages as m
-from onepod.protocol import ops
+from onepod.protocol import messages as m, ops
 from onepod.protocol.call import Call, Reply
 from onepod.protocol.channel import write_all
 

@@ -13,8 +13,7 @@ from onepod.base.tuples import NamedTuple
 from onepod.link import bundle
 from onepod.link.failures import NOT_REACHED, Contended, Interrupted, check
 from onepod.model.errors import NotFoundError
-from onepod.protocol import messages as m
-from onepod.protocol import ops, wire
+from onepod.protocol import messages as m, ops, wire
 from onepod.protocol.call import Call, Reply
 
 _T = TypeVar("_T")

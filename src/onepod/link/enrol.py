@@ -14,8 +14,7 @@ from onepod.model.errors import LinkError
 from onepod.model.pods import Access
 from onepod.model.progress import Progress
 from onepod.model.realm import Realm
-from onepod.protocol import messages as m
-from onepod.protocol import ops, ssh
+from onepod.protocol import messages as m, ops, ssh
 
 # ssh runs in the pod's folder. Relative paths spare us its quoting and % rules.
 _USER_KEY = os.path.join("..", "..", "user_key")

@@ -20,8 +20,7 @@ from typing import Any
 from onepod.base import disk, processes, sockets
 from onepod.base.threads import joinable, spawn
 from onepod.link import bundle
-from onepod.protocol import messages as m
-from onepod.protocol import ops, ssh, wire
+from onepod.protocol import messages as m, ops, ssh, wire
 from onepod.protocol.channel import Connection
 from onepod.protocol.guard import Guard
 from onepod.protocol.node import Node

@@ -9,8 +9,7 @@ from onepod.link.client import Link
 from onepod.link.failures import NOT_REACHED, Unreached, check
 from onepod.monitor.reasons import for_this_machine
 from onepod.monitor.snapshot import Snapshot, compare, read_host
-from onepod.protocol import messages as m
-from onepod.protocol import ops
+from onepod.protocol import messages as m, ops
 from onepod.protocol.call import Reply
 
 SILENT: m.Error = {"error": "silent", "message": "no reply came in time"}

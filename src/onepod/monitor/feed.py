@@ -11,8 +11,7 @@ from onepod.hosts.session import Session
 from onepod.model.errors import OnepodError
 from onepod.monitor.collect import SILENT, behind_a_silent_relay
 from onepod.monitor.snapshot import Snapshot, compare, read_host
-from onepod.protocol import messages as m
-from onepod.protocol import ops
+from onepod.protocol import messages as m, ops
 from onepod.protocol.call import Reply
 
 _GRACE_SECONDS = 4.0

@@ -8,8 +8,7 @@ from collections import deque
 from typing import Any, Generic, Iterator, Sequence
 
 from onepod.base.sockets import Socket
-from onepod.protocol import messages as m
-from onepod.protocol import ops, wire
+from onepod.protocol import messages as m, ops, wire
 from onepod.protocol.wire import Frame
 
 

@@ -12,8 +12,7 @@ import threading
 from queue import SimpleQueue
 from typing import Callable, Optional, Sequence, Tuple
 
-from onepod.protocol import messages as m
-from onepod.protocol import wire
+from onepod.protocol import messages as m, wire
 from onepod.protocol.wire import Frame
 
 # Frames with the channel that they came on; None once that channel has ended.

@@ -10,8 +10,7 @@ from __future__ import annotations
 import time
 from typing import Callable
 
-from onepod.protocol import messages as m
-from onepod.protocol import wire
+from onepod.protocol import messages as m, wire
 from onepod.protocol.wire import Frame
 
 

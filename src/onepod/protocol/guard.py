@@ -10,8 +10,7 @@ from queue import Empty, SimpleQueue
 from typing import Sequence
 
 from onepod.base.threads import spawn
-from onepod.protocol import messages as m
-from onepod.protocol import ops, verdict
+from onepod.protocol import messages as m, ops, verdict
 from onepod.protocol.call import Call, Reply
 from onepod.protocol.node import Node
 

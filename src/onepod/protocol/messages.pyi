@@ -4,8 +4,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, TypeAlias, TypedDict, final
 
-from typing_extensions import Never, NotRequired, TypeVar
-from typing_extensions import Unpack as Unpack
+from typing_extensions import Never, NotRequired, TypeVar, Unpack as Unpack
 
 Empty = TypedDict("Empty", {})
 A = TypeVar("A", bound=Empty, default=Empty, covariant=True)  # an operation's arguments

@@ -11,8 +11,7 @@ from queue import SimpleQueue
 from typing import Any, Callable, Sequence
 
 from onepod.base.threads import spawn
-from onepod.protocol import messages as m
-from onepod.protocol import ops, wire
+from onepod.protocol import messages as m, ops, wire
 from onepod.protocol.activity import Activity
 from onepod.protocol.call import Call
 from onepod.protocol.channel import Channel, Connection

@@ -6,8 +6,7 @@ import threading
 from queue import SimpleQueue
 
 from onepod.base.threads import joinable, spawn
-from onepod.protocol import messages as m
-from onepod.protocol import wire
+from onepod.protocol import messages as m, wire
 from onepod.protocol.channel import Arrival, Channel, Connection
 from onepod.protocol.gate import Gate
 from onepod.protocol.peers import Peers

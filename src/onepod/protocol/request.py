@@ -7,8 +7,7 @@ import time
 from collections import deque
 from typing import Any, Callable, Generic
 
-from onepod.protocol import messages as m
-from onepod.protocol import wire
+from onepod.protocol import messages as m, wire
 from onepod.protocol.channel import Channel
 from onepod.protocol.wire import Frame
 

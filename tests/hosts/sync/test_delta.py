@@ -1,8 +1,7 @@
 import random
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from onepod.hosts.sync.delta import Delta, sign
 from onepod.protocol.items import file_digest

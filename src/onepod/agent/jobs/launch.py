@@ -10,8 +10,7 @@ from importlib import import_module
 from typing import IO
 
 from onepod.base import python_command, sockets
-from onepod.protocol import messages as m
-from onepod.protocol import wire
+from onepod.protocol import messages as m, wire
 from onepod.protocol.channel import write_all
 
 _lock = threading.Lock()

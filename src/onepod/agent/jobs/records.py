@@ -16,8 +16,7 @@ from typing import Any, Callable, Literal, overload
 
 from onepod.agent.host import Host
 from onepod.base import disk, processes, sockets
-from onepod.protocol import messages as m
-from onepod.protocol import verdict, wire
+from onepod.protocol import messages as m, verdict, wire
 from onepod.protocol.request import Failure, Request
 
 FORMAT = 1

@@ -14,8 +14,7 @@ from onepod.agent.host import Host
 from onepod.agent.jobs import records
 from onepod.base import metadata
 from onepod.base.threads import spawn
-from onepod.protocol import messages as m
-from onepod.protocol import ops
+from onepod.protocol import messages as m, ops
 from onepod.protocol.guard import Guard
 
 NOTICE_GRACE = 25.0  # of the 30 seconds that preemption gives

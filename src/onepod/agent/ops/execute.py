@@ -14,8 +14,7 @@ from onepod.agent.host import Host
 from onepod.agent.secrets import Redactor
 from onepod.base import disk, processes
 from onepod.base.threads import joinable, spawn
-from onepod.protocol import messages as m
-from onepod.protocol import ops
+from onepod.protocol import messages as m, ops
 from onepod.protocol.channel import write_all
 from onepod.protocol.request import Failure, Request
 

@@ -12,8 +12,7 @@ from onepod.agent.host import Host
 from onepod.agent.jobs import chips
 from onepod.base import disk
 from onepod.base.polling import polls
-from onepod.protocol import messages as m
-from onepod.protocol import ops, tree, wire
+from onepod.protocol import messages as m, ops, tree, wire
 from onepod.protocol.items import Packer
 from onepod.protocol.request import Failure, Request
 

@@ -10,8 +10,7 @@ from onepod.agent.host import Host
 from onepod.agent.jobs import chips, launch, log, records, release, standby
 from onepod.agent.jobs.records import Record
 from onepod.base import processes, sockets
-from onepod.protocol import draft, ops
-from onepod.protocol import messages as m
+from onepod.protocol import draft, messages as m, ops
 from onepod.protocol.request import Failure, Request
 
 _LATE_START_SECONDS = 10

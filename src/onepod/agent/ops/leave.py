@@ -12,8 +12,7 @@ from onepod.agent import logind, mounts, names
 from onepod.agent.host import Host
 from onepod.agent.jobs import records
 from onepod.base import processes
-from onepod.protocol import messages as m
-from onepod.protocol import ops
+from onepod.protocol import messages as m, ops
 from onepod.protocol.request import Request
 
 # In ~/.onepod, for all the pods that this machine is a host of.

@@ -6,8 +6,7 @@ import os
 
 from onepod.agent.host import Host
 from onepod.base import disk, machine
-from onepod.protocol import messages as m
-from onepod.protocol import ops
+from onepod.protocol import messages as m, ops
 from onepod.protocol.request import Request
 
 

@@ -7,8 +7,7 @@ import time
 
 from onepod.agent.host import Host
 from onepod.agent.probes.sample import Sampler
-from onepod.protocol import messages as m
-from onepod.protocol import ops
+from onepod.protocol import messages as m, ops
 from onepod.protocol.request import Request
 
 _sampler = Sampler()

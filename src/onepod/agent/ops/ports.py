@@ -7,8 +7,7 @@ import socket
 
 from onepod.agent.host import Host
 from onepod.base.threads import joinable
-from onepod.protocol import messages as m
-from onepod.protocol import ops
+from onepod.protocol import messages as m, ops
 from onepod.protocol.request import Failure, Request
 
 

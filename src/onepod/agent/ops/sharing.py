@@ -7,8 +7,7 @@ import os
 
 from onepod.agent import mounts, names
 from onepod.agent.host import Host
-from onepod.protocol import messages as m
-from onepod.protocol import ops
+from onepod.protocol import messages as m, ops
 from onepod.protocol.request import Request
 
 

@@ -15,8 +15,7 @@ from typing import IO, Sequence
 
 from onepod.agent.host import Host
 from onepod.base.threads import spawn
-from onepod.protocol import messages as m
-from onepod.protocol import ops
+from onepod.protocol import messages as m, ops
 from onepod.protocol.request import Failure, Request
 
 _TERMINFO = ("~/.terminfo", "/etc/terminfo", "/lib/terminfo", "/usr/share/terminfo")

@@ -14,8 +14,7 @@ from onepod.agent.host import Host
 from onepod.agent.jobs import records
 from onepod.agent.jobs.records import OUTPUTS
 from onepod.base import metadata
-from onepod.protocol import messages as m
-from onepod.protocol import ops
+from onepod.protocol import messages as m, ops
 from onepod.protocol.items import Packer, digest_of, new_hash, read_pieces
 from onepod.protocol.request import Request
 

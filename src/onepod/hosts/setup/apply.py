@@ -15,8 +15,7 @@ from onepod.link.failures import name_workers
 from onepod.model.durations import format_duration
 from onepod.model.errors import HostError, SetupError
 from onepod.model.project import Repo
-from onepod.protocol import messages as m
-from onepod.protocol import ops
+from onepod.protocol import messages as m, ops
 
 _TAIL_BYTES, _TAIL_LINES = 4096, 15
 _CARRY_ON = "Mend this and run `onepod setup`; what is done stays done."

@@ -21,8 +21,7 @@ from onepod.hosts.sync.stamps import state_path
 from onepod.link.client import repeat
 from onepod.link.failures import check, name_workers
 from onepod.model.errors import HostError, OnepodError, UsageError
-from onepod.protocol import items, ops, wire
-from onepod.protocol import messages as m
+from onepod.protocol import items, messages as m, ops, wire
 from onepod.protocol.call import Call
 from onepod.protocol.items import DIGEST, Item
 

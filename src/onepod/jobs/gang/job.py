@@ -12,8 +12,7 @@ from onepod.link.client import Parked, Stream
 from onepod.link.failures import NOT_REACHED, check, name_workers
 from onepod.model.jobs import JobStatus, OnOutput, recorded
 from onepod.model.workers import Workers
-from onepod.protocol import messages as m
-from onepod.protocol import ops, verdict, wire
+from onepod.protocol import messages as m, ops, verdict, wire
 from onepod.protocol.call import Reply
 
 CANCEL_GRACE = 3.0

@@ -13,8 +13,7 @@ from onepod.link.client import Parked, repeat
 from onepod.link.failures import Unreached, check
 from onepod.model.errors import LinkError, OnepodError
 from onepod.model.jobs import JobSpec
-from onepod.protocol import messages as m
-from onepod.protocol import ops
+from onepod.protocol import messages as m, ops
 from onepod.protocol.call import Call, Reply
 from onepod.protocol.draft import completed
 

@@ -21,8 +21,7 @@ from onepod.monitor.doctor import cloud, hosts
 from onepod.monitor.doctor.pod import code_files, judge_pod
 from onepod.monitor.findings import Finding, merge
 from onepod.monitor.reasons import for_this_machine
-from onepod.protocol import messages as m
-from onepod.protocol import ops
+from onepod.protocol import messages as m, ops
 from onepod.providers.google.owner import owner
 from onepod.providers.registry import get_provider, need_hosts, traits
 from onepod.store import connections
