@@ -29,7 +29,9 @@ def open_session(
     name = given_name(project, name)
     names = [name] if name else connections.names(realm)
     info = connections.recall(realm, names[0]) if len(names) == 1 else None
-    if info is None or project.provider not in ("", info.place.provider):
+    if info is None or (
+        project.pod.provider and info.place.provider not in project.pod.provider.split(",")
+    ):
         from onepod.lifecycle.connect import connect
         from onepod.lifecycle.find import locate
 
@@ -106,13 +108,17 @@ def wanted_spec(
     earlier = {record.spec.name: record.spec for record in list_pods(realm)}
     name = given_name(project, name)
     if not name:
-        alike = [n for n, spec in earlier.items() if project.provider in ("", spec.provider)]
+        alike = [n for n, spec in earlier.items() if project.pod.provider in ("", spec.provider)]
         name = alike[0] if len(alike) == 1 else ""
         name = name or pod_name_from(os.path.basename(project.root))
     configured = {key: getattr(project.pod, key) for key in project.pod_keys}
     base = earlier.get(name, PodSpec())
     base = apply_settings(base._replace(labels=()) if "labels" in configured else base, configured)
-    return override(base._replace(name=name), **settings)
+    spec = override(base._replace(name=name), **settings)
+    if name in earlier and spec.type != earlier[name].type and traits(spec.provider).is_cloud:
+        given = {*configured, *settings}  # what only followed from the old type does not hold
+        spec = override(spec, **{key: "" for key in ("provider", "runtime") if key not in given})
+    return spec
 
 
 def on_demand(

@@ -10,7 +10,7 @@ from onepod.jobs.base import Job
 from onepod.jobs.registry import backend_of
 from onepod.jobs.supervised.launch import launch
 from onepod.lifecycle.adopt import spec_of
-from onepod.lifecycle.create import Plan, plan
+from onepod.lifecycle.plan import Plan, plan
 from onepod.lifecycle.reach import Reach
 from onepod.lifecycle.up import check_setup
 from onepod.model.jobs import JobSpec
@@ -59,7 +59,7 @@ def plan_run(
     check_setup(project, pod)
     made = plan(realm, pod)
     info = PodInfo(
-        made.requests[0].place, "queued", pod.type, tuple(made.kind.planned_hosts(pod.slices))
+        made.requests[0].place, "queued", made.kind.name, tuple(made.kind.planned_hosts(pod.slices))
     )
     backend = backend_of(Reach(new_session(realm, info, project, progress)))
     return made._replace(requests=[*made.requests, *backend.plan(job._replace(pod=made.spec))])

@@ -14,9 +14,9 @@ from onepod.cli.common import Args, Parser
 from onepod.cli.settings import add_settings, settings_of
 from onepod.config.podkeys import override
 from onepod.lifecycle import removal
-from onepod.lifecycle.create import Plan, plan
 from onepod.lifecycle.delete import take_down
 from onepod.lifecycle.find import Scope, locate, survey
+from onepod.lifecycle.plan import Plan, plan
 from onepod.lifecycle.up import bring_up, check_setup
 from onepod.model.accelerators import parse_accelerator
 from onepod.model.durations import format_duration
@@ -194,20 +194,24 @@ def _agrees(args: Args, name: str, project: Scope) -> bool:
 
 
 def print_plan(args: Args, plan: Plan) -> int:
-    spec, kind = plan.spec, plan.kind
+    spec, kind = plan.offers[0]
     hosts, chips = kind.hosts * spec.slices, kind.chips * spec.slices
-    requests = [{"method": r.method, "url": r.url, "body": r.body} for r in plan.requests]
+    calls = [call for request in plan.requests for call in (*request.before, request)]
     if args.json:
         shape = {"type": kind.name, "hosts": hosts, "chips": chips, "topology": kind.topology}
+        requests = [{"method": c.method, "url": c.url, "body": c.body} for c in calls]
         common.print_json(args, {**shape, "runtime": spec.runtime, "requests": requests})
         return 0
-    args.terminal.say(
-        f"{spec.name} would be {spec.slices} x {kind.name} ({kind.topology}): "
-        f"{count(hosts, 'host')}, {count(chips, 'chip')}. Nothing was sent."
+    shapes = (
+        f"{spec.slices} x {k.name} ({k.topology}): {count(k.hosts * spec.slices, 'host')}, "
+        + count(k.chips * spec.slices, "chip")
+        for _, k in plan.offers
     )
-    for request in plan.requests:
-        body = json.dumps(request.body, indent=2)
-        print(request.text or f"{request.method} {request.url}\n{body}")
+    args.terminal.say(
+        f"{spec.name} would be {'; or '.join(dict.fromkeys(shapes))}. Nothing was sent."
+    )
+    for call in calls:
+        print(call.text or f"{call.method} {call.url}\n{json.dumps(call.body, indent=2)}")
     return 0
 
 

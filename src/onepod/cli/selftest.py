@@ -7,7 +7,7 @@ import os
 from onepod.cli import common
 from onepod.cli.common import Args, Parser
 from onepod.cli.settings import add_settings, settings_of
-from onepod.lifecycle.create import Plan
+from onepod.lifecycle.plan import Plan
 from onepod.model.durations import format_duration
 from onepod.model.errors import UsageError
 from onepod.model.sizes import count

@@ -6,11 +6,13 @@ from onepod.cli.common import Args, Parser
 
 # Flag, the key of [pod] that it sets, what it takes ("" for a switch, ... to repeat), and help.
 _SETTINGS = (
-    ("--type", "type", "TYPE", "such as v4-32 or v5e-16"),
-    ("--zone", "zones", "ZONE...", "several are asked at once, and the first to deliver wins"),
+    ("--type", "type", "TYPE", "such as v4-32; of v6e-16,v5p-32 the first to be free"),
+    ("--zone", "zones", "ZONE...", "several, or 'us-*', are asked at once; the first wins"),
     ("--project", "project", "ID", "the Google Cloud project (default: gcloud's)"),
     ("--runtime", "runtime", "VERSION", "the VM image (default: the right one for the type)"),
     ("--spot", "spot", "", "cheaper capacity that may be preempted"),
+    ("--flex", "flex", "", "flex-start: cheaper capacity that is queued for, and ends on time"),
+    ("--max-duration", "max_duration", "TIME", "end the pod after it has run this long"),
     ("--reserved", "reserved", "", "use the project's reservation"),
     ("--reservation", "reservation", "NAME", "use this reservation"),
     ("--slices", "slices", "N", "slices of that type, as one pod"),
@@ -20,7 +22,10 @@ _SETTINGS = (
     ("--service-account", "service_account", "EMAIL", "the hosts' identity"),
     ("--label", "labels", "K=V...", "a label for the pod"),
     ("--disk", "disks", "NAME[:ro]...", "attach an existing data disk"),
-    ("--provider", "provider", "NAME", "what supplies the hosts (default: tpu-api)"),
+    ("--boot-disk-size", "boot_disk_size", "SIZE", "such as 200GB"),
+    ("--metadata", "metadata", "K=V...", "an item of the hosts' metadata"),
+    ("--price", "price", "DOLLARS", "a chip-hour, for estimates (default: the list price)"),
+    ("--provider", "provider", "NAME", "what supplies the hosts (default: by type)"),
     ("--idle-timeout", "idle_timeout", "TIME", "delete the pod when unused for this long"),
     ("--timeout", "timeout", "TIME", "how long to wait for capacity (default: 30m)"),
 )

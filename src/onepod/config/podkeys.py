@@ -29,15 +29,16 @@ def read_pod_table(table: Table, base: PodSpec = _DEFAULTS) -> PodSpec:
 def read_pod_settings(table: Table) -> dict[str, Any]:
     changes: dict[str, Any] = {}
     for key, value in table.items():
-        if key in ("zones", "labels", "disks"):
+        if key in ("zones", "labels", "disks", "metadata", "type"):
             items = [found for item in _items(key, value) for found in _read_item(key, item)]
-            changes[key] = value.check(_READERS[key], items)
+            if items or key != "type":
+                changes[key] = value.check(_READERS[key], items)
         elif key in POD_KEYS:
             is_flag = isinstance(getattr(_DEFAULTS, key), bool)
             if text := (value.exact_text().strip() if is_flag else value.text()):
                 changes[key] = value.check(_READERS[key], text)
-    if changes.get("spot"):
-        table["spot"].check(_refuse_conflict, changes)
+    for key in changes.keys() & {"spot", "flex"}:
+        table[key].check(_refuse_conflict, changes)
     return changes
 
 
@@ -65,35 +66,46 @@ def override(spec: PodSpec, **flags: object) -> PodSpec:
 
 
 def apply_settings(spec: PodSpec, changes: dict[str, Any]) -> PodSpec:
-    if "labels" in changes:
-        changes["labels"] = tuple(dict(spec.labels + changes["labels"]).items())
-    # Spot and reserved capacity exclude each other, so asking for one withdraws the other.
-    if changes.get("spot"):
+    for key in changes.keys() & {"labels", "metadata"}:
+        changes[key] = tuple(dict(getattr(spec, key) + changes[key]).items())
+    if _ways(changes):  # they exclude each other, so asking for one withdraws the others
+        spec = spec._replace(spot=False, flex=False)
+    if changes.get("spot") or changes.get("flex"):
         spec = spec._replace(reserved=False, reservation="")
-    elif changes.get("reserved") or changes.get("reservation"):
-        spec = spec._replace(spot=False)
     return spec._replace(**changes)
 
 
+def _ways(changes: Mapping[str, Any]) -> list[str]:
+    """The ways to buy that are asked for."""
+    asked = {**changes, "reserved": changes.get("reserved") or changes.get("reservation")}
+    return [way for way in ("spot", "flex", "reserved") if asked.get(way)]
+
+
 def _refuse_conflict(changes: Mapping[str, Any]) -> None:
-    if changes.get("spot") and (changes.get("reserved") or changes.get("reservation")):
-        raise UsageError("a pod cannot be both spot and reserved", "Keep one of the two.")
+    if len(ways := _ways(changes)) > 1:
+        raise UsageError(f"a pod cannot be both {ways[0]} and {ways[1]}", "Keep one of the two.")
 
 
 def _items(key: str, value: Value) -> list[Value]:
     """A list's items, where a table is a set of labels or a disk unless it has a condition."""
     items = []
     for item in value.items():
-        is_own = key != "zones" and item.is_table and "when" not in item.entries(str.lower)
+        is_own = (
+            key not in ("zones", "type") and item.is_table and "when" not in item.entries(str.lower)
+        )
         items += [item] if is_own else item.active_items()
     return items
 
 
 def _read_item(key: str, item: Value) -> list[Any]:
+    if key == "type":
+        return _words(item.check(_type, item.text()))
     if not item.is_table:
         return list(item.check(_READERS[key], item.text()))
     if key == "labels":
         return [v.check(_label, (k, v.exact_text())) for k, v in item.entries().items()]
+    if key == "metadata":
+        return [v.check(_metadata, {k: v.exact_text()})[0] for k, v in item.entries().items()]
     table = item.table("source", "mode", "read_only", required=["source"])
     return [item.check(_disk, {k: v.exact_text() for k, v in table.items()})]
 
@@ -110,14 +122,49 @@ def _several(value: object) -> list[Any]:
     return [value]
 
 
+def _words(value: object) -> list[str]:
+    words = ",".join(map(_text, _several(value))).lower().split(",")
+    return [word.strip() for word in words if word.strip()]
+
+
 def _type(value: object) -> str:
-    return parse_accelerator(text).name if (text := _text(value)) else ""
+    return ",".join(dict.fromkeys(parse_accelerator(word).name for word in _words(value)))
 
 
 def _provider(value: object) -> str:
-    name = _text(value).lower().replace("_", "-")
-    traits(name)
-    return name
+    names = dict.fromkeys(word.replace("_", "-") for word in _words(value))
+    return ",".join(name for name in names if traits(name))
+
+
+def _gigabytes(value: object) -> int:
+    match = re.fullmatch(r"([0-9]{1,5}) ?(?:([gt])i?b?)?", str(value).strip().lower())
+    size = int(match[1]) * (1024 if match[2] == "t" else 1) if match else -1
+    if size and not 10 <= size <= 65536:
+        raise UsageError(f"{value!r} is not a disk's size", "Give 10GB to 64TB, such as 200GB.")
+    return size
+
+
+def _price(value: object) -> float:
+    if not re.fullmatch(r"\$?[0-9]{1,4}(\.[0-9]+)?", text := str(value).strip()):
+        raise UsageError(f"{value!r} is not a price", "Give dollars a chip-hour, such as 1.35.")
+    return float(text.lstrip("$"))
+
+
+def _metadata(value: object) -> tuple[tuple[str, str], ...]:
+    """A value may hold commas and lines, so each item is one pair."""
+    pairs: list[Any] = []
+    for item in _several(value):
+        if isinstance(item, Mapping):
+            pairs += item.items()
+        elif item:
+            pairs.append(item.split("=", 1) if isinstance(item, str) else item)
+    for pair in pairs:
+        if len(pair) != 2 or not re.fullmatch("[-_a-zA-Z0-9]{1,128}", str(pair[0]).strip()):
+            raise UsageError(
+                f"{pair[0]!r} is not an item of metadata",
+                "An item is KEY=VALUE. A key has up to 128 letters, digits, - and _.",
+            )
+    return tuple({str(key).strip(): str(text) for key, text in pairs}.items())
 
 
 def _slices(value: object) -> int:
@@ -134,6 +181,8 @@ def _zones(value: object) -> tuple[str, ...]:
 
 def _zone(zone: str) -> str:
     """Checks the shape only: which zones exist is the provider's knowledge."""
+    if re.fullmatch(r"[-a-z0-9]*[*?][-a-z0-9*?]*", zone):
+        return zone
     parts = zone.split("-")
     shaped = len(parts) == 3 and all(parts) and parts[1][0].isalpha() and parts[1][-1].isdigit()
     if shaped and not zone.strip(_LOWER_AND_DIGITS + "-"):
@@ -220,4 +269,7 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "slices": _slices,
     "labels": _labels,
     "disks": _disks,
+    "boot_disk_size": _gigabytes,
+    "metadata": _metadata,
+    "price": _price,
 }

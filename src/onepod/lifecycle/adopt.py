@@ -15,23 +15,31 @@ from onepod.cluster import metadata
 from onepod.lifecycle import local
 from onepod.lifecycle.connect import connect
 from onepod.link.enrol import public_keys
-from onepod.model.errors import LinkError, NotFoundError, OnepodError, UsageError
+from onepod.model.errors import AccessError, LinkError, NotFoundError, OnepodError, UsageError
 from onepod.model.pods import Place, PodInfo, PodSpec
 from onepod.model.progress import Progress
 from onepod.model.realm import Realm
 from onepod.providers.hosts.machines import Machine
 from onepod.providers.hosts.provider import PROVIDER, Hosts
-from onepod.providers.registry import get_provider
+from onepod.providers.registry import PROVIDERS
+from onepod.providers.router import Router
 from onepod.store import connections
 from onepod.store.pods import PodRecord, load_pod, save_pod
 
 
 def adopt_tpu(realm: Realm, spec: PodSpec, progress: Progress) -> PodInfo:
     """The node or queued resource of that name, in the first of the zones that has one."""
-    provider = get_provider(spec.provider, realm)
     progress.waiting(f"looking for {spec.name}")
-    places = (Place(spec.provider, spec.project, zone, spec.name) for zone in spec.zones or [""])
-    info = next(filter(None, map(provider.describe, places)), None)
+    clouds = [name for name, row in PROVIDERS.items() if row.is_cloud]
+    info, faults = None, []
+    for provider in spec.provider.split(",") if spec.provider else clouds:
+        places = (Place(provider, spec.project, zone, spec.name) for zone in spec.zones or [""])
+        try:
+            info = info or next(filter(None, map(Router(realm).describe, places)), None)
+        except AccessError as error:  # a project may have only one of the APIs
+            faults.append(error)
+    if info is None and faults:
+        raise faults[0]
     if info is None:
         raise NotFoundError(
             f"there is no TPU named {spec.name} in {' or '.join(spec.zones) or 'the default zone'}",

@@ -21,7 +21,8 @@ from onepod.model.errors import (
 )
 from onepod.model.pods import Place, PodInfo, PodSpec
 from onepod.model.progress import Progress
-from onepod.providers.base import Provider, Request
+from onepod.providers.base import Request
+from onepod.providers.router import Router
 
 _SLOWEST_POLL_SECONDS = 10.0
 _GRANTED = ("creating", "repairing")  # the timeout is for the queue, so it spares these
@@ -30,7 +31,7 @@ _HOPEFUL = ("queued", "unknown", *_GRANTED)
 
 
 def acquire(
-    provider: Provider,
+    provider: Router,
     spec: PodSpec,
     owner: str,
     requests: Sequence[Request],
@@ -51,7 +52,7 @@ def acquire(
         withdraw(provider, owner, race.asked, progress)
 
 
-def withdraw(provider: Provider, owner: str, places: Iterable[Place], progress: Progress) -> None:
+def withdraw(provider: Router, owner: str, places: Iterable[Place], progress: Progress) -> None:
     """Tries every place, whatever is raised at one. Raises if something may be left.
 
     An interruption is put off until the end. Only a further one at the same place gives it up.
@@ -78,7 +79,7 @@ def withdraw(provider: Provider, owner: str, places: Iterable[Place], progress: 
         name = next(iter(left)).name
         raise CloudError(
             f"a request could not be withdrawn, so {name} may be billing",
-            *(f"{place.zone}: {_reason(error)}" for place, error in left.items()),
+            *(f"{_where(place)}: {_reason(error)}" for place, error in left.items()),
             f"Carry on with `onepod up {name}`, or delete it with `onepod down {name}`.",
         ) from next(iter(left.values()))
     if interruption:
@@ -87,7 +88,7 @@ def withdraw(provider: Provider, owner: str, places: Iterable[Place], progress: 
 
 @dataclass
 class _Race:
-    provider: Provider
+    provider: Router
     spec: PodSpec
     progress: Progress
     asked: list[Place]  # wherever there may be something to withdraw
@@ -122,13 +123,13 @@ class _Race:
             is_late = waited > self.spec.timeout
             if is_late and not {_SILENT, *_GRANTED} & set(states.values()):
                 raise _no_capacity(self.spec, states, waited)
-            words = ", ".join(f"{state} in {place.zone}" for place, state in states.items())
-            self.progress.waiting(f"{self.spec.name} ({self.spec.type}): {words}")
+            words = ", ".join(f"{state} in {_where(place)}" for place, state in states.items())
+            self.progress.waiting(f"{self.spec.name} ({_types(self.spec)}): {words}")
 
     def _send(self, request: Request, is_last_try: bool) -> bool:
         """Returns whether it has to be sent again."""
         place, is_new = request.place, request.place not in self.asked
-        self.progress.waiting(f"asking for a {self.spec.type} in {place.zone}")
+        self.progress.waiting(f"asking for a {_types(self.spec)} in {_where(place)}")
         if is_new:
             self.asked.append(place)  # first: the reply may be lost, or interrupted
         try:
@@ -149,7 +150,7 @@ class _Race:
 def _no_capacity(spec: PodSpec, places: Iterable[Place], waited: float = 0) -> CapacityError:
     after = f" waited {format_duration(waited)} and" if waited else ""
     return CapacityError(
-        f"no {spec.type} is free in {', '.join(place.zone for place in places)}",
+        f"no {_types(spec)} is free in {', '.join(dict.fromkeys(place.zone for place in places))}",
         f"The request{after} was withdrawn. Nothing is billing.",
         "Add zones with --zone, or wait longer with --timeout 6h.",
     )
@@ -162,7 +163,7 @@ def _refusal(spec: PodSpec, place: Place, info: PodInfo | None) -> OnepodError:
         return _no_capacity(spec, [place])
     if info.cause == "quota":
         return QuotaError(
-            f"the project's quota in {place.zone} has no room for a {spec.type}",
+            f"the project's quota in {place.zone} has no room for a {_types(spec)}",
             info.detail,
             "Delete what you do not need (onepod ls), or ask Google for more quota.",
         )
@@ -178,8 +179,16 @@ def _combined(spec: PodSpec, refusals: Mapping[Place, OnepodError]) -> OnepodErr
     kind = (
         CapacityError if CapacityError in kinds else kinds.pop() if len(kinds) == 1 else CloudError
     )
-    causes = (f"{place.zone}: {_reason(error)}" for place, error in refusals.items())
-    return kind(f"no zone could supply a {spec.type}", *causes, "Nothing is billing.")
+    causes = (f"{_where(place)}: {_reason(error)}" for place, error in refusals.items())
+    return kind(f"no zone could supply a {_types(spec)}", *causes, "Nothing is billing.")
+
+
+def _types(spec: PodSpec) -> str:
+    return " or ".join(spec.types)
+
+
+def _where(place: Place) -> str:
+    return f"{place.zone} ({place.variant})" if place.variant else place.zone
 
 
 def _reason(error: BaseException) -> str:

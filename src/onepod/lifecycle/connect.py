@@ -17,7 +17,8 @@ from onepod.model.errors import (
 from onepod.model.pods import PodInfo
 from onepod.model.progress import Progress
 from onepod.model.realm import Realm
-from onepod.providers.registry import get_provider, traits
+from onepod.providers.registry import traits
+from onepod.providers.router import Router
 from onepod.store import connections
 from onepod.store.pods import load_pod
 
@@ -33,8 +34,7 @@ def connect(realm: Realm, info: PodInfo, progress: Progress) -> PodInfo:
         if earlier and earlier.uid != info.uid:
             local.disconnect(realm, name)
         progress.waiting("getting SSH access")
-        provider = get_provider(info.place.provider, realm)
-        grant = partial(provider.access, info, *public_keys(realm, name))
+        grant = partial(Router(realm).access, info, *public_keys(realm, name))
         enrol(realm, name, grant(), progress, grant)
         connections.remember(realm, info)
         record = load_pod(realm, name)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import time
-from typing import NamedTuple
 
 from onepod.base.polling import polls
 from onepod.lifecycle import capacity, local, removal
@@ -19,7 +18,7 @@ from onepod.lifecycle.find import (
     locate,
     look,
 )
-from onepod.model.accelerators import Accelerator, parse_accelerator
+from onepod.lifecycle.plan import plan
 from onepod.model.errors import (
     CloudError,
     OnepodError,
@@ -29,26 +28,13 @@ from onepod.model.errors import (
 from onepod.model.pods import PodInfo, PodSpec
 from onepod.model.progress import Progress
 from onepod.model.realm import Realm
-from onepod.providers.base import Request
 from onepod.providers.google.owner import owner
-from onepod.providers.registry import get_provider, traits
+from onepod.providers.registry import traits
+from onepod.providers.router import Router
 from onepod.store import connections
 from onepod.store.pods import PodRecord, load_pod, save_pod
 
 _HELD = ("ready", "repairing", "unknown")  # it has been made, so it may hold work
-
-
-class Plan(NamedTuple):
-    spec: PodSpec  # with every default filled in
-    requests: list[Request]
-    kind: Accelerator  # one slice, as this provider divides it into hosts
-
-
-def plan(realm: Realm, spec: PodSpec) -> Plan:
-    provider = get_provider(spec.provider, realm)
-    spec = provider.complete(spec)
-    kind = parse_accelerator(spec.type).on_hosts_of(traits(spec.provider).host_chips)
-    return Plan(spec, provider.plan(spec, owner(realm)), kind)
 
 
 def obtain(realm: Realm, spec: PodSpec, progress: Progress) -> tuple[PodInfo, bool]:
@@ -57,11 +43,11 @@ def obtain(realm: Realm, spec: PodSpec, progress: Progress) -> tuple[PodInfo, bo
         record = load_pod(realm, spec.name)
         if record and record.adopted:
             return locate(realm, spec.name), False
-        spec, requests, _ = plan(realm, spec)
-        provider = get_provider(spec.provider, realm)
+        spec, requests, offers = plan(realm, spec)
+        provider, names = Router(realm), dict.fromkeys(offer.spec.provider for offer in offers)
         places = [*(record.places if record else ()), *(request.place for request in requests)]
-        if record is None:
-            labelled = provider.discover(spec.project, spec.options)
+        for name in names if record is None else ():
+            labelled = provider.discover(name, spec.project, spec.options)
             places += [info.place for info in labelled if is_mine(realm, info, spec.name)]
         places = list(dict.fromkeys(places))
         found, closed = look(realm, places)
@@ -73,6 +59,7 @@ def obtain(realm: Realm, spec: PodSpec, progress: Progress) -> tuple[PodInfo, bo
             else:
                 progress.note(f"A request may be left in {place.zone}: {closed[place].message}")
         for info in found:
+            check_provider(info, ",".join(names))
             _check_reusable(realm, info, spec)
             if not traits(spec.provider).is_cloud and info.place != requests[0].place:
                 raise UsageError(  # or jobs would go to a cluster that the user has left
@@ -124,7 +111,7 @@ def _clear_away(realm: Realm, info: PodInfo, progress: Progress) -> None:
     if verdict.words:
         progress.note(f"{name} in {zone} is replaced. {verdict.words}")
     progress.waiting(f"deleting the {info.state} pod in {zone}")
-    get_provider(info.place.provider, realm).delete(info.place)
+    Router(realm).delete(info.place)
 
 
 def _wait_for_return(realm: Realm, info: PodInfo, seconds: float, progress: Progress) -> PodInfo:
@@ -141,13 +128,12 @@ def _wait_for_return(realm: Realm, info: PodInfo, seconds: float, progress: Prog
 
 
 def _check_reusable(realm: Realm, info: PodInfo, spec: PodSpec) -> None:
-    check_provider(info, spec.provider)
     where = f"{spec.name} exists in {info.place.zone}"
     if info.owner != owner(realm):
         whose = f"belongs to {info.owner}" if info.owner else "was not made by onepod"
         raise UsageError(f"{where} and {whose}", "Choose another name.")
     slices = len({host.slice for host in info.hosts}) or spec.slices
-    if info.state in ALIVE and (info.type, slices) != (spec.type, spec.slices):
+    if info.state in ALIVE and (info.type not in spec.types or slices != spec.slices):
         raise UsageError(
             f"{where} as {slices} x {info.type}, not {spec.slices} x {spec.type}",
             f"Choose another name, or delete it first with: onepod down {spec.name}",

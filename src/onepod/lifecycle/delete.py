@@ -20,7 +20,8 @@ from onepod.model.errors import (
 from onepod.model.pods import Place, PodInfo
 from onepod.model.progress import Progress
 from onepod.model.realm import Realm
-from onepod.providers.registry import get_provider, traits
+from onepod.providers.registry import traits
+from onepod.providers.router import Router
 from onepod.store import connections, journal
 from onepod.store.pods import load_pod
 
@@ -97,4 +98,4 @@ def _refuse_namesake(realm: Realm, info: PodInfo) -> None:
 def _delete(realm: Realm, place: Place, progress: Progress) -> None:
     with contextlib.suppress(OSError):  # the terminal may have closed
         progress.waiting(f"deleting {place.name}" + (f" in {place.zone}" if place.zone else ""))
-    get_provider(place.provider, realm).delete(place)
+    Router(realm).delete(place)

@@ -19,7 +19,8 @@ from onepod.model.pods import Place, PodInfo, PodSpec
 from onepod.model.progress import Progress
 from onepod.model.realm import Realm
 from onepod.providers.google.owner import owner
-from onepod.providers.registry import PROVIDERS, get_provider, traits
+from onepod.providers.registry import PROVIDERS, USUAL, traits
+from onepod.providers.router import Router, in_cloud
 from onepod.store import connections
 from onepod.store.pods import list_pods, load_pod
 
@@ -50,7 +51,7 @@ Scope = str | PodSpec
 
 
 def describe(realm: Realm, place: Place) -> PodInfo | None:
-    return get_provider(place.provider, realm).describe(place)
+    return Router(realm).describe(place)
 
 
 def locate(realm: Realm, name: str, project: Scope = "") -> PodInfo:
@@ -91,20 +92,25 @@ def discover(realm: Realm, project: Scope, progress: Progress) -> list[PodInfo]:
     Only a fault of the provider in `project` is raised, and only if no other has a pod.
     """
     like = PodSpec(project=project) if isinstance(project, str) else project
-    searches = [(like.provider, like.options)]
+    meant = like.provider.partition(",")[0] or USUAL
+    searches = [(meant, like.options)]
     searches += [(name, ()) for name, row in PROVIDERS.items() if row.is_cloud]
-    searches += [(r.spec.provider, r.spec.options) for r in list_pods(realm) if r.spec.options]
+    searches += [
+        (r.spec.provider, r.spec.options)
+        for r in list_pods(realm)
+        if not traits(r.spec.provider).is_cloud
+    ]
     found: dict[Place, PodInfo] = {}
     faults = {}
     for provider, options in dict.fromkeys(searches):
         try:
-            pods = get_provider(provider, realm).discover(like.project, options)
+            pods = Router(realm).discover(provider, like.project, options)
             found |= {info.place: info for info in pods}
         except OnepodError as error:
             faults[provider] = error
-    if like.provider in faults and not found:
-        raise faults[like.provider]
-    used = {like.provider, *(record.spec.provider for record in list_pods(realm))}
+    if meant in faults and not found:
+        raise faults[meant]
+    used = {meant, *(place.provider for record in list_pods(realm) for place in record.places)}
     for provider, fault in faults.items():
         if provider in used or not isinstance(fault, (AccessError, UsageError)):
             progress.note(f"Pods of the provider {provider} may be missing: {fault.message}")
@@ -126,7 +132,7 @@ def explain_outage(realm: Realm, info: PodInfo) -> None:
 
 def check_provider(info: PodInfo, provider: str) -> None:
     name = info.place.name
-    if info.place.provider != provider:
+    if info.place.provider not in provider.split(","):
         raise UsageError(
             f"{name} exists with the provider {info.place.provider}, not {provider}",
             f"Choose another name, or delete it first with: onepod down {name}",
@@ -142,9 +148,8 @@ def check_ready(info: PodInfo) -> None:
         raise kind(message, info.detail, "Wait for it with: onepod up")
     advice = "Replace it with `onepod up`"
     if info.state == "stopped":
-        advice = (
-            f"Start it with `{traits(info.place.provider).restart.format(**info.place._asdict())}`"
-        )
+        start = traits(info.place.provider).restart.format(**in_cloud(info.place)._asdict())
+        advice = f"Start it with `{start}`"
     raise PodGone(message, info.detail, f"{advice}, or remove it with `onepod down`.")
 
 

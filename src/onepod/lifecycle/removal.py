@@ -22,7 +22,8 @@ from onepod.model.sizes import format_size
 from onepod.protocol import ops
 from onepod.protocol.deletion import Decision, Facts, Motive, decide
 from onepod.protocol.request import Failure
-from onepod.providers.registry import get_provider, traits
+from onepod.providers.registry import traits
+from onepod.providers.router import Router
 from onepod.store import connections
 
 SAVED_BYTES = 2 * 10**9
@@ -128,7 +129,7 @@ def _visit(realm: Realm, info: PodInfo, is_connected: bool) -> Iterator[Session]
     home = realm if is_connected else realm._replace(home=os.path.join(realm.home, "gc"))
     try:
         if not is_connected:
-            access = get_provider(info.place.provider, realm).access(info, *public_keys(home, name))
+            access = Router(realm).access(info, *public_keys(home, name))
             enrol(home, name, access._replace(patience=min(access.patience, 60)), Progress())
         yield new_session(home, info, Project("/"), Progress())
     finally:

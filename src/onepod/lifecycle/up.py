@@ -54,8 +54,8 @@ def check_setup(project: Project, spec: PodSpec) -> None:
     check_supported(project, spec.provider)
     resolve_env(project)
     actions = plan(project, "")
-    if spec.type:
-        hosts = parse_accelerator(spec.type).planned_hosts(spec.slices)
+    for type in spec.types:
+        hosts = parse_accelerator(type).planned_hosts(spec.slices)
         for action in actions:
             select_workers(action.workers, hosts)
 

@@ -31,9 +31,11 @@ FAMILIES = {
         Family("v5litepod", 1, 1, 16, "v2-alpha-tpuv5-lite", _LITE, max_host_chips=8),
         Family("v5p", 2, 1, 95, "v2-alpha-tpuv5", max_cubes=140),
         Family("v6e", 1, 1, 32, "v2-alpha-tpuv6e", _LITE, max_host_chips=8),
+        Family("tpu7x", 2, 2, 96, "", max_cubes=144),
     )
 }
 _ALIASES = {"v5e": "v5litepod", "v5lite": "v5litepod", "trillium": "v6e"}
+_ALIASES |= dict.fromkeys(("7x", "v7x", "v7", "ironwood"), "tpu7x")
 _SMALL_3D = {4: "2x2x1", 8: "2x2x2", 16: "2x2x4", 32: "2x4x4"}
 
 
@@ -100,7 +102,7 @@ def parse_accelerator(text: str) -> Accelerator:
         raise UsageError(
             f"unknown accelerator type {text!r}",
             did_you_mean(f"{name}-{size}", (_nearest(f, size).name for f in FAMILIES.values())),
-            "The families are v2, v3, v4, v5e (v5litepod), v5p and v6e.",
+            "The families are v2, v3, v4, v5e (v5litepod), v5p, v6e and tpu7x.",
         )
     nearest = _nearest(family, size)
     if nearest.name != f"{name}-{size}":

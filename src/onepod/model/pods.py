@@ -27,10 +27,10 @@ class PodSpec(NamedTuple):
     """The flags of `up`, which are also the keys of [pod]. "" means not given."""
 
     name: str = ""
-    type: str = ""
-    zones: tuple[str, ...] = ()
+    type: str = ""  # several, with commas, are raced. A provider only ever sees one
+    zones: tuple[str, ...] = ()  # likewise, patterns such as us-* are expanded first
     project: str = ""
-    provider: str = "tpu-api"
+    provider: str = ""  # by default each type's own; several, with commas, are raced
     runtime: str = ""
     spot: bool = False
     reserved: bool = False
@@ -45,7 +45,16 @@ class PodSpec(NamedTuple):
     timeout: float = 1800.0  # seconds to wait for capacity
     idle_timeout: float = 0.0  # seconds; 0 is never
     legacy_env: bool = False
+    flex: bool = False
+    max_duration: float = 0.0  # seconds for which the pod may run; 0 is no limit
+    boot_disk_size: int = 0  # GB; 0 is the provider's choice
+    metadata: tuple[tuple[str, str], ...] = ()
+    price: float = 0.0  # dollars a chip-hour; 0 is the list price
     options: Options = ()  # the provider's own table, such as [gke]; the one field that is no key
+
+    @property
+    def types(self) -> list[str]:
+        return self.type.split(",") if self.type else []
 
 
 class Place(NamedTuple):
@@ -55,6 +64,7 @@ class Place(NamedTuple):
     project: str
     zone: str
     name: str
+    variant: str = ""  # its type, if a race asked for another in this zone under the plain name
 
 
 class Host(NamedTuple):
@@ -78,6 +88,8 @@ class PodInfo(NamedTuple):
     detail: str = ""  # the provider's own words for the state
     cause: Literal["", "quota", "capacity", "expired", "maintenance"] = ""
     symptoms: tuple[str, ...] = ()
+    flex: bool = False
+    deadline: float = 0.0  # Unix time at which the cloud will end it; 0 if it will not
 
 
 class Login(NamedTuple):

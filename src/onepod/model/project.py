@@ -47,8 +47,3 @@ class Project(NamedTuple):
     setup: Setup = Setup()
     exclude: tuple[str, ...] = ()
     pod_keys: tuple[str, ...] = ()  # those that the file sets, if only to their defaults
-
-    @property
-    def provider(self) -> str:
-        """The one that the file names, or ""."""
-        return self.pod.provider if "provider" in self.pod_keys else ""

@@ -16,6 +16,7 @@ class Request(NamedTuple):
     url: str
     body: Mapping[str, Any]
     text: str = ""  # what a dry run prints, if not the above
+    before: tuple[Request, ...] = ()  # calls that come first and are part of this one
 
 
 class Provider(Protocol):
@@ -23,6 +24,10 @@ class Provider(Protocol):
 
     def complete(self, spec: PodSpec) -> PodSpec:
         """Fills in defaults (project, zone, runtime) and refuses what cannot work. No network."""
+
+    def zones(self, spec: PodSpec, pattern: str) -> list[str]:
+        """Those that match a pattern such as us-* and offer the spec's type. Only for a cloud."""
+        return []
 
     def plan(self, spec: PodSpec, owner: str) -> list[Request]:
         """One request per zone for a completed spec. No network."""

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 class Traits(NamedTuple):
     source: str  # MODULE:CLASS, loaded on demand: cloud libraries are slow to import
+    families: tuple[str, ...] = ()  # that it supplies. A type's default is the first row with it
     backend: str = "gang"  # what runs its jobs
     is_cloud: bool = True  # its pods are in a Google Cloud project, where `ls` and `gc` always look
     keeps_hosts: bool = True  # False if hosts come with each job, and the pod itself costs nothing
@@ -31,6 +32,7 @@ class Traits(NamedTuple):
 PROVIDERS = {
     "tpu-api": Traits(
         "tpu_api:TpuApi",
+        ("v2", "v3", "v4", "v5litepod", "v5p", "v6e"),
         restart="gcloud compute tpus tpu-vm start {name} --zone {zone} --project {project}",
     ),
     "hosts": Traits(
@@ -42,6 +44,7 @@ PROVIDERS = {
     ),
     "gke": Traits(
         "gke:Gke",
+        ("v4", "v5litepod", "v5p", "v6e", "tpu7x"),
         backend="jobset",
         is_cloud=False,
         keeps_hosts=False,
@@ -66,7 +69,12 @@ image = "python:3.12"                   # any image with python3 and bash
 }
 
 
+USUAL = next(iter(PROVIDERS))
+
+
 def traits(provider: str) -> Traits:
+    """Of several that are raced, the first: they are all clouds, and so alike."""
+    provider = provider.partition(",")[0] or USUAL
     if provider not in PROVIDERS:
         raise UsageError(
             f"unknown provider {provider!r}",

@@ -94,6 +94,8 @@ def _render(spec: PodSpec, found: Survey) -> str:
 def _pod_lines(spec: PodSpec) -> Iterable[str]:
     values = spec._asdict() | {
         "labels": [f"{key}={value}" for key, value in spec.labels],
+        "metadata": [f"{key}={value}" for key, value in spec.metadata],
+        "price": str(spec.price),
         "disks": [disk.source + (":ro" if disk.read_only else "") for disk in spec.disks],
     }
     for key, value in values.items():

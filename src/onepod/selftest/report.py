@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import onepod
-from onepod.lifecycle.create import Plan
+from onepod.lifecycle.plan import Plan
 from onepod.model.errors import UsageError
 from onepod.model.realm import Realm
 from onepod.protocol.wire import Json

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 
 from onepod.config.podkeys import override
-from onepod.lifecycle.create import Plan, plan
+from onepod.lifecycle.plan import Plan, plan
 from onepod.model.errors import OnepodError
 from onepod.model.pods import PodSpec
 from onepod.model.progress import Progress

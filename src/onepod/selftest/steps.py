@@ -13,8 +13,9 @@ from onepod.api.pod import Pod
 from onepod.base.polling import polls
 from onepod.hosts.session import Session
 from onepod.jobs.base import Job
-from onepod.lifecycle.create import Plan, obtain
+from onepod.lifecycle.create import obtain
 from onepod.lifecycle.delete import take_down
+from onepod.lifecycle.plan import Plan
 from onepod.lifecycle.up import make_ready
 from onepod.link.failures import name_workers
 from onepod.model.errors import HostError, NotFoundError, UsageError

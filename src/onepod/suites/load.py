@@ -84,7 +84,7 @@ def _spread(entry: Value, table: Table, base: PodSpec, needs_type: bool) -> Iter
         raise table["name"].error(f"a test's name is one line of 1 to {_LONGEST_NAME} characters")
     pod = read_pod_table({k: v for k, v in table.items() if k in testkeys.POD_SETTINGS}, base)
     items = table["type"].active_items() if "type" in table else []
-    types = [item.check(parse_accelerator, item.text()).name for item in items] or [pod.type]
+    types = [item.check(parse_accelerator, item.text()).name for item in items] or pod.types or [""]
     if needs_type and not types[0]:
         raise entry.error(f"{name} has no type", 'Add type = "v4-8" here or under [pod].')
     for type in dict.fromkeys(types):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from onepod.lifecycle.create import plan
+from onepod.lifecycle.plan import plan
 from onepod.lifecycle.up import check_setup
 from onepod.model.errors import UsageError
 from onepod.model.pods import PodInfo

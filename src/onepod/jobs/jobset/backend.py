@@ -13,7 +13,7 @@ from onepod.hosts.setup.apply import SetupResult
 from onepod.jobs.base import Backend, Job
 from onepod.jobs.jobset import payload, states
 from onepod.jobs.jobset.job import JobSetJob
-from onepod.lifecycle.create import plan
+from onepod.lifecycle.plan import plan
 from onepod.lifecycle.up import check_supported
 from onepod.model.errors import CloudError, NotFoundError, UsageError
 from onepod.model.jobs import JobSpec

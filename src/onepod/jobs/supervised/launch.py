@@ -68,7 +68,8 @@ def order_for(realm: Realm, project: Project, spec: JobSpec) -> tuple[Order, dic
         env={key: str(value) for key, value in spec.env.items() if key not in secrets},
         variables=dict(spec.variables),
     )
-    hosts = info.hosts or parse_accelerator(pod.type).planned_hosts(pod.slices)
+    shapes = (parse_accelerator(type).planned_hosts(pod.slices) for type in pod.types)
+    hosts = max([info.hosts, *shapes] if spec.up or spec.recover else [info.hosts], key=len)
     token = os.urandom(12).hex()
     order = Order(0, token, time.time(), session.work, secrets, bool(project.file), hosts, job)
     return order, {name: args["env"][name] for name in secrets}

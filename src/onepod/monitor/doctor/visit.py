@@ -10,7 +10,7 @@ from typing import NamedTuple
 from onepod.api.choose import given_name, on_demand
 from onepod.hosts.session import Session, new_session
 from onepod.lifecycle.connect import connect
-from onepod.lifecycle.find import locate
+from onepod.lifecycle.find import discover, locate
 from onepod.model.errors import CloudError, NotFoundError, OnepodError, UsageError
 from onepod.model.pods import PodInfo, PodSpec
 from onepod.model.progress import Progress
@@ -23,7 +23,7 @@ from onepod.monitor.findings import Finding, merge
 from onepod.monitor.reasons import for_this_machine
 from onepod.protocol import messages as m, ops
 from onepod.providers.google.owner import owner
-from onepod.providers.registry import get_provider, need_hosts, traits
+from onepod.providers.registry import need_hosts, traits
 from onepod.store import connections
 from onepod.store.pods import list_pods
 
@@ -95,7 +95,7 @@ class Visit:
     def _check_access(self, spec: PodSpec) -> bool:
         """Listing pods tries the project, the credentials, the API and the account's role."""
         try:
-            pods = get_provider(spec.provider, self._realm).discover(spec.project)
+            pods = discover(self._realm, spec, Progress())
         except UsageError as error:
             self._found.append(cloud.from_error(error, "project"))
             self._check_credentials()

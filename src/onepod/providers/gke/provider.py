@@ -13,7 +13,7 @@ from onepod.model.names import pod_name_from
 from onepod.model.pods import Access, Options, Place, PodInfo, PodSpec
 from onepod.model.realm import Realm
 from onepod.protocol.wire import Json
-from onepod.providers.base import Request
+from onepod.providers.base import Provider, Request
 from onepod.providers.gke import kube, manifests, names
 from onepod.providers.gke.kube import Absent, Conflict, Kube
 from onepod.providers.google.labels import POD, PREFIX
@@ -28,11 +28,13 @@ _NOT_HERE = {
     "internal_ips": _OF_THE_NODES,
     "service_account": "Name a Kubernetes service account with service_account in [gke].",
     "disks": "Read the data from a bucket.",
+    **dict.fromkeys(("flex", "boot_disk_size", "metadata"), _OF_THE_NODES),
+    "max_duration": "Limit each job with --timeout.",
     "legacy_env": "GKE has no runtime that needs it.",
 }
 
 
-class Gke:
+class Gke(Provider):
     def __init__(self, realm: Realm) -> None:
         self._realm = realm
 

@@ -15,7 +15,7 @@ from onepod.model.errors import LinkError, NotFoundError, UsageError
 from onepod.model.pods import Access, Host, Login, Options, Place, PodInfo, PodSpec
 from onepod.model.realm import Realm
 from onepod.protocol import ops
-from onepod.providers.base import Request
+from onepod.providers.base import Provider, Request
 from onepod.providers.hosts.machines import Machine, Resolved, own_keys, resolve
 
 PROVIDER = "hosts"
@@ -40,7 +40,7 @@ class Inventory(NamedTuple):
     stuck: Sequence[int] = ()  # the workers that an earlier `down` could not reach
 
 
-class Hosts:
+class Hosts(Provider):
     def __init__(self, realm: Realm) -> None:
         self._realm = realm
 

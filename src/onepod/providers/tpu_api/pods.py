@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import fnmatch
+import itertools
 import logging
 import uuid
 from collections.abc import Iterator, Sequence
@@ -9,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, cast
 
 from onepod.base.polling import polls
-from onepod.model.errors import CloudError, NotFoundError, UsageError
+from onepod.model.errors import CloudError, NotFoundError, UsageError, ZoneError
 from onepod.model.pods import Place, PodInfo
 from onepod.providers.base import Request
 from onepod.providers.google import labels
@@ -73,6 +75,22 @@ class Pods:
             pods.append((place, Parts(queued, names, own)))
         pods += [(place, Parts(None, [place.name], [node])) for place, node in nodes.items()]
         return [summarize(place, parts) for place, parts in pods if _is_marked(parts)]
+
+    def zones(self, project: str, type: str, pattern: str) -> list[str]:
+        action = Action(f"list the zones of {project}", project)
+
+        def offers(zone: str) -> bool:
+            try:
+                place = Place(PROVIDER, project, zone, "")
+                return bool(self._client.find(action, path(place, "acceleratorTypes", type)))
+            except ZoneError:
+                return False
+
+        pages = self._client.pages(action, f"v2/projects/{project}/locations")
+        names = (short(zone["name"]) for page in pages for zone in page.get("locations", []))
+        zones = fnmatch.filter(names, pattern)
+        with ThreadPoolExecutor(8) as pool:
+            return list(itertools.compress(zones, pool.map(offers, zones)))
 
     def delete(self, place: Place) -> None:
         parts = self._find(place)

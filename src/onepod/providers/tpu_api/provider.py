@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from onepod.model.pods import Access, Options, Place, PodInfo, PodSpec
 from onepod.model.realm import Realm
-from onepod.providers.base import Request
+from onepod.providers.base import Provider, Request
 from onepod.providers.google import checks
 from onepod.providers.google.cloud import get_cloud
 from onepod.providers.tpu_api import planning
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from onepod.providers.tpu_api.pods import Pods
 
 
-class TpuApi:
+class TpuApi(Provider):
     def __init__(self, realm: Realm) -> None:
         self._cloud = get_cloud(realm)
 
@@ -25,6 +25,10 @@ class TpuApi:
         zones = spec.zones or tuple(filter(None, [self._cloud.default_zone()]))
         project = spec.project or self._cloud.default_project()
         return checks.complete(spec._replace(project=project, zones=zones))
+
+    def zones(self, spec: PodSpec, pattern: str) -> list[str]:
+        project = checks.project(spec.project or self._cloud.default_project())
+        return self._pods.zones(project, spec.type, pattern)
 
     def plan(self, spec: PodSpec, owner: str) -> list[Request]:
         return [planning.request(spec, zone, owner) for zone in spec.zones]
