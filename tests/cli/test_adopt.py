@@ -8,6 +8,8 @@ import pytest
 from onepod.link.client import Link
 from onepod.model.errors import UsageError
 from onepod.model.realm import Realm
+from onepod.providers.google.failures import Action
+from onepod.providers.google.rest import Call
 from onepod.providers.hosts.machines import Machine, parse_machines
 from tests.support import guard
 from tests.support.cli import ONEPOD, User
@@ -117,17 +119,16 @@ def test_a_tpu_that_someone_else_made_is_adopted_by_its_zone(user):
 def test_a_key_that_another_write_undoes_is_put_back(user):
     cloud = user.emulator
     cloud.configure(key_delay=3600)
-    name = cloud.provider._pods.ready_nodes(cloud.create("theirs", owner="someone").place)[0].name
-    tpu = cloud.provider._client._connected().tpu
+    [node] = cloud.provider._pods.ready_nodes(cloud.create("theirs", owner="someone").place)
+    client, path, action = cloud.provider._client, f"v2/{node['name']}", Action("update", "")
     with user.start("adopt", "theirs", "--zone", "us-central2-b") as adopting:
         assert any(b"waiting for the SSH key" in line for line in adopting.stderr)
         cloud.configure(key_delay=0)
-        theirs = {**tpu.get_node(name=name).metadata, "ssh-keys": "someone:ssh-ed25519 AAAA"}
-        node = {"name": name, "metadata": theirs}
-        tpu.update_node({"node": node, "update_mask": {"paths": ["metadata"]}})
+        theirs = {**client.find(action, path)["metadata"], "ssh-keys": "someone:ssh-ed25519 AAAA"}
+        client.send(action, Call("PATCH", path, {"updateMask": "metadata"}, {"metadata": theirs}))
         said = adopting.communicate()[1]
     assert adopting.returncode == 0, said
-    assert "someone:" in tpu.get_node(name=name).metadata["ssh-keys"]
+    assert "someone:" in client.find(action, path)["metadata"]["ssh-keys"]
 
 
 def test_on_worker_0_the_project_may_be_the_work_folder_itself(user):

@@ -105,9 +105,9 @@ def test_a_plan_carries_labels_an_expiry_and_the_reservation(provider):
 
 def test_a_dry_run_starts_nothing_and_loads_no_cloud_library(tmp_path):
     script = """import sys
-from onepod.providers import get_provider
-from onepod.spec.pods import PodSpec
-from onepod.spec.realm import Realm
+from onepod.providers.registry import get_provider
+from onepod.model.pods import PodSpec
+from onepod.model.realm import Realm
 provider = get_provider("tpu-api", Realm(sys.argv[1], emulated=True))
 assert provider.plan(provider.complete(PodSpec("pod", "v4-8")), "me")
 assert "google.auth" not in sys.modules

@@ -43,7 +43,7 @@ def open_session(
         name = name or (spec.name if spec else only_name(realm, project))
         info = connections.recall(realm, name)
         info = info or connect(realm, locate(realm, name, project.pod), progress)
-    connections.watch_idleness(realm, info.place.name)  # it does not survive this machine's restart
+    connections.enforce_limits(realm, info.place.name)  # it does not survive this machine's restart
     return new_session(realm, info, project, progress)
 
 

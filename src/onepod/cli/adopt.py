@@ -7,7 +7,7 @@ import os
 from onepod.api.choose import given_name
 from onepod.cli import common
 from onepod.cli.common import Args, Parser
-from onepod.cli.pods import document
+from onepod.cli.describe import document
 from onepod.config.podkeys import override
 from onepod.lifecycle import adopt
 from onepod.model.errors import UsageError

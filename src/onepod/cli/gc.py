@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 
-from onepod.cli import common, pods
+from onepod.cli import common, describe
 from onepod.cli.common import Args, Parser
 from onepod.lifecycle import gc
-from onepod.model.sizes import count
+from onepod.lifecycle.cost import bill
+from onepod.model.sizes import count, dollars
 
 
 def add_gc(parser: Parser) -> None:
@@ -24,13 +25,15 @@ def do_gc(args: Args) -> int:
     found = gc.find(args.realm, project, args.idle, args.terminal)
     leaks = [finding for finding in found if finding.is_leak]
     if found and not args.json:
-        header = ("NAME", "STATE", "TYPE", "ZONE", "AGE", "ACTION", "WHY")
-        common.print_table(args, header, map(_row, found))
+        header = ("NAME", "STATE", "TYPE", "ZONE", "AGE", "COST", "ACTION", "WHY")
+        common.print_table(args, header, (_row(args, finding) for finding in found))
     agreed = bool(leaks) and (args.yes or (os.isatty(0) and _agrees(args, leaks)))
     deleted = gc.collect(args.realm, leaks, args.terminal) if agreed else []
     if args.json:
         verdicts = [{"leak": f.is_leak, "reason": f.reason, "deleted": f in deleted} for f in found]
-        documents = [pods.document(args, f.info) | v for f, v in zip(found, verdicts, strict=True)]
+        documents = [
+            describe.document(args, f.info) | v for f, v in zip(found, verdicts, strict=True)
+        ]
         common.print_json(args, documents)
     elif leaks and not agreed:
         args.terminal.say("Nothing was deleted. To delete without being asked, add --yes.")
@@ -46,7 +49,7 @@ def _agrees(args: Args, leaks: list[gc.Finding]) -> bool:
     return bool(args.terminal.confirm(f"Delete {names}?"))
 
 
-def _row(finding: gc.Finding) -> tuple[object, ...]:
+def _row(args: Args, finding: gc.Finding) -> tuple[object, ...]:
     info, action = finding.info, "delete" if finding.is_leak else "keep"
-    place = info.place
-    return place.name, info.state, info.type, place.zone, pods.age(info), action, finding.reason
+    place, figures = info.place, (describe.age(info), dollars(bill(args.realm, info).cost))
+    return place.name, info.state, info.type, place.zone, *figures, action, finding.reason

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import json
 import os
 import signal
 import time
@@ -11,19 +10,20 @@ import time
 from onepod.api.choose import given_name, job_list, only_name, wanted_spec
 from onepod.cli import common
 from onepod.cli.common import Args, Parser
+from onepod.cli.describe import age, deadline, document, print_plan, spent, words
 from onepod.cli.settings import add_settings, settings_of
 from onepod.config.podkeys import override
 from onepod.lifecycle import removal
+from onepod.lifecycle.cost import Bill, bill
 from onepod.lifecycle.delete import take_down
 from onepod.lifecycle.find import Scope, locate, survey
-from onepod.lifecycle.plan import Plan, plan
+from onepod.lifecycle.plan import plan
 from onepod.lifecycle.up import bring_up, check_setup
-from onepod.model.accelerators import parse_accelerator
 from onepod.model.durations import format_duration
 from onepod.model.errors import NotFoundError, OnepodError, UsageError
 from onepod.model.pods import PodInfo, PodSpec
 from onepod.model.project import Project
-from onepod.model.sizes import count
+from onepod.model.sizes import dollars
 from onepod.providers.registry import traits
 from onepod.store import connections
 
@@ -69,7 +69,7 @@ def do_up(args: Args) -> int:
     if args.json:
         common.print_json(args, document(args, info))
     else:
-        args.terminal.say(f"{spec.name} is ready: {_describe(info)}")
+        args.terminal.say(f"{spec.name} is ready: {words(info)}")
     return 0
 
 
@@ -86,8 +86,8 @@ def do_ls(args: Args) -> int:
     if args.json:
         common.print_json(args, [document(args, info) for info in pods])
     elif pods:
-        header = ("NAME", "STATE", "TYPE", "ZONE", "HOSTS", "AGE", "CHIP-HOURS")
-        common.print_table(args, header, map(_row, pods))
+        header = ("NAME", "STATE", "TYPE", "ZONE", "HOSTS", "AGE", "CHIP-HOURS", "PER-HOUR", "COST")
+        common.print_table(args, header, (_row(args, info) for info in pods))
     else:
         args.terminal.say("You have no pods.")
     return 0
@@ -103,10 +103,16 @@ def do_status(args: Args) -> int:
     common.announce(args)
     name = given_name(project, common.name_of(args)) or only_name(args.realm, project)
     info = locate(args.realm, name, project.pod)
+    price = project.pod.price if project.pod.name in ("", name) else 0.0
     if args.json:
-        common.print_json(args, document(args, info))
+        common.print_json(args, document(args, info, price))
         return 0
-    print(f"{name} is {info.state}: {_describe(info)}, {age(info)} old")
+    print(f"{name} is {info.state}: {words(info)}, {age(info)} old")
+    if end := deadline(args, info):
+        by = "the cloud" if info.deadline else "this machine, if it is awake"
+        print(f"  {format_duration(end - time.time())} left, until it is ended by {by}.")
+    if traits(info.place.provider).is_cloud:
+        print(f"  {spent(bill(args.realm, info, price))}")
     kept = connections.deletion_note(args.realm, name)
     for line in (info.detail if info.state != "ready" else "", *info.symptoms, kept):
         if line:
@@ -135,8 +141,12 @@ def do_down(args: Args) -> int:
     common.announce(args)
     named = given_name(project, common.name_of(args))
     name = named or only_name(args.realm, project)
+    money = Bill()
     with contextlib.suppress(OnepodError, OSError):  # a broken link must not keep a pod billing
-        _warn_of_losses(args, name, cloud_project)
+        info = locate(args.realm, name, cloud_project)
+        money = bill(args.realm, info)
+        if losses := removal.weigh(args.realm, info, "ordered").words:
+            args.terminal.say(losses)
     if not args.yes and os.isatty(0):
         if not _agrees(args, name, cloud_project):
             args.terminal.say("Nothing was deleted.")
@@ -145,28 +155,14 @@ def do_down(args: Args) -> int:
         raise UsageError("no pod is named, and there is nobody to ask", f"Run: onepod down {name}")
     deleted = take_down(args.realm, name, args.terminal, cloud_project)
     if args.json:
-        common.print_json(args, {"name": name, "deleted": bool(deleted)})
+        common.print_json(args, {"name": name, "deleted": bool(deleted), "cost": money.cost})
     elif deleted:
+        if traits(deleted[0].place.provider).is_cloud:
+            args.terminal.say(spent(money))
         args.terminal.say(traits(deleted[0].place.provider).farewell.format(name=name))
     else:
         args.terminal.say(f"{name} was gone. Nothing is billing.")
     return 0
-
-
-def document(args: Args, info: PodInfo) -> dict[str, object]:
-    return {
-        "name": info.place.name,
-        "provider": info.place.provider,
-        "emulated": args.realm.emulated,
-        "state": info.state,
-        "type": info.type,
-        "project": info.place.project,
-        "zone": info.place.zone,
-        "spot": info.spot,
-        "created": info.created,
-        "chip_hours": round(_chip_hours(info), 2),
-        "hosts": [host._asdict() for host in info.hosts],
-    }
 
 
 def _project_for_down(args: Args) -> Project:
@@ -179,62 +175,17 @@ def _project_for_down(args: Args) -> Project:
         raise
 
 
-def _warn_of_losses(args: Args, name: str, project: Scope) -> None:
-    if words := removal.weigh(args.realm, locate(args.realm, name, project), "ordered").words:
-        args.terminal.say(words)
-
-
 def _agrees(args: Args, name: str, project: Scope) -> bool:
     try:
         info = locate(args.realm, name, project)
     except NotFoundError:
         return True  # there is nothing to lose
     question = traits(info.place.provider).question
-    return bool(args.terminal.confirm(question.format(name=name, what=_describe(info))))
+    return bool(args.terminal.confirm(question.format(name=name, what=words(info))))
 
 
-def print_plan(args: Args, plan: Plan) -> int:
-    spec, kind = plan.offers[0]
-    hosts, chips = kind.hosts * spec.slices, kind.chips * spec.slices
-    calls = [call for request in plan.requests for call in (*request.before, request)]
-    if args.json:
-        shape = {"type": kind.name, "hosts": hosts, "chips": chips, "topology": kind.topology}
-        requests = [{"method": c.method, "url": c.url, "body": c.body} for c in calls]
-        common.print_json(args, {**shape, "runtime": spec.runtime, "requests": requests})
-        return 0
-    shapes = (
-        f"{spec.slices} x {k.name} ({k.topology}): {count(k.hosts * spec.slices, 'host')}, "
-        + count(k.chips * spec.slices, "chip")
-        for _, k in plan.offers
-    )
-    args.terminal.say(
-        f"{spec.name} would be {'; or '.join(dict.fromkeys(shapes))}. Nothing was sent."
-    )
-    for call in calls:
-        print(call.text or f"{call.method} {call.url}\n{json.dumps(call.body, indent=2)}")
-    return 0
-
-
-def _describe(info: PodInfo) -> str:
-    kind = " ".join(filter(None, ("spot" * info.spot, info.type)))
-    where = f"{kind} in {info.place.zone}" if info.place.zone else kind
-    return ", ".join(filter(None, (where, count(len(info.hosts), "host") * bool(info.hosts))))
-
-
-def _row(info: PodInfo) -> tuple[object, ...]:
-    place, hours = info.place, f"{_chip_hours(info):,.1f}"
-    return place.name, info.state, info.type, place.zone, len(info.hosts), age(info), hours
-
-
-def _chip_hours(info: PodInfo) -> float:
-    if not (info.running_since and info.hosts and info.state == "ready"):
-        return 0.0
-    try:
-        chips = parse_accelerator(info.type).chips * (info.hosts[-1].slice + 1)
-    except UsageError:  # a type that is newer than this onepod
-        return 0.0
-    return chips * max(0.0, time.time() - info.running_since) / 3600
-
-
-def age(info: PodInfo) -> str:
-    return format_duration(max(0.0, time.time() - info.created))
+def _row(args: Args, info: PodInfo) -> tuple[object, ...]:
+    money = bill(args.realm, info)
+    figures = f"{money.chip_hours:,.1f}", dollars(money.price_per_hour), dollars(money.cost)
+    place = info.place
+    return place.name, info.state, info.type, place.zone, len(info.hosts), age(info), *figures

@@ -94,7 +94,7 @@ def _dry_run(args: Args, spec: JobSpec) -> int:
     import shlex
 
     from onepod.api.submit import plan_run
-    from onepod.cli.pods import print_plan
+    from onepod.cli.describe import print_plan
 
     project, command = common.project_of(args), spec.command
     common.announce(args)

@@ -22,6 +22,7 @@ class Settings(NamedTuple):
     provision_seconds: float = 0.05
     update_seconds: float = 0.02
     delete_seconds: float = 0.02
+    deadline_speed: float = 1.0  # how much sooner than asked a pod reaches its deadline
     api_enabled: bool = True
     denied: Sequence[str] = ()  # permissions, as patterns: "tpu.nodes.*"
     guest_attributes: bool = True

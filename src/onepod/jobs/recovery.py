@@ -34,6 +34,7 @@ from onepod.model.errors import (
     OnepodError,
     PodGone,
     QuotaError,
+    UsageError,
 )
 from onepod.model.jobs import JobState, JobStatus
 from onepod.model.progress import Progress
@@ -102,7 +103,11 @@ class Recovery(Progress, ABC):
             make_ready(self.realm, self.project(), locate(self.realm, self.pod), self)
         if self.job.sync and traits(self.state.place.provider).keeps_hosts:
             Reach(self.session())(sync)
-        self.move(self.state._replace(phase="start", untouched=False))
+        mine = connections.recall(self.realm, self.pod)
+        last_call = mine.last_call if mine and mine.deadline else 0.0
+        if 0 < last_call <= time.time() and self.state.untouched:  # so would the next one be
+            raise UsageError("max_duration ran out during set-up", "Give the pod more time.")
+        self.move(self.state._replace(phase="start", untouched=False, last_call=last_call))
 
     def ended(self, status: JobStatus) -> None:
         self._failing_since = None
@@ -130,7 +135,11 @@ class Recovery(Progress, ABC):
     def replace(self) -> None:
         decision = self.delete_pod("broken")
         if decision.action == "delete":
-            self.move(self.state._replace(phase="prepare", uid="", replaced=True, deleting=False))
+            self.move(
+                self.state._replace(
+                    phase="prepare", uid="", replaced=True, deleting=False, last_call=0
+                )
+            )
         elif decision.action == "keep":
             self.give_up(PodGone(f"{self.pod} was not replaced: {decision.why}"))
         else:
@@ -167,6 +176,8 @@ class Recovery(Progress, ABC):
             info = describe(self.realm, self.state.place)
         except OnepodError:
             return "unknown"
+        if time.time() >= self.state.last_call > 0:  # the cloud may have left nothing of it
+            return "dead"
         if info is None or info.uid != self.state.uid or info.state == "deleting":
             return "gone"
         if info.state in ("preempted", "failed", "repairing", "stopped"):

@@ -14,7 +14,7 @@ from onepod.link.failures import Unreached
 from onepod.model.errors import (
     CloudError,
 )
-from onepod.model.pods import PodInfo
+from onepod.model.pods import PodInfo, PodSpec
 from onepod.model.progress import Progress
 from onepod.model.realm import Realm
 from onepod.providers.registry import traits
@@ -36,9 +36,12 @@ def connect(realm: Realm, info: PodInfo, progress: Progress) -> PodInfo:
         progress.waiting("getting SSH access")
         grant = partial(Router(realm).access, info, *public_keys(realm, name))
         enrol(realm, name, grant(), progress, grant)
+        spec = record.spec if (record := load_pod(realm, name)) else PodSpec()
+        ends_here = spec.max_duration > 0 and not info.deadline
+        if ends_here:
+            info = info._replace(deadline=(info.running_since or info.created) + spec.max_duration)
         connections.remember(realm, info)
-        record = load_pod(realm, name)
-        connections.set_idle_timeout(realm, name, record.spec.idle_timeout if record else 0)
+        connections.set_limits(realm, name, spec.idle_timeout, ends_here)
     return info
 
 

@@ -6,7 +6,7 @@ import contextlib
 import time
 
 from onepod.base.polling import polls
-from onepod.lifecycle import capacity, local, removal
+from onepod.lifecycle import capacity, cost, local, removal
 from onepod.lifecycle.find import (
     ALIVE,
     NOT_READY,
@@ -43,7 +43,7 @@ def obtain(realm: Realm, spec: PodSpec, progress: Progress) -> tuple[PodInfo, bo
         record = load_pod(realm, spec.name)
         if record and record.adopted:
             return locate(realm, spec.name), False
-        spec, requests, offers = plan(realm, spec)
+        spec, requests, offers = planned = plan(realm, spec)
         provider, names = Router(realm), dict.fromkeys(offer.spec.provider for offer in offers)
         places = [*(record.places if record else ()), *(request.place for request in requests)]
         for name in names if record is None else ():
@@ -83,6 +83,8 @@ def obtain(realm: Realm, spec: PodSpec, progress: Progress) -> tuple[PodInfo, bo
             capacity.withdraw(provider, owner(realm), asked, progress)
             info = _wait_for_return(realm, chosen, spec.timeout, progress)
         else:
+            if traits(spec.provider).is_cloud:
+                progress.note(cost.quote(cost.prices_of(realm, planned)))
             try:
                 wanted = [request for request in requests if request.place not in asked]
                 info = capacity.acquire(
@@ -94,6 +96,11 @@ def obtain(realm: Realm, spec: PodSpec, progress: Progress) -> tuple[PodInfo, bo
                         local.forget(realm, spec.name)
                 raise
         save_pod(realm, PodRecord(spec, (info.place,), created))
+        if spec.max_duration and not info.deadline:
+            progress.note(
+                f"The cloud cannot enforce --max-duration on {spec.name}. Its jobs are stopped in "
+                "time, but it is deleted only while this machine is awake."
+            )
         return info, not chosen
 
 

@@ -89,7 +89,14 @@ class PodInfo(NamedTuple):
     cause: Literal["", "quota", "capacity", "expired", "maintenance"] = ""
     symptoms: tuple[str, ...] = ()
     flex: bool = False
-    deadline: float = 0.0  # Unix time at which the cloud will end it; 0 if it will not
+    # Unix time at which the cloud will end it, or 0. In a session, at which anything will.
+    deadline: float = 0.0
+
+    @property
+    def last_call(self) -> float:
+        """When its jobs get SIGTERM, so that they can checkpoint before the deadline."""
+        lead = min(300, (self.deadline - (self.running_since or self.created)) / 4)
+        return self.deadline - lead if self.deadline else float("inf")
 
 
 class Login(NamedTuple):

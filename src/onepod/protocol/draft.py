@@ -16,4 +16,6 @@ def completed(args: m.Start, go: m.Go, mesh: bool) -> m.Job:
         "started": go["time"],
         "mesh": mesh,
     }
+    if "ending" in draft:
+        job["ending"] = draft["ending"]
     return {**job, **args["fixed"]}

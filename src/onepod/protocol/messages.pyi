@@ -142,8 +142,14 @@ StopState: TypeAlias = Literal["cancelled", "timed_out", "lost", "failed"]
 Stop = TypedDict("Stop", {"state": StopState, "worker": NotRequired[int]})
 StopOrder = TypedDict("StopOrder", {"stop": Stop, "grace": float})  # to the keeper
 StopJob = TypedDict("StopJob", {"key": str, "stop": Stop, "grace": float})
-Draft = TypedDict("Draft", {"id": int, "attempt": int, "name": str, "command": str | list[str]})
 Fixed = TypedDict("Fixed", {"id": int, "attempt": int, "recover": bool}, total=False)
+
+class Draft(TypedDict):
+    id: int
+    attempt: int
+    name: str
+    command: str | list[str]
+    ending: NotRequired[tuple[float, float]]  # Unix times: of SIGTERM, and of the pod's end
 
 class Exit(TypedDict, total=False):  # exit.json, which always has "code" and "time"
     code: int

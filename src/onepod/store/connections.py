@@ -9,6 +9,7 @@ from onepod.model.pods import Host, Place, PodInfo
 from onepod.model.realm import Realm
 
 _FORMAT = 1
+_WATCHERS = ("idle", "deadline")
 
 
 def remember(realm: Realm, info: PodInfo) -> None:
@@ -34,23 +35,25 @@ def names(realm: Realm) -> list[str]:
     return sorted(name for name in found if os.path.exists(_path(realm, name)))
 
 
-def set_idle_timeout(realm: Realm, name: str, seconds: float) -> None:
+def set_limits(realm: Realm, name: str, idle_timeout: float, has_deadline: bool) -> None:
+    """What this machine has to enforce."""
     note_deletion(realm, name, "")
-    if seconds:
-        disk.write_json(idle_file(realm, name), seconds)
-    else:
-        disk.remove(idle_file(realm, name))
-    watch_idleness(realm, name)
+    for watcher, value in zip(_WATCHERS, (idle_timeout, has_deadline), strict=True):
+        path = os.path.join(realm.pod_folder(name), f"{watcher}.json")
+        if value:
+            disk.write_json(path, value)
+        else:
+            disk.remove(path)
+    enforce_limits(realm, name)
 
 
-def watch_idleness(realm: Realm, name: str) -> None:
-    """Starts the process that enforces idle_timeout, if there is one and it is not running."""
-    if os.path.exists(idle_file(realm, name)):
-        from onepod import background
+def enforce_limits(realm: Realm, name: str) -> None:
+    """Starts the processes that do so, unless they are running."""
+    for watcher in _WATCHERS:
+        if os.path.exists((stem := os.path.join(realm.pod_folder(name), watcher)) + ".json"):
+            from onepod import background
 
-        background.start(
-            "onepod.lifecycle.idle", realm, name, os.path.join(realm.pod_folder(name), "idle")
-        )
+            background.start(f"onepod.lifecycle.{watcher}", realm, name, stem)
 
 
 def idle_file(realm: Realm, name: str) -> str:

@@ -60,6 +60,7 @@ class State(NamedTuple):
     replaced: bool = False
     untouched: bool = False  # the pod was made for this job, which has not started on it
     deleting: bool = False
+    last_call: float = 0.0  # from when on the pod counts as spent, if it has a deadline
     job: m.Job | None = None  # the hosts' record of this attempt
     result: JobStatus | None = None
     kept: str = ""  # why --down has left the pod

@@ -46,6 +46,7 @@ class Run(NamedTuple):
     rows: tuple[Row, ...] = ()
     timings: Mapping[str, float] = {}  # seconds by phase
     config: Mapping[str, Any] = {}
+    cost: float | None = None  # dollars, an estimate
 
 
 def save_run(realm: Realm, run: Run, log: str = "") -> Run:

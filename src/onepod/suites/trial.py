@@ -11,6 +11,7 @@ from typing import NamedTuple
 from onepod.api.choose import open_session
 from onepod.api.pod import Pod
 from onepod.jobs.recovery import Recovery
+from onepod.lifecycle.cost import bill
 from onepod.lifecycle.create import obtain
 from onepod.lifecycle.delete import take_down
 from onepod.model.durations import format_duration
@@ -63,6 +64,7 @@ class Trial(Recovery):
         super().__init__(order.realm, work, journal.State(), order.case.name)
         self.most_attempts = order.case.retries + 1
         self._pods = 0
+        self._hourly: float | None = None
         self._error: OnepodError | None = None
         self.log = Log(lambda line: tell("line", line) if order.verbose else None)
         self._order, self._case = order, order.case
@@ -111,6 +113,7 @@ class Trial(Recovery):
             super().prepare()
 
     def start(self) -> None:
+        self._hourly = bill(self.realm, self.session().info, self._case.pod.price).price_per_hour
         self._run = self._order.run._replace(attempts=self.state.attempt)
         self.move(self.state._replace(phase="follow"))
 
@@ -137,7 +140,9 @@ class Trial(Recovery):
     def _finish(self, run: Run) -> Run:
         self.log.say(": ".join(filter(None, (run.status, run.message.partition("\n")[0]))))
         timings = {phase: round(seconds, 3) for phase, seconds in self._timings.items()}
-        return run._replace(ended=time.time(), timings=timings)
+        hours = sum(seconds for phase, seconds in timings.items() if phase != "queue") / 3600
+        cost = self._hourly and round(self._hourly * hours, 4)
+        return run._replace(ended=time.time(), timings=timings, cost=cost)
 
     def _attempt(self, pod: Pod) -> JobStatus:
         """Leaves its verdict in `_run`, and returns how its last script ended."""

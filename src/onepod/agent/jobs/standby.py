@@ -26,11 +26,11 @@ _watched: list[str] = []  # a job's folder, once for each guard that watches it
 def adopt_jobs(host: Host) -> None:
     """Picks up after an earlier agent."""
     if (record := records.latest(host)) and (job := record.read("job")):
-        stand_by(host, record, job.get("recover", False))
+        stand_by(host, record, job)
 
 
-def stand_by(host: Host, record: records.Record, recovers: bool) -> None:
-    spawn(_look_after, host, record, recovers)
+def stand_by(host: Host, record: records.Record, job: m.Job) -> None:
+    spawn(_look_after, host, record, job)
 
 
 @contextlib.contextmanager
@@ -42,10 +42,10 @@ def watched(record: records.Record) -> Iterator[None]:
         _watched.remove(record.folder)
 
 
-def _look_after(host: Host, record: records.Record, recovers: bool) -> None:
+def _look_after(host: Host, record: records.Record, job: m.Job) -> None:
     time.sleep(_FIRST_CHECK_SECONDS)
-    if address := metadata.server():
-        spawn(_wait_for_notice, host, record, address, recovers)
+    if (address := metadata.server()) or "ending" in job:
+        spawn(_wait_for_notice, host, record, address, job)
     if host.route["mesh"]:  # else only the user's machine reaches every host
         _wait_for_turn(host, record)
 
@@ -61,16 +61,21 @@ def _wait_for_turn(host: Host, record: records.Record) -> None:
         alone = 0 if record.folder in _watched else alone + _CHECK_SECONDS
 
 
-def _wait_for_notice(host: Host, record: records.Record, address: str, recovers: bool) -> None:
+def _wait_for_notice(host: Host, record: records.Record, address: str, job: m.Job) -> None:
     """Tells all hosts at once, since a checkpoint needs them all."""
+    last_call, deadline = job.get("ending", (float("inf"), 0))
+    grace = NOTICE_GRACE
     while True:
         time.sleep(_CHECK_SECONDS)
         if record.read("exit"):
             return
-        notice = metadata.notice(address)
+        if time.time() >= last_call:
+            grace = max(0.0, deadline - time.time()) * 0.8  # the rest is for saving its files
+            break
+        notice = metadata.notice(address) if address else ""
         # Maintenance may be an hour away. A job that nobody would restart is left to use it.
-        if notice == "preemption" or (notice and recovers):
+        if notice == "preemption" or (notice and job.get("recover")):
             break
     stop: m.Stop = {"state": "lost", "worker": host.worker}
     workers = range(host.peers.count) if host.route["mesh"] else [host.worker]
-    host.tell(ops.JOB_STOP, {"key": record.key, "stop": stop, "grace": NOTICE_GRACE}, workers)
+    host.tell(ops.JOB_STOP, {"key": record.key, "stop": stop, "grace": grace}, workers)

@@ -79,7 +79,7 @@ def _start_once(host: Host, request: Request[m.Start, m.Ready, Any]) -> tuple[Re
         job = draft.completed(args, request.receive()[0], mesh)
         job.update({"format": records.FORMAT, "request": request.id})
         record = _launch(host, args, job, cwd, claim, last, warnings)
-    standby.stand_by(host, record, job.get("recover", False))
+    standby.stand_by(host, record, job)
     return record, job
 
 

@@ -11,6 +11,7 @@ from fnmatch import fnmatchcase
 from urllib.parse import parse_qs
 
 from onepod.emulator.api.accounts import AccountService
+from onepod.emulator.api.catalog import CatalogService
 from onepod.emulator.api.controls import ControlService
 from onepod.emulator.api.routes import Route
 from onepod.emulator.api.tpu import TpuService
@@ -35,7 +36,12 @@ class Gateway:
         self._cloud, self._token = cloud, token
         self._dice = random.Random(0)
         tpu = TpuService(cloud, queue)
-        services = (tpu, AccountService(cloud), ControlService(cloud, queue, tpu))
+        services = (
+            tpu,
+            AccountService(cloud),
+            CatalogService(cloud),
+            ControlService(cloud, queue, tpu),
+        )
         self._routes = [route for service in services for route in service.routes()]
 
     def answer(self, request: Request) -> Response | None:

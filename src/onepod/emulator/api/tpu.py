@@ -13,6 +13,7 @@ from typing import Any
 
 from onepod.emulator.api.routes import Route
 from onepod.emulator.cloud.errors import ApiError
+from onepod.emulator.cloud.flex import take_newer_fields
 from onepod.emulator.cloud.messages import Message, Node, document, parse_tpu
 from onepod.emulator.cloud.operations import Operation
 from onepod.emulator.cloud.queue import Queue
@@ -52,9 +53,12 @@ class TpuService:
         ]
 
     def _create_entry(self, request: Request, parent: str) -> object:
-        message = self._accept(request, parent, "QueuedResource")
-        resource_id = request.query.get("queuedResourceId", "")
-        return self._once(request, lambda: self._queue.create(parent, resource_id, message))
+        body, seconds = request.body, 0.0
+        if request.path.startswith("/v2alpha1/"):
+            body, seconds = take_newer_fields(body)
+        message = self._accept(request, parent, "QueuedResource", body)
+        name = request.query.get("queuedResourceId", "")
+        return self._once(request, lambda: self._queue.create(parent, name, message, seconds))
 
     def _list_entries(self, request: Request, parent: str) -> object:
         messages = {name: entry.message for name, entry in self._queue.entries.items()}
@@ -76,7 +80,12 @@ class TpuService:
         return self._page(request, parent, "nodes", messages)
 
     def _get_node(self, request: Request, name: str) -> object:
-        return document(self._cloud.node(name).message)
+        node = document(self._cloud.node(name).message)
+        entry = self._queue.entries.get(node.get("queuedResource", ""))
+        if entry and entry.ends_at and request.path.startswith("/v2alpha1/"):
+            end = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(entry.ends_at))
+            node["schedulingConfig"]["terminationTimestamp"] = end
+        return node
 
     def _delete_node(self, request: Request, name: str) -> object:
         return self._queue.delete_node(name)
@@ -128,8 +137,8 @@ class TpuService:
     def _get_operation(self, request: Request, name: str) -> object:
         return self._cloud.operations.get(name)
 
-    def _accept(self, request: Request, parent: str, kind: str) -> Message:
-        message = _parse(kind, request)
+    def _accept(self, request: Request, parent: str, kind: str, known: bytes = b"") -> Message:
+        message = parse_tpu(kind, request.path.split("/")[1], known or request.body)
         body = json.loads(request.body or b"{}")
         self.create_requests.append({"path": request.path, "query": request.query, "body": body})
         if not re.search(r"/[a-z]+-[a-z]+\d+-[a-z0-9]+$", parent):

@@ -23,6 +23,7 @@ class Entry:
         self.chips = sum(check_node(spec.node).chips for spec in message.tpu.node_spec)
         parent = message.name.rsplit("/", 2)[0]
         self.node_names = [f"{parent}/nodes/{spec.node_id}" for spec in message.tpu.node_spec]
+        self.ends_at = 0.0  # of flex-start
         self.progress: asyncio.Task[None] | None = None
 
     @property
@@ -48,7 +49,9 @@ class Queue:
         found = (self._cloud.nodes.get(name) for name in entry.node_names)
         return [n for n in found if n and n.message.queued_resource == entry.message.name]
 
-    def create(self, parent: str, resource_id: str, message: Message) -> Operation:
+    def create(
+        self, parent: str, resource_id: str, message: Message, run_seconds: float = 0
+    ) -> Operation:
         check_id("queued resource", resource_id)
         message.name = f"{parent}/queuedResources/{resource_id}"
         if message.name in self.entries:
@@ -61,7 +64,7 @@ class Queue:
         self._admit(entry.node_names, entry.chips, message.tpu.node_spec[0].node)
         self.entries[message.name] = entry
         entry.enter("ACCEPTED")
-        entry.progress = self._cloud.operations.spawn(self._deliver(entry))
+        entry.progress = self._cloud.operations.spawn(self._deliver(entry, run_seconds))
         return self._begin("create", message.name, asyncio.sleep(0, message))
 
     def delete(self, name: str, force: bool) -> Operation:
@@ -133,7 +136,7 @@ class Queue:
                 f"Limit: {limit} in zone {zone}.",
             )
 
-    async def _deliver(self, entry: Entry) -> None:
+    async def _deliver(self, entry: Entry, run_seconds: float) -> None:
         try:
             await self._wait_for_stock(entry)
             entry.enter("PROVISIONING")
@@ -147,6 +150,10 @@ class Queue:
             self._cloud.add(nodes)
             await self._cloud.boot(nodes)
             entry.enter("ACTIVE")
+            if seconds := run_seconds / self._cloud.settings.deadline_speed:
+                entry.ends_at = time.time() + seconds
+                await asyncio.sleep(seconds)
+                await self.suspend(entry, "SERVICE")
         except ApiError as error:
             entry.enter("FAILED", "SERVICE")
             failure = entry.message.state.failed_data.error

@@ -171,6 +171,8 @@ def _status(job: m.Job, judged: m.Verdict | None) -> JobStatus:
     status = recorded(job)._replace(attempts=job["attempt"])
     if not judged:
         return status
+    if judged["state"] == "lost" and "ending" in job and judged["ended"] >= job["ending"][0]:
+        status = status._replace(error="its pod reached the end of its max_duration")
     return status._replace(
         state=judged["state"],
         exit_code=judged["code"],

@@ -11,7 +11,7 @@ from onepod.hosts.session import Session
 from onepod.jobs.gang.job import GangJob, key_of
 from onepod.link.client import Parked, repeat
 from onepod.link.failures import Unreached, check
-from onepod.model.errors import LinkError, OnepodError
+from onepod.model.errors import LinkError, OnepodError, PodGone
 from onepod.model.jobs import JobSpec
 from onepod.protocol import messages as m, ops
 from onepod.protocol.call import Call, Reply
@@ -35,6 +35,13 @@ class Start:
             "name": spec.name,
             "command": args["command"],
         }
+        if (info := session.info).deadline:
+            if time.time() >= info.last_call:
+                raise PodGone(
+                    f"the time of {info.place.name} is up",
+                    "Get another pod with `onepod down`, then `onepod up`.",
+                )
+            draft["ending"] = (info.last_call, info.deadline)
         fixed: m.Fixed = {}
         if attempt := spec.attempt:
             fixed = {"id": attempt.job, "attempt": attempt.number, "recover": spec.recover}

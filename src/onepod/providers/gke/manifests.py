@@ -18,6 +18,7 @@ ACCELERATORS = {
     "v5litepod": "tpu-v5-lite-podslice",
     "v5p": "tpu-v5p-slice",
     "v6e": "tpu-v6e-slice",
+    "tpu7x": "tpu7x",
 }
 RECORD = "onepod/job"  # the annotation that holds what `jobs` shows
 MOUNT = "/etc/onepod"

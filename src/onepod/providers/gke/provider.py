@@ -128,7 +128,9 @@ def _check(spec: PodSpec) -> None:
     if not spec.type:
         raise UsageError("no accelerator type is given", 'Set type in [pod], such as "v5e-16".')
     if names.slice_of(spec.type).family.name not in manifests.ACCELERATORS:
-        raise UsageError(f"onepod cannot place a {spec.type} on GKE", "Use v4, v5e, v5p or v6e.")
+        raise UsageError(
+            f"onepod cannot place a {spec.type} on GKE", "Use v4, v5e, v5p, v6e or tpu7x."
+        )
     if len(spec.name) > names.LONGEST_NAME or "_" in spec.name:
         raise UsageError(
             f"{spec.name} cannot name a pod on GKE",

@@ -12,6 +12,7 @@ from onepod.providers.google import labels
 from onepod.providers.google.zones import check_zone
 
 MAX_HOSTS = 4096
+_LONGEST_FLEX = 7 * 86400.0
 MAX_LABELS = 60  # the cloud allows 64, and onepod has its own
 
 
@@ -36,6 +37,10 @@ def complete(spec: PodSpec) -> PodSpec:
         zones=tuple(dict.fromkeys(map(zone, spec.zones or [""]))),
         project=project(spec.project),
     )
+    if spec.flex:
+        spec = spec._replace(max_duration=spec.max_duration or _LONGEST_FLEX)
+        if not 600 <= spec.max_duration <= _LONGEST_FLEX:
+            raise UsageError("flex-start runs for 10 minutes to 7 days", "Change --max-duration.")
     for check in (_check_capacity, _check_labels, _check_disks, _check_times, _check_account):
         check(spec)
     return spec

@@ -32,6 +32,7 @@ class Connection(NamedTuple):
     tpu: str = TPU_ENDPOINT
     compute: str = "https://compute.googleapis.com"
     oslogin: str = "https://oslogin.googleapis.com"
+    cloudbilling: str = "https://cloudbilling.googleapis.com"
     token_info: str = "https://oauth2.googleapis.com/tokeninfo"
     proxied: bool = True  # whether the user's proxy settings apply
 
@@ -42,6 +43,9 @@ class Cloud(Protocol):
 
     def default_zone(self) -> str:
         """Empty if there is none. No network."""
+
+    def is_running(self) -> bool:
+        """False for an emulator that `connect` would have to start."""
 
     def connect(self) -> Connection: ...
 
@@ -65,6 +69,9 @@ class _Google:
 
     def default_zone(self) -> str:
         return os.environ.get("CLOUDSDK_COMPUTE_ZONE") or _gcloud("compute", "zone")
+
+    def is_running(self) -> bool:
+        return True
 
     def connect(self) -> Connection:
         return Connection(_default_credentials())
@@ -99,13 +106,16 @@ class _Emulator:
     def default_zone(self) -> str:
         return "us-central2-b"
 
+    def is_running(self) -> bool:
+        return bool(self._running())
+
     def connect(self) -> Connection:
         descriptor = self._descriptor()
         from google.oauth2.credentials import Credentials
 
         url = f"http://{descriptor['address']}"
         credentials = Credentials(Path(descriptor["token_file"]).read_text())
-        return Connection(credentials, url, url, url, f"{url}/tokeninfo", proxied=False)
+        return Connection(credentials, url, url, url, url, f"{url}/tokeninfo", proxied=False)
 
     def ssh_options(self) -> tuple[str, ...]:
         return ("-F", self._descriptor()["ssh_config"])

@@ -46,6 +46,7 @@ _HTTP_STATUSES = {
 _ROLES = {
     "tpu": "roles/tpu.admin",
     "compute": "roles/compute.viewer",
+    "cloudbilling": "roles/billing.viewer",
     "oslogin": "roles/compute.osAdminLogin",
 }
 

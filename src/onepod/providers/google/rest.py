@@ -56,8 +56,9 @@ class Operation(TypedDict, total=False):
 
 
 class Client:
-    def __init__(self, cloud: Cloud) -> None:
+    def __init__(self, cloud: Cloud, retries: bool = True) -> None:
         self._cloud = cloud
+        self._pauses = _PAUSES if retries else ()
         self._lock = threading.Lock()
         self._open: tuple[Connection, AuthorizedSession] | None = None
 
@@ -128,7 +129,7 @@ class Client:
 
     def _retry(self, action: Action, once: Callable[[Connection, AuthorizedSession], T]) -> T:
         patience = _patience()
-        for pause in _PAUSES:
+        for pause in self._pauses:
             try:
                 return self._try(action, once)
             except OutageError as error:

@@ -11,6 +11,8 @@ from onepod.providers.google import labels
 from onepod.providers.google.cloud import TPU_ENDPOINT
 
 PROVIDER = "tpu-api"
+ALPHA = "v2alpha1"  # only it knows of flex-start and of a boot disk's size
+FLEX = f"{labels.PREFIX}flex"  # so this label tells which nodes to read with it
 # The cloud gives up this long after the client would have, so only if the client has died.
 EXPIRY_SLACK = 300
 
@@ -19,16 +21,18 @@ def parent(place: Place) -> str:
     return f"projects/{place.project}/locations/{place.zone}"
 
 
-def path(place: Place, kind: str, name: str = "") -> str:
+def path(place: Place, kind: str, name: str = "", version: str = "v2") -> str:
     """Of a collection, or of one resource in it."""
-    return f"v2/{parent(place)}/{kind}/{name}".rstrip("/")
+    return f"{version}/{parent(place)}/{kind}/{name}".rstrip("/")
 
 
 def request(spec: PodSpec, zone: str, owner: str) -> Request:
     place = Place(PROVIDER, spec.project, zone, spec.name)
     node_spec: dict[str, Any] = {"parent": parent(place), "node": _node(spec, place, owner)}
+    version = ALPHA if spec.flex or spec.boot_disk_size else "v2"
     if spec.slices > 1:
-        node_spec["multisliceParams"] = {"nodeCount": spec.slices, "nodeIdPrefix": spec.name}
+        key = "multiNodeParams" if version == ALPHA else "multisliceParams"
+        node_spec[key] = {"nodeCount": spec.slices, "nodeIdPrefix": spec.name}
     else:
         node_spec["nodeId"] = spec.name
     body: dict[str, Any] = {
@@ -37,11 +41,15 @@ def request(spec: PodSpec, zone: str, owner: str) -> Request:
     }
     if spec.spot:
         body["spot"] = {}
+    if spec.flex:
+        body["provisioningModel"] = "FLEX_START"
+        body["runDuration"] = {"maxRunDuration": f"{math.ceil(spec.max_duration)}s"}
     if "/" in spec.reservation:
         body["reservationName"] = spec.reservation
     elif spec.reservation or spec.reserved:  # "-" is any reservation of the project
         body["reservationName"] = f"{parent(place)}/reservations/{spec.reservation or '-'}"
-    url = f"{TPU_ENDPOINT}/{path(place, 'queuedResources')}?queuedResourceId={spec.name}"
+    queue = path(place, "queuedResources", version=version)
+    url = f"{TPU_ENDPOINT}/{queue}?queuedResourceId={spec.name}"
     return Request(place, "POST", url, body)
 
 
@@ -52,8 +60,11 @@ def _node(spec: PodSpec, place: Place, owner: str) -> dict[str, Any]:
         "runtimeVersion": spec.runtime,
         "networkConfig": {**network, "enableExternalIps": not spec.internal_ips},
         "serviceAccount": _given(email=spec.service_account),
-        "labels": labels.for_pod(spec, owner),
-        "metadata": {},
+        "labels": labels.for_pod(spec, owner) | ({FLEX: "true"} if spec.flex else {}),
+        "metadata": dict(spec.metadata),
+        **_given(
+            bootDiskConfig=_given(diskSizeGb=spec.boot_disk_size and str(spec.boot_disk_size))
+        ),
         **_given(dataDisks=[_disk(disk, place) for disk in spec.disks]),
     }
 

@@ -9,6 +9,7 @@ import uuid
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, cast
+from urllib.parse import urlsplit
 
 from onepod.base.polling import polls
 from onepod.model.errors import CloudError, NotFoundError, UsageError, ZoneError
@@ -17,7 +18,7 @@ from onepod.providers.base import Request
 from onepod.providers.google import labels
 from onepod.providers.google.failures import Action, Refusal
 from onepod.providers.google.rest import Call, Client
-from onepod.providers.tpu_api.planning import PROVIDER, path
+from onepod.providers.tpu_api.planning import ALPHA, FLEX, PROVIDER, path
 from onepod.providers.tpu_api.replies import Node, QueuedResource, short
 from onepod.providers.tpu_api.states import Parts, node_names, summarize, template
 
@@ -34,7 +35,7 @@ class Pods:
     def create(self, request: Request) -> None:
         place = request.place
         query = {"queuedResourceId": place.name, **_request_id()}
-        call = Call("POST", path(place, _QUEUE), query, request.body)
+        call = Call("POST", urlsplit(request.url).path.lstrip("/"), query, request.body)
         try:
             self._client.operate(_action("create", place), call, _ACCEPT_SECONDS)
         except Refusal as refusal:
@@ -172,7 +173,14 @@ class Pods:
         return cast("QueuedResource | None", self._get(place, _QUEUE))
 
     def _node(self, place: Place) -> Node | None:
-        return cast("Node | None", self._get(place, _NODES))
+        node: Node | None = self._get(place, _NODES)
+        return node and self._with_deadline(place, node)
+
+    def _with_deadline(self, place: Place, node: Node) -> Node:
+        if FLEX not in node.get("labels", {}):
+            return node
+        found = self._client.find(_action("look up", place), path(place, _NODES, place.name, ALPHA))
+        return {**node, "schedulingConfig": (found or node).get("schedulingConfig", {})}
 
     def _get(self, place: Place, kind: str) -> Any:
         return self._client.find(_action("look up", place), path(place, kind, place.name))

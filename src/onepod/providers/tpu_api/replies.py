@@ -26,6 +26,7 @@ class AcceleratorConfig(TypedDict, total=False):
 class Scheduling(TypedDict, total=False):
     spot: bool
     preemptible: bool
+    terminationTimestamp: str
 
 
 class Symptom(TypedDict, total=False):
@@ -60,6 +61,7 @@ class Multislice(TypedDict, total=False):
 class NodeSpec(TypedDict, total=False):
     nodeId: str
     multisliceParams: Multislice
+    multiNodeParams: Multislice  # its name in v2alpha1
     node: Node
 
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from onepod.model.pods import Host, Place, PodInfo, PodState
 from onepod.providers.google import labels
 from onepod.providers.google.failures import cause, from_status
+from onepod.providers.tpu_api.planning import FLEX
 from onepod.providers.tpu_api.replies import (
     Endpoint,
     Node,
@@ -65,7 +66,7 @@ def node_names(queued: QueuedResource) -> list[str]:
     """In slice order. A multislice request comes back as it was sent, or as a spec a slice."""
     names, own = [], short(queued.get("name", ""))
     for spec in _specs(queued):
-        many = spec.get("multisliceParams", {})
+        many = spec.get("multisliceParams") or spec.get("multiNodeParams", {})
         numbered = [f"{many.get('nodeIdPrefix', own)}-{n}" for n in range(many.get("nodeCount", 0))]
         names += numbered or [spec.get("nodeId", own)]
     return sorted(names, key=lambda name: re.sub(r"\d+", lambda n: n[0].zfill(9), name))
@@ -107,6 +108,8 @@ def summarize(place: Place, parts: Parts) -> PodInfo:
         or scheduling.get("spot", False)
         or scheduling.get("preemptible", False),
         symptoms=tuple(_symptoms(nodes)),
+        flex=FLEX in sample.get("labels", {}),
+        deadline=created({"createTime": scheduling.get("terminationTimestamp", "")}),
     )
     if queued is not None:
         info = _with_queue_state(info, queued.get("state", {}))

@@ -7,6 +7,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 
 from onepod.model.durations import format_duration
+from onepod.model.sizes import dollars
 from onepod.store.runs import Run
 from onepod.suites.reports.words import heights, metric_names, number, plain, short, tally, when
 
@@ -72,12 +73,13 @@ def _section(runs: Sequence[Run], logs: Mapping[int, str]) -> Iterator[str]:
             _status(run),
             when(run.started),
             format_duration(run.ended - run.started),
+            dollars(run.cost),
             _text(short(run.commit)),
             *(number(run.metrics[name]) if name in run.metrics else "" for name in columns),
         )
         for run in reversed(runs)
     ]
-    yield _table(("Run", "Status", "Started", "Took", "Commit", *columns), rows)
+    yield _table(("Run", "Status", "Started", "Took", "Cost", "Commit", *columns), rows)
     if log := logs.get(last.id):
         yield f"<details><summary>Log of run {last.id}</summary><pre>{_text(log)}</pre></details>"
 

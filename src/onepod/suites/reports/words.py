@@ -8,6 +8,7 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 
+from onepod.model.sizes import dollars
 from onepod.store.runs import Run
 
 _COLOURS = re.compile(r"\x1b\[[0-9;]*[mK]")
@@ -38,7 +39,10 @@ def plain(text: str) -> str:
 
 def tally(runs: Sequence[Run]) -> str:
     counts = Counter(run.status for run in runs).most_common()
-    return ", ".join(f"{n} {status.replace('_', ' ')}" for status, n in counts)
+    said = ", ".join(f"{n} {status.replace('_', ' ')}" for status, n in counts)
+    costs = [run.cost for run in runs if run.cost is not None]
+    least = "about" if len(costs) == len(runs) else "at least"
+    return f"{said}; {least} {dollars(sum(costs))}" if costs else said
 
 
 def metric_names(runs: Sequence[Run]) -> list[str]:
