@@ -52,6 +52,12 @@ def test_only_files_whose_content_was_pulled_count_as_saved(user, tmp_path):
     assert user.emulator.resources() == []
 
 
+def test_a_work_folder_that_is_a_virtual_environment_hides_no_other_file(user):
+    user(*UP)
+    user("run", "--down", "--", "mkdir lib ckpt; touch pyvenv.cfg lib/rebuilt; echo 1 > ckpt/w")
+    assert (saved(user, "w"), saved(user, "rebuilt")) == (["1\n"] * 2, [])
+
+
 def test_a_pull_that_could_not_be_stored_does_not_count(user, tmp_path):
     user(*UP)
     user("run", "--", "mkdir ckpt; echo w > ckpt/w")

@@ -36,6 +36,11 @@ def read_json(path: str) -> Any:
         return None
 
 
+def names_in(folder: str) -> list[str]:
+    """Empty if there is no such folder."""
+    return os.listdir(folder) if os.path.isdir(folder) else []
+
+
 def remove(path: str) -> None:
     try:
         os.unlink(path)

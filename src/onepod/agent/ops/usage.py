@@ -13,12 +13,13 @@ from onepod.agent.files.manifest import Manifest, mark_of
 from onepod.agent.host import Host
 from onepod.agent.jobs import records
 from onepod.agent.jobs.records import OUTPUTS
-from onepod.base import metadata
+from onepod.base import disk, metadata
 from onepod.protocol import messages as m, ops
 from onepod.protocol.items import Packer, digest_of, new_hash, read_pieces
 from onepod.protocol.request import Request
 
 _REBUILDABLE = ("__pycache__", ".egg-info", ".pytest_cache")
+_OF_A_VENV = {"bin", "etc", "include", "lib", "lib64", "man", "share"}
 
 
 @ops.NOTICE.handler
@@ -93,13 +94,14 @@ def _use(host: Host) -> str:
 
 def _written(host: Host, work: str) -> Iterator[tuple[str, os.stat_result]]:
     synced, stamps = (os.path.join(host.folder, name) for name in ("sync", "stamps"))
-    works = {state.replace("%25", "%"): state for state in _names(synced)}
-    set_up = (name[:-5] for name in _names(stamps) if name.endswith(".json"))
+    works = {state.replace("%25", "%"): state for state in disk.names_in(synced)}
+    set_up = (name[:-5] for name in disk.names_in(stamps) if name.endswith(".json"))
     for top in sorted({OUTPUTS, work, *works, *set_up, *host.activity.works} - {""}):
         entries = Manifest(os.path.join(synced, works.get(top, ""), "manifest")).entries
         root = os.path.join(host.home, top)
         for folder, folders, names in os.walk(root, onerror=_unless_missing):
-            folders[:] = [] if "pyvenv.cfg" in names else folders
+            if "pyvenv.cfg" in names:  # after `python -m venv .`, the user's folders are here too
+                folders[:] = set(folders) - _OF_A_VENV
             folders[:] = sorted(name for name in folders if not name.endswith(_REBUILDABLE))
             for source in (os.path.join(folder, name) for name in sorted(names)):
                 path = source[len(root) + 1 :]
@@ -114,7 +116,3 @@ def _unless_missing(error: OSError) -> None:
     """A folder that cannot be read is not an empty one."""
     if not isinstance(error, (FileNotFoundError, NotADirectoryError)):
         raise error
-
-
-def _names(folder: str) -> list[str]:
-    return os.listdir(folder) if os.path.isdir(folder) else []
