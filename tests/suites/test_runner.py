@@ -114,6 +114,14 @@ def test_a_preempted_test_starts_again_on_a_new_pod(user, tmp_path):
     assert (process.returncode, test["status"], test["attempts"]) == (0, "passed", 2)
 
 
+def test_a_lost_test_gets_a_new_pod_even_if_the_old_one_looks_whole(user, tmp_path):
+    mark = tmp_path / "started"
+    first = f"touch {mark} left; kill -9 $PPID; sleep 100"
+    user.write("s.toml", entry("t", f"[ -e {mark} ] || {{ {first}; }}; test ! -e left"))
+    [test] = user.json("test", "s.toml")["tests"]
+    assert (test["status"], test["attempts"]) == ("passed", 2)
+
+
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_a_signal_leaves_no_pod_and_no_request(user, tmp_path, number):
     user.emulator.configure(stock={"us-east5-b": 0})

@@ -14,16 +14,8 @@ from onepod.jobs.recovery import Recovery
 from onepod.lifecycle.cost import bill
 from onepod.lifecycle.create import obtain
 from onepod.lifecycle.delete import take_down
+from onepod.model import errors
 from onepod.model.durations import format_duration
-from onepod.model.errors import (
-    CapacityError,
-    LinkError,
-    NotFoundError,
-    OnepodError,
-    PodGone,
-    QuotaError,
-    SetupError,
-)
 from onepod.model.jobs import JobSpec, JobStatus
 from onepod.model.progress import Progress
 from onepod.model.project import Project
@@ -65,7 +57,7 @@ class Trial(Recovery):
         self.most_attempts = order.case.retries + 1
         self._pods = 0
         self._hourly: float | None = None
-        self._error: OnepodError | None = None
+        self._error: errors.OnepodError | None = None
         self.log = Log(lambda line: tell("line", line) if order.verbose else None)
         self._order, self._case = order, order.case
         self._tell = tell
@@ -86,14 +78,14 @@ class Trial(Recovery):
         while self.state.phase != "finish":
             self.step()
         error, result = self._error, self.state.result
-        if isinstance(error, (CapacityError, QuotaError)):
+        if isinstance(error, (errors.CapacityError, errors.QuotaError)):
             hints = [hint for hint in error.hints if "--" not in hint]  # those are for `up`
-            if isinstance(error, CapacityError):
+            if isinstance(error, errors.CapacityError):
                 hints.append("Add zones, or wait longer with queue_timeout.")
             return self.end("no_capacity", "\n".join((error.message, *hints)))
-        if error and not isinstance(error, PodGone):
+        if error and not isinstance(error, errors.PodGone):
             hints = [hint for hint in error.hints if "onepod setup" not in hint]
-            status: Status = "failed" if isinstance(error, SetupError) else "error"
+            status: Status = "failed" if isinstance(error, errors.SetupError) else "error"
             return self.end(status, "\n".join((error.message, *hints)))
         if error or (result and result.state == "lost"):
             why = f"its pod was preempted or lost a host in attempt {self._run.attempts}"
@@ -104,7 +96,7 @@ class Trial(Recovery):
         if not self.state.uid and self.job.up:
             self._pods += 1
             if self._pods > self.most_attempts:
-                raise CapacityError("every pod was lost before the test could start")
+                raise errors.CapacityError("every pod was lost before the test could start")
             with self._phase("queue", "waiting for a pod"):
                 info, _ = obtain(self.realm, self.job.pod, self)
             self.log.say(f"{self.pod} is ready in {info.place.zone}")
@@ -120,8 +112,8 @@ class Trial(Recovery):
     def follow(self) -> None:
         try:
             status = self._attempt(Pod(self.session()))
-        except OnepodError as error:  # following again would run its scripts twice
-            if not isinstance(error, LinkError) and self.fate() != "dead":
+        except errors.OnepodError as error:  # following again would run its scripts twice
+            if not isinstance(error, errors.LinkError) and self.fate() != "dead":
                 return self.give_up(error)
             status = self.ending("lost", 125)
         if status.state != "succeeded" and self.fate() == "dead":
@@ -130,7 +122,11 @@ class Trial(Recovery):
         if self.state.phase == "assess":
             self._tell("note", f"its pod was lost; starting attempt {self.state.attempt}")
 
-    def give_up(self, error: OnepodError) -> None:
+    def assess(self) -> None:
+        """Even a pod that looks whole may still be running the attempt that was lost from sight."""
+        self.move(self.state._replace(phase="replace"))
+
+    def give_up(self, error: errors.OnepodError) -> None:
         self._error = error
         super().give_up(error)
 
@@ -233,12 +229,12 @@ class Trial(Recovery):
 def release(realm: Realm, claim: Claim) -> None:
     """Deletes a test's pod, or stops its job on the user's. It is safe to repeat."""
     if claim.job:
-        with contextlib.suppress(NotFoundError, PodGone):
+        with contextlib.suppress(errors.NotFoundError, errors.PodGone):
             pod = Pod(open_session(realm, Project(realm.folder), claim.pod, Progress(), "jobs"))
             for job in pod.jobs():
                 if job.name == claim.job and job.state in ("pending", "running", "recovering"):
                     pod.job(job.id).cancel()
     elif load_pod(realm, claim.pod):  # it is recorded before it is asked for
-        with contextlib.suppress(NotFoundError):
+        with contextlib.suppress(errors.NotFoundError):
             take_down(realm, claim.pod, Progress())
     drop_claim(realm, claim)
