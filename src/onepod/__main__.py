@@ -1,6 +1,7 @@
 """The installed program, and `python -m onepod`."""
 
 import gc
+import os
 import sys
 
 # The look at the files has to begin before the real parser loads: in a project of 10,000 files
@@ -19,6 +20,9 @@ def run() -> int:
     from onepod.cli import main
 
     code = main()
+    # Taking the interpreter apart is 4% of a warm command. Without these, nothing waits for that.
+    if code == 0 and sys.modules.keys().isdisjoint(("atexit", "threading", "weakref")):
+        os._exit(code)  # `main` has flushed, since it succeeded
     gc.freeze()
     return code
 

@@ -14,7 +14,6 @@ from onepod.hosts.session import Session
 from onepod.lifecycle.reach import Reach
 from onepod.model.durations import optional_duration
 from onepod.model.errors import NotFoundError
-from onepod.model.jobs import Command, JobSpec, JobStatus, OnOutput
 from onepod.model.pods import Host, PodInfo
 from onepod.model.workers import Workers
 from onepod.protocol import ops
@@ -28,6 +27,7 @@ if TYPE_CHECKING:
     from onepod.hosts.sync.send import SyncResult
     from onepod.jobs.base import Backend, Job
     from onepod.jobs.supervised.backend import Supervision
+    from onepod.model.jobs import Command, JobStatus, OnOutput
 
 
 class _Default(int):
@@ -119,9 +119,10 @@ class Pod:
 
         `keep` names paths to `pull` afterwards. It matters only where hosts go with their job.
         """
-        return self._jobs.submit(
-            JobSpec(command, name, env or {}, {}, optional_duration(timeout), sync, keep=keep)
-        )
+        from onepod.model.jobs import JobSpec
+
+        spec = JobSpec(command, name, env or {}, {}, optional_duration(timeout), sync, keep=keep)
+        return self._jobs.submit(spec)
 
     def job(self, wanted: int | str | None = None) -> Job:
         """By id or name; by default the latest."""

@@ -5,14 +5,17 @@ from __future__ import annotations
 import argparse
 import json
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 from onepod.api.choose import Use, open_session
 from onepod.api.pod import Pod
 from onepod.config.load import load_project
 from onepod.hosts.session import Session
 from onepod.model.errors import UsageError
-from onepod.model.jobs import Command
 from onepod.model.project import Project
+
+if TYPE_CHECKING:
+    from onepod.model.jobs import Command
 
 Args = argparse.Namespace
 Parser = argparse.ArgumentParser

@@ -6,13 +6,16 @@ import os
 import stat
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
+from typing import TYPE_CHECKING
 
 from onepod.api.pod import Pod
 from onepod.cli import common
 from onepod.cli.common import Args, Parser
 from onepod.hosts.execute import TIMED_OUT, ExecResult
 from onepod.link.failures import name_workers
-from onepod.model.jobs import OnOutput
+
+if TYPE_CHECKING:
+    from onepod.model.jobs import OnOutput
 
 
 def add_exec(parser: Parser) -> None:

@@ -4,9 +4,11 @@ Only that command's module is imported and only its parser is built: start-up ti
 For a command `x`, its module has `add_x(parser)` and `do_x(args) -> exit code`.
 """
 
-import argparse
+from __future__ import annotations
+
 import sys
 from collections.abc import Sequence
+from types import ModuleType
 from typing import NoReturn
 
 import onepod
@@ -14,6 +16,15 @@ from onepod.base.tuples import NamedTuple
 from onepod.cli.terminal import Terminal
 from onepod.model.errors import UsageError, did_you_mean
 from onepod.model.realm import current_realm
+
+# onepod speaks English. Loading gettext and its look for translations would be 7% of a command.
+_english = ModuleType("gettext")
+vars(_english).update(gettext=str, ngettext=lambda one, many, n: one if n == 1 else many)
+sys.modules.setdefault("gettext", _english)
+import argparse  # noqa: E402
+
+if sys.modules["gettext"] is _english:
+    del sys.modules["gettext"]
 
 
 class Command(NamedTuple):

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from onepod.base.tuples import NamedTuple
 from onepod.hosts.session import Session
 from onepod.link.client import Stream
 from onepod.link.failures import NOT_REACHED, check
-from onepod.model.jobs import OnOutput
 from onepod.protocol import messages as m, ops
 from onepod.protocol.call import Reply
+
+if TYPE_CHECKING:
+    from onepod.model.jobs import OnOutput
 
 TIMED_OUT = 124
 ONEPOD_FAILED = 125

@@ -4,19 +4,22 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 from onepod.base import disk
 from onepod.base.tuples import NamedTuple
 from onepod.config.env import resolve_env
 from onepod.link.client import Link
 from onepod.model.errors import UsageError
-from onepod.model.jobs import Command
 from onepod.model.pods import PodInfo
 from onepod.model.progress import Progress
 from onepod.model.project import Project
 from onepod.model.realm import Realm
 from onepod.model.workers import Workers, select_workers
 from onepod.protocol import messages as m
+
+if TYPE_CHECKING:
+    from onepod.model.jobs import Command
 
 
 class Session(NamedTuple):

@@ -1,5 +1,7 @@
 """A pod as the user asks for it, and as a provider reports it."""
 
+from __future__ import annotations
+
 from typing import Literal
 
 from onepod.base.tuples import NamedTuple

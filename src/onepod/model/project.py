@@ -1,5 +1,7 @@
 """A project: its folder and what its onepod.toml says, with every {{variable}} filled."""
 
+from __future__ import annotations
+
 from typing import Literal
 
 from onepod.base.tuples import NamedTuple

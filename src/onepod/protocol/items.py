@@ -8,14 +8,16 @@ short string, its version.
 from __future__ import annotations
 
 import contextlib
-import hashlib
 import os
 import stat
 import zlib
-from typing import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING, Callable, Iterable, Iterator
 
 from onepod.protocol import messages as m
 from onepod.protocol.wire import PIECE
+
+if TYPE_CHECKING:
+    import hashlib
 
 FOLDER, SYMLINK, DELETION, FILE = "dlxf"
 DIGEST = slice(-32, None)  # of a file's version
@@ -24,6 +26,8 @@ _SAMPLE = 4096
 
 
 def new_hash(data: bytes = b"") -> hashlib._Hash:
+    import hashlib  # it loads OpenSSL, which a sync with nothing to send does not need
+
     return hashlib.sha256(data)
 
 
