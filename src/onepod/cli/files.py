@@ -74,10 +74,8 @@ def add_pull(parser: Parser) -> None:
     text = "on this machine; from several workers, each gets DEST/worker-N"
     parser.add_argument("dest", metavar="DEST", nargs="?", default=".", help=text)
     common.add_pod(parser)
-    text = "all, 0, 0,2-3 or slice:1 (default: 0, or else the one worker that has it)"
-    parser.add_argument(
-        "-w", "--workers", "--worker", default=FIRST_WORKER, metavar="SEL", help=text
-    )
+    common.add_workers(parser, "0, or else the one worker that has it")
+    parser.set_defaults(workers=FIRST_WORKER)
     common.add_json(parser)
 
 

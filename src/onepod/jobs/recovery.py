@@ -25,17 +25,7 @@ from onepod.lifecycle.find import describe, locate
 from onepod.lifecycle.reach import Reach
 from onepod.lifecycle.up import make_ready
 from onepod.link.failures import Contended
-from onepod.model.errors import (
-    AccessError,
-    CapacityError,
-    CloudError,
-    LinkError,
-    NotFoundError,
-    OnepodError,
-    PodGone,
-    QuotaError,
-    UsageError,
-)
+from onepod.model import errors
 from onepod.model.jobs import JobState, JobStatus
 from onepod.model.progress import Progress
 from onepod.model.project import Project
@@ -85,7 +75,7 @@ class Recovery(Progress, ABC):
     def step(self) -> None:
         try:
             getattr(self, self.state.phase)()
-        except OnepodError as error:
+        except errors.OnepodError as error:
             self._handle(error)
 
     def prepare(self) -> None:
@@ -106,7 +96,7 @@ class Recovery(Progress, ABC):
         mine = connections.recall(self.realm, self.pod)
         last_call = mine.last_call if mine and mine.deadline else 0.0
         if 0 < last_call <= time.time() and self.state.untouched:  # so would the next one be
-            raise UsageError("max_duration ran out during set-up", "Give the pod more time.")
+            raise errors.UsageError("max_duration ran out during set-up", "Give the pod more time.")
         self.move(self.state._replace(phase="start", untouched=False, last_call=last_call))
 
     def ended(self, status: JobStatus) -> None:
@@ -124,9 +114,9 @@ class Recovery(Progress, ABC):
     def assess(self) -> None:
         fate = self.fate()
         if fate == "unknown":
-            raise LinkError(f"the cloud does not say what has become of {self.pod}")
+            raise errors.LinkError(f"the cloud does not say what has become of {self.pod}")
         if fate == "gone":
-            raise NotFoundError(f"{self.pod} was deleted, so it is not brought back")
+            raise errors.NotFoundError(f"{self.pod} was deleted, so it is not brought back")
         if fate == "fine" and self._is_whole():
             self.move(self.state._replace(phase="prepare"))
         else:
@@ -141,9 +131,9 @@ class Recovery(Progress, ABC):
                 )
             )
         elif decision.action == "keep":
-            self.give_up(PodGone(f"{self.pod} was not replaced: {decision.why}"))
+            self.give_up(errors.PodGone(f"{self.pod} was not replaced: {decision.why}"))
         else:
-            raise LinkError(f"{self.pod} is not replaced yet: {decision.why}")
+            raise errors.LinkError(f"{self.pod} is not replaced yet: {decision.why}")
 
     def delete_pod(self, motive: Motive) -> Decision:
         """Deletes the pod in use if it may be, after saving its files."""
@@ -160,7 +150,7 @@ class Recovery(Progress, ABC):
         delete_exactly(self.realm, state.place, state.uid, self)
         return Decision("delete")
 
-    def give_up(self, error: OnepodError) -> None:
+    def give_up(self, error: errors.OnepodError) -> None:
         result = self.ending("failed" if self.state.attempt == 1 else "lost", 125, str(error))
         self.move(self.state._replace(phase="finish", result=result))
 
@@ -174,7 +164,7 @@ class Recovery(Progress, ABC):
             return "unknown"
         try:
             info = describe(self.realm, self.state.place)
-        except OnepodError:
+        except errors.OnepodError:
             return "unknown"
         if time.time() >= self.state.last_call > 0:  # the cloud may have left nothing of it
             return "dead"
@@ -204,20 +194,22 @@ class Recovery(Progress, ABC):
         session = self.session()
         replies = session.link.gather(ops.NOTICE, {}, session.workers).values()
         if all(reply.error for reply in replies):  # that may be this machine's network
-            raise LinkError(f"{self.pod} does not answer")
+            raise errors.LinkError(f"{self.pod} does not answer")
         return not any(reply.error or reply.result["notice"] for reply in replies)
 
     def _plan_replacement(self) -> None:
         if self.is_adopted():
             self.give_up(
-                PodGone(f"{self.pod} is broken, and onepod replaces only pods that it made")
+                errors.PodGone(f"{self.pod} is broken, and onepod replaces only pods that it made")
             )
         elif not self.job.recover:
-            self.give_up(PodGone(f"{self.pod} was lost. With --recover, onepod would replace it"))
+            self.give_up(
+                errors.PodGone(f"{self.pod} was lost. With --recover, onepod would replace it")
+            )
         else:
             self.move(self.state._replace(phase="replace"))
 
-    def _handle(self, error: OnepodError) -> None:
+    def _handle(self, error: errors.OnepodError) -> None:
         phase = self.state.phase
         fate = self.fate() if phase in ("prepare", "start", "follow") else "unknown"
         if fate == "dead" and phase == "prepare":
@@ -234,11 +226,11 @@ class Recovery(Progress, ABC):
         else:
             self.give_up(error)
 
-    def _may_pass(self, error: OnepodError) -> bool:
+    def _may_pass(self, error: errors.OnepodError) -> bool:
         has_run = self.is_patient and self.state.attempt > 1
-        if isinstance(error, (CapacityError, QuotaError, AccessError)):
+        if isinstance(error, (errors.CapacityError, errors.QuotaError, errors.AccessError)):
             passing = has_run
         else:
-            passing = isinstance(error, (LinkError, CloudError, Contended))
+            passing = isinstance(error, (errors.LinkError, errors.CloudError, Contended))
         waited = time.time() - (self._failing_since or time.time())
         return passing and waited < (_LATER_PATIENCE if has_run else _FIRST_PATIENCE)

@@ -5,15 +5,10 @@ from __future__ import annotations
 from functools import partial
 
 from onepod.lifecycle import local
-from onepod.lifecycle.find import (
-    check_ready,
-    locate,
-)
+from onepod.lifecycle.find import check_ready, locate
 from onepod.link.enrol import enrol, public_keys
 from onepod.link.failures import Unreached
-from onepod.model.errors import (
-    CloudError,
-)
+from onepod.model.errors import CloudError
 from onepod.model.pods import PodInfo, PodSpec
 from onepod.model.progress import Progress
 from onepod.model.realm import Realm

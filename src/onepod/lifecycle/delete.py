@@ -5,18 +5,8 @@ from __future__ import annotations
 import contextlib
 
 from onepod.lifecycle import local
-from onepod.lifecycle.find import (
-    Scope,
-    describe,
-    describe_all,
-    find_all,
-    is_mine,
-    unknown,
-)
-from onepod.model.errors import (
-    NotFoundError,
-    UsageError,
-)
+from onepod.lifecycle.find import Scope, describe, describe_all, find_all, is_mine, unknown
+from onepod.model.errors import NotFoundError, UsageError
 from onepod.model.pods import Place, PodInfo
 from onepod.model.progress import Progress
 from onepod.model.realm import Realm
@@ -67,9 +57,7 @@ def delete_exactly(realm: Realm, place: Place, uid: str, progress: Progress) -> 
 
     Returns False if it has been replaced.
     """
-    with local.lock(
-        realm, place.name, progress
-    ):  # first: whoever holds it may be replacing the pod
+    with local.lock(realm, place.name, progress):  # first: its holder may be replacing the pod
         if (now := describe(realm, place)) and now.uid != uid:
             return False
         _delete(realm, place, progress)

@@ -4,17 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from onepod.model.errors import (
-    AccessError,
-    LinkError,
-    NotFoundError,
-    OnepodError,
-    PodGone,
-    UnderRepair,
-    UsageError,
-    ZoneError,
-    did_you_mean,
-)
+from onepod.model import errors
 from onepod.model.pods import Place, PodInfo, PodSpec
 from onepod.model.progress import Progress
 from onepod.model.realm import Realm
@@ -28,11 +18,7 @@ _BEST_FIRST = (
     *("ready", "repairing", "unknown", "creating", "queued"),
     *("stopped", "preempted", "failed", "deleting"),
 )
-
-
 ALIVE = _BEST_FIRST[:5]
-
-
 NOT_READY = {
     "queued": "is not ready: it is queued",
     "creating": "is not ready: it is creating",
@@ -59,7 +45,7 @@ def locate(realm: Realm, name: str, project: Scope = "") -> PodInfo:
     if found := find_all(realm, name, project):
         return found[0]
     if load_pod(realm, name) or connections.recall(realm, name):
-        raise NotFoundError(f"{name} no longer exists", "Create it again with: onepod up")
+        raise errors.NotFoundError(f"{name} no longer exists", "Create it again with: onepod up")
     raise unknown(realm, name, "Create it with: onepod up")
 
 
@@ -70,18 +56,18 @@ def survey(realm: Realm, project: Scope = "", progress: Progress | None = None) 
     for record in records:
         try:
             found += describe_all(realm, record.places)
-        except OnepodError as error:
-            if traits(record.spec.provider).keeps_hosts and not isinstance(error, ZoneError):
+        except errors.OnepodError as error:
+            if traits(record.spec.provider).keeps_hosts and not isinstance(error, errors.ZoneError):
                 raise
             # One place that is out of reach must not hide the pods that bill.
             progress.note(f"{record.spec.name} is not listed: {error.message}")
     try:
         found += [i for i in discover(realm, project, progress) if i.owner == owner(realm)]
-    except (UsageError, AccessError) as error:
+    except (errors.UsageError, errors.AccessError) as error:
         is_meant = isinstance(project, PodSpec) and not traits(project.provider).is_cloud
-        if not records and (is_meant or isinstance(error, AccessError)):
+        if not records and (is_meant or isinstance(error, errors.AccessError)):
             raise
-        if isinstance(error, AccessError):
+        if isinstance(error, errors.AccessError):
             progress.note(f"Only pods made from here are listed: {error.message}")
     return sorted({info.place: info for info in found}.values(), key=lambda i: i.place.name)
 
@@ -106,13 +92,13 @@ def discover(realm: Realm, project: Scope, progress: Progress) -> list[PodInfo]:
         try:
             pods = Router(realm).discover(provider, like.project, options)
             found |= {info.place: info for info in pods}
-        except OnepodError as error:
+        except errors.OnepodError as error:
             faults[provider] = error
     if meant in faults and not found:
         raise faults[meant]
     used = {meant, *(place.provider for record in list_pods(realm) for place in record.places)}
     for provider, fault in faults.items():
-        if provider in used or not isinstance(fault, (AccessError, UsageError)):
+        if provider in used or not isinstance(fault, (errors.AccessError, errors.UsageError)):
             progress.note(f"Pods of the provider {provider} may be missing: {fault.message}")
     return list(found.values())
 
@@ -121,11 +107,11 @@ def explain_outage(realm: Realm, info: PodInfo) -> None:
     """Raises if the cloud knows why a pod does not answer."""
     try:
         now = describe(realm, info.place)
-    except OnepodError:
+    except errors.OnepodError:
         return  # this machine may be the one that is off the network
     name = info.place.name
     if now is None or now.uid != info.uid:
-        raise PodGone(f"{name} was deleted", "Create it again with: onepod up")
+        raise errors.PodGone(f"{name} was deleted", "Create it again with: onepod up")
     if now.state != "unknown":
         check_ready(now)
 
@@ -133,7 +119,7 @@ def explain_outage(realm: Realm, info: PodInfo) -> None:
 def check_provider(info: PodInfo, provider: str) -> None:
     name = info.place.name
     if info.place.provider not in provider.split(","):
-        raise UsageError(
+        raise errors.UsageError(
             f"{name} exists with the provider {info.place.provider}, not {provider}",
             f"Choose another name, or delete it first with: onepod down {name}",
         )
@@ -144,19 +130,19 @@ def check_ready(info: PodInfo) -> None:
         return
     message = f"{info.place.name} {NOT_READY[info.state]}"
     if info.state in ALIVE:
-        kind = UnderRepair if info.state == "repairing" else LinkError
+        kind = errors.UnderRepair if info.state == "repairing" else errors.LinkError
         raise kind(message, info.detail, "Wait for it with: onepod up")
     advice = "Replace it with `onepod up`"
     if info.state == "stopped":
         start = traits(info.place.provider).restart.format(**in_cloud(info.place)._asdict())
         advice = f"Start it with `{start}`"
-    raise PodGone(message, info.detail, f"{advice}, or remove it with `onepod down`.")
+    raise errors.PodGone(message, info.detail, f"{advice}, or remove it with `onepod down`.")
 
 
-def unknown(realm: Realm, name: str, advice: str) -> NotFoundError:
-    hint = did_you_mean(name, (record.spec.name for record in list_pods(realm)))
+def unknown(realm: Realm, name: str, advice: str) -> errors.NotFoundError:
+    hint = errors.did_you_mean(name, (record.spec.name for record in list_pods(realm)))
     note = connections.deletion_note(realm, name)
-    return NotFoundError(f"there is no pod named {name}", note, hint or advice)
+    return errors.NotFoundError(f"there is no pod named {name}", note, hint or advice)
 
 
 def find_all(realm: Realm, name: str, project: Scope) -> list[PodInfo]:
@@ -176,13 +162,15 @@ def describe_all(realm: Realm, places: Iterable[Place]) -> list[PodInfo]:
     return found
 
 
-def look(realm: Realm, places: Iterable[Place]) -> tuple[list[PodInfo], dict[Place, ZoneError]]:
+def look(
+    realm: Realm, places: Iterable[Place]
+) -> tuple[list[PodInfo], dict[Place, errors.ZoneError]]:
     """What there is, best first, and the places whose zone is closed to the project."""
     found, closed = [], {}
     for place in places:
         try:
             found.append(describe(realm, place))
-        except ZoneError as error:
+        except errors.ZoneError as error:
             closed[place] = error
     return _best_first(filter(None, found)), closed
 

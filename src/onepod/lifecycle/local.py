@@ -6,7 +6,6 @@ import os
 import shutil
 from typing import IO
 
-from onepod import background
 from onepod.base import disk
 from onepod.link.client import Link
 from onepod.model.progress import Progress
@@ -19,7 +18,7 @@ def lock(realm: Realm, name: str, progress: Progress) -> IO[bytes]:
     """One command at a time creates or deletes a pod."""
     os.makedirs(realm.folder, 0o700, exist_ok=True)
     os.makedirs(os.path.join(realm.folder, "locks"), exist_ok=True)
-    path = _lock_stem(realm, name) + ".lock"
+    path = _lock_path(realm, name)
     try:
         return disk.lock(path, wait=False)
     except BlockingIOError:
@@ -29,7 +28,7 @@ def lock(realm: Realm, name: str, progress: Progress) -> IO[bytes]:
 
 def is_changing(realm: Realm, name: str) -> bool:
     """Whether a command on this machine is creating, connecting or deleting the pod."""
-    return background.is_running(_lock_stem(realm, name))
+    return disk.is_locked(_lock_path(realm, name))
 
 
 def forget(realm: Realm, name: str) -> None:
@@ -53,5 +52,5 @@ def forget_cloud(realm: Realm) -> None:
             forget(realm, record.spec.name)
 
 
-def _lock_stem(realm: Realm, name: str) -> str:
-    return os.path.join(realm.folder, "locks", name)
+def _lock_path(realm: Realm, name: str) -> str:
+    return os.path.join(realm.folder, "locks", f"{name}.lock")

@@ -87,7 +87,7 @@ class Link:
 
     def stop(self) -> None:
         """Ends the link processes of this pod, of any version. Jobs are not affected."""
-        for name in os.listdir(self.folder) if os.path.isdir(self.folder) else ():
+        for name in disk.names_in(self.folder):
             if name.startswith("link-") and name.endswith(".sock"):
                 try:
                     sock = sockets.connect(os.path.join(self.folder, name))

@@ -30,8 +30,7 @@ def recall(realm: Realm, name: str) -> PodInfo | None:
 
 
 def names(realm: Realm) -> list[str]:
-    folder = os.path.dirname(realm.pod_folder("any"))
-    found = os.listdir(folder) if os.path.isdir(folder) else []
+    found = disk.names_in(os.path.dirname(realm.pod_folder("any")))
     return sorted(name for name in found if os.path.exists(_path(realm, name)))
 
 
@@ -74,8 +73,7 @@ def deletion_note(realm: Realm, name: str) -> str:
 
 
 def deleted_names(realm: Realm) -> list[str]:
-    folder = os.path.dirname(_note_path(realm, "any"))
-    return sorted(os.listdir(folder)) if os.path.isdir(folder) else []
+    return sorted(disk.names_in(os.path.join(realm.folder, "deleted")))
 
 
 def _note_path(realm: Realm, name: str) -> str:

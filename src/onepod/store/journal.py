@@ -134,17 +134,13 @@ def runs_folder(realm: Realm, pod: str = "") -> str:
 
 
 def ids(realm: Realm, pod: str) -> list[int]:
-    folder = runs_folder(realm, pod)
-    return (
-        sorted(map(int, filter(str.isdigit, os.listdir(folder)))) if os.path.isdir(folder) else []
-    )
+    return sorted(map(int, filter(str.isdigit, disk.names_in(runs_folder(realm, pod)))))
 
 
 def last_pod(realm: Realm) -> str:
     """The pod that had the latest supervised job, or ""."""
-    folder = runs_folder(realm)
-    pods = [pod for pod in os.listdir(folder) if ids(realm, pod)] if os.path.isdir(folder) else []
-    return max(pods, key=lambda pod: os.path.getmtime(os.path.join(folder, pod)), default="")
+    pods = [pod for pod in disk.names_in(runs_folder(realm)) if ids(realm, pod)]
+    return max(pods, key=lambda pod: os.path.getmtime(runs_folder(realm, pod)), default="")
 
 
 def load(realm: Realm, pod: str, job_id: int) -> Journal:

@@ -75,11 +75,7 @@ def _clear_up(realm: Realm, progress: Progress) -> None:
 
 
 def _is_running(realm: Realm, batch: int) -> bool:
-    try:
-        disk.lock(_lock_path(realm, f"{batch}.runner"), wait=False).close()
-    except BlockingIOError:
-        return True
-    return False
+    return disk.is_locked(_lock_path(realm, f"{batch}.runner"))
 
 
 def _lock_path(realm: Realm, name: str) -> str:

@@ -16,6 +16,7 @@ import traceback
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 
+from onepod.base.threads import spawn
 from onepod.model.errors import OnepodError
 from onepod.suites.trial import Order, Trial, release
 
@@ -66,7 +67,7 @@ def main() -> None:
     with contextlib.suppress(KeyboardInterrupt):
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             signal.signal(number, interrupt)
-        threading.Thread(target=watch, daemon=True).start()
+        spawn(watch)
         trial = Trial(order, tell)
         try:
             run = trial.carry_out()

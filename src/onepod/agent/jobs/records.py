@@ -27,8 +27,7 @@ _latest: dict[str, tuple[tuple[int, int], list[str]]] = {}  # by folder: a stamp
 
 def keys(host: Host) -> list[str]:
     """Oldest first."""
-    names = os.listdir(host.jobs) if os.path.isdir(host.jobs) else []
-    return sorted(filter(_KEY.fullmatch, names), key=_numbers)
+    return sorted(filter(_KEY.fullmatch, disk.names_in(host.jobs)), key=_numbers)
 
 
 def latest(host: Host) -> Record | None:

@@ -16,12 +16,7 @@ from collections.abc import Sequence
 from onepod.base.cache import load_cache, save_cache
 from onepod.hosts.sync.ignore import IS_VENV, KEEP, Rules, marks_of, root_rules
 from onepod.hosts.sync.repository import Git
-from onepod.hosts.sync.stamps import (
-    Stamp,
-    is_settled,
-    stamp_of,
-    unreliable_devices,
-)
+from onepod.hosts.sync.stamps import Stamp, is_settled, stamp_of, unreliable_devices
 from onepod.hosts.sync.statuses import Folder, Stat, statuses_of
 from onepod.model.errors import UsageError
 

@@ -33,9 +33,8 @@ class GangJob(Job):
     def logs(self, on_output: OnOutput, workers: Workers = "all") -> None:
         session, wanted = self._session, self._session.select(workers)
         args: m.Follow = {"key": key_of(self.record), "output": list(wanted), "wait": False}
-        check(
-            _relay(session, Stream(session.link, ops.JOB_FOLLOW, args, wanted), on_output).values()
-        )
+        stream = Stream(session.link, ops.JOB_FOLLOW, args, wanted)
+        check(_relay(session, stream, on_output, {}).values())
 
     def wait(self, on_output: OnOutput | None = None, workers: Workers = "all") -> JobStatus:
         return self.follow(on_output, self._session.select(workers), {})
@@ -54,9 +53,8 @@ class GangJob(Job):
             self.guard()  # the link may have died, and its guard with it
             if ends:  # the others have ended, and they would not wait for this one either
                 doomed = any("stop" in end.result.get("exit", {}) for end in ends.values())
-                return seconds < (2 if doomed else 60) or len(stream.out_of_reach) < len(
-                    stream.pending
-                )
+                some_run_on = len(stream.out_of_reach) < len(stream.pending)
+                return some_run_on or seconds < (2 if doomed else 60)
             if seconds > 2 and time.monotonic() > asked_at:
                 from onepod.lifecycle.find import explain_outage
 
@@ -135,9 +133,8 @@ def _relay(
     session: Session,
     stream: Stream[m.Outcome, m.Logged],
     on_output: OnOutput | None,
-    ends: dict[int, Reply[m.Outcome]] | None = None,
+    ends: dict[int, Reply[m.Outcome]],
 ) -> dict[int, Reply[m.Outcome]]:
-    ends = {} if ends is None else ends
     with contextlib.closing(stream):
         for reply in stream:
             if reply.done:

@@ -93,8 +93,8 @@ class SupervisedJob(Job):
                 if stream == archive.NOTE:
                     self._progress.note(data.decode())
                 elif worker in wanted:
-                    cut_off = attempts.pop((worker, stream), attempt) != attempt
-                    on_output(worker, stream, b"\n" * cut_off + data)
+                    is_cut_off = attempts.pop((worker, stream), attempt) != attempt
+                    on_output(worker, stream, b"\n" + data if is_cut_off else data)
                     if not data.endswith(b"\n"):
                         attempts[worker, stream] = attempt
 

@@ -22,11 +22,7 @@ def main(realm: Realm, folder: str) -> None:
     journal = Journal(folder)
 
     def interrupt(*_: object) -> None:
-        if journal.state.phase not in (
-            "start",
-            "finish",
-            "done",
-        ):  # those are short, or must be done
+        if journal.state.phase not in ("start", "finish", "done"):  # short, or must be done
             raise KeyboardInterrupt
 
     signal.signal(signal.SIGINT, interrupt)
