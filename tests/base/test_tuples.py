@@ -9,7 +9,8 @@ import sys, typing
 import onepod.cli.run, onepod.cli.execute, onepod.hosts.sync.send
 ours = [module for name, module in sys.modules.items() if name.startswith("onepod")]
 print([module.__name__ for module in ours if typing.NamedTuple in vars(module).values()])
-print(sorted({"socket", "subprocess", "threading", "dataclasses", "pathlib"} & set(sys.modules)))
+slow = {"socket", "subprocess", "threading", "dataclasses", "pathlib", "gettext", "hashlib"}
+print(sorted(slow & set(sys.modules)))
 """
 
 

@@ -104,6 +104,26 @@ def test_a_stopped_supervisor_holds_up_neither_cancel_nor_down(user, ending):
     assert (user.json("jobs")[0]["state"], user.emulator.resources()) == ("cancelled", [])
 
 
+def test_a_closed_zone_ends_a_job_that_has_no_pod_yet_at_once(user):
+    user("emulator", "start")
+    user("emulator", "fault", "deny-zone", "us-east5-a")
+    flags = ("--up", "--type", "v5p-8", "--zone", "us-east5-a")
+    assert "trying again" not in user("run", *flags, "--", "true", code=125).stderr
+
+
+def test_cancel_says_what_holds_it_up(user):
+    user("emulator", "start")
+    user("emulator", "fault", "stockout", "us-east5-a")
+    user("run", "-d", "-p", "pod", "--up", "--type", "v5p-8", "--zone", "us-east5-a", "--", "true")
+    eventually(user.emulator.resources)
+    user("emulator", "fault", "deny-zone", "us-east5-a")
+    cancel = user.start("cancel", "-p", "pod")
+    assert any(b"trying again" in line for line in cancel.stderr)
+    user("emulator", "fault", "clear")
+    cancel.communicate()
+    assert (cancel.returncode, user.emulator.resources()) == (0, [])
+
+
 def test_a_log_that_cannot_be_written_here_costs_neither_the_job_nor_a_line(user, tmp_path):
     user(*UP)
     wait = f"until [ -e {tmp_path}/$1 ]; do sleep 0.05; done"

@@ -68,6 +68,9 @@ class Recovery(Progress, ABC):
     def move(self, state: State) -> None:
         self.state = state
 
+    def held_up(self, text: str) -> None:
+        self.note(text)
+
     def save_in(self) -> str:
         """The folder for the files of a pod that is about to go. "" lets them go with it."""
         return ""
@@ -221,14 +224,15 @@ class Recovery(Progress, ABC):
             self.move(self.state._replace(phase="finish", result=result))
         elif phase in ("follow", "finish") or self._may_pass(error):
             self._failing_since = self._failing_since or time.time()
-            self.note(f"{error.message}; trying again")
+            self.held_up(f"{error.message}; trying again")
             time.sleep(min(1 + (time.time() - self._failing_since) / 5, 60))
         else:
             self.give_up(error)
 
     def _may_pass(self, error: errors.OnepodError) -> bool:
         has_run = self.is_patient and self.state.attempt > 1
-        if isinstance(error, (errors.CapacityError, errors.QuotaError, errors.AccessError)):
+        refusals = (errors.CapacityError, errors.QuotaError, errors.AccessError, errors.ZoneError)
+        if isinstance(error, refusals):
             passing = has_run
         else:
             passing = isinstance(error, (errors.LinkError, errors.CloudError, Contended))

@@ -6,6 +6,7 @@ import contextlib
 import os
 import time
 
+from onepod import background
 from onepod.config.load import load_project
 from onepod.jobs.gang.backend import GangBackend
 from onepod.jobs.gang.job import GangJob, records
@@ -43,6 +44,10 @@ class Supervisor(Recovery):
             data = text.encode(errors="replace")
             with contextlib.suppress(OSError):  # a full disk must not keep a pod billing
                 self._archive.write(archive.Record(self.state.attempt, 0, archive.NOTE, 0, data))
+
+    def held_up(self, text: str) -> None:
+        self.note(text)
+        background.set_trouble(text)  # `wait` and `cancel` read no log
 
     def move(self, state: State) -> None:
         self._journal.save(state)
