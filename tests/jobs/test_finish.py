@@ -34,7 +34,7 @@ def log(user):
     realm = user.emulator.realm
     spec = JobSpec("true", down=True, pod=load_pod(realm, "pod").spec)
     order, _ = launch.order_for(realm, Project(str(user.folder)), spec)
-    folder = os.path.join(journal.runs_folder(realm, "pod"), "1")
+    folder = os.path.join(realm.runs_folder("pod"), "1")
     os.makedirs(os.path.join(folder, "code", order.work))
     journal.write(folder, order._replace(id=1), journal.State())
     return journal.Journal(folder)

@@ -122,7 +122,8 @@ class Pod:
         from onepod.model.jobs import JobSpec
 
         spec = JobSpec(command, name, env or {}, {}, optional_duration(timeout), sync, keep=keep)
-        return self._jobs.submit(spec)
+        has_journals = os.path.isdir(self._session.realm.runs_folder(self.name))
+        return (self._jobs if has_journals else self._backend).submit(spec)
 
     def job(self, wanted: int | str | None = None) -> Job:
         """By id or name; by default the latest."""

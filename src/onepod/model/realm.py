@@ -20,6 +20,10 @@ class Realm(NamedTuple):
         """The emulator's own state: the cloud's side."""
         return os.path.join(self.home, "emulator")
 
+    def runs_folder(self, pod: str = "") -> str:
+        """Of supervised jobs, which outlive their pod."""
+        return os.path.join(self.folder, "runs", pod)
+
     def pod_folder(self, name: str) -> str:
         return os.path.join(self.folder, "pods", name)
 

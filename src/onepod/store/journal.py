@@ -129,22 +129,18 @@ def write(folder: str, order: Order, state: State) -> None:
     disk.write_json(os.path.join(folder, "journal.json"), saved, durable=True)
 
 
-def runs_folder(realm: Realm, pod: str = "") -> str:
-    return os.path.join(realm.folder, "runs", pod)
-
-
 def ids(realm: Realm, pod: str) -> list[int]:
-    return sorted(map(int, filter(str.isdigit, disk.names_in(runs_folder(realm, pod)))))
+    return sorted(map(int, filter(str.isdigit, disk.names_in(realm.runs_folder(pod)))))
 
 
 def last_pod(realm: Realm) -> str:
     """The pod that had the latest supervised job, or ""."""
-    pods = [pod for pod in disk.names_in(runs_folder(realm)) if ids(realm, pod)]
-    return max(pods, key=lambda pod: os.path.getmtime(runs_folder(realm, pod)), default="")
+    pods = [pod for pod in disk.names_in(realm.runs_folder()) if ids(realm, pod)]
+    return max(pods, key=lambda pod: os.path.getmtime(realm.runs_folder(pod)), default="")
 
 
 def load(realm: Realm, pod: str, job_id: int) -> Journal:
-    return Journal(os.path.join(runs_folder(realm, pod), str(job_id)))
+    return Journal(os.path.join(realm.runs_folder(pod), str(job_id)))
 
 
 def unfinished(realm: Realm, pod: str) -> Journal | None:
@@ -155,11 +151,11 @@ def unfinished(realm: Realm, pod: str) -> Journal | None:
 
 def note_latest(realm: Realm, pod: str, job_id: int) -> None:
     with contextlib.suppress(OSError):  # the job has started, and that must not be hidden
-        disk.write_json(os.path.join(runs_folder(realm, pod), "latest"), job_id)
+        disk.write_json(os.path.join(realm.runs_folder(pod), "latest"), job_id)
 
 
 def latest(realm: Realm, pod: str) -> int:
-    return int(disk.read_json(os.path.join(runs_folder(realm, pod), "latest")) or 0)
+    return int(disk.read_json(os.path.join(realm.runs_folder(pod), "latest")) or 0)
 
 
 def refuse_if_unfinished(realm: Realm, pod: str) -> None:

@@ -32,7 +32,7 @@ def launch(realm: Realm, project: Project, spec: JobSpec, progress: Progress) ->
     """Returns as soon as the supervisor runs. All that can be checked is checked before."""
     pod = spec.pod.name
     order, secrets = order_for(realm, project, spec)
-    runs = journal.runs_folder(realm, pod)
+    runs = realm.runs_folder(pod)
     os.makedirs(runs, 0o700, exist_ok=True)
     with disk.lock(os.path.join(runs, "lock")):
         log = journal.unfinished(realm, pod)
