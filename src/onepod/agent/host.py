@@ -73,6 +73,16 @@ class Host(Node):
         """A path as a user gives it: absolute, under ~, or in the work folder."""
         return os.path.normpath(os.path.join(self.home, work, os.path.expanduser(path)))
 
+    def _across_slices(self) -> dict[str, str]:
+        """For libtpu and JAX. Compute Engine does not know that two slices are one pod."""
+        hosts = self.route["hosts"]
+        variables = {
+            "MEGASCALE_COORDINATOR_ADDRESS": hosts[0]["address"],
+            "MEGASCALE_NUM_SLICES": str(hosts[-1]["slice"] + 1),
+            "MEGASCALE_SLICE_ID": str(hosts[self.worker]["slice"]),
+        }
+        return variables if hosts[-1]["slice"] else {}
+
     def environment(self, args: m.Environment, **ours: str) -> dict[str, str]:
         """The variables of a command, from a request's "work" and "env". The user's come last."""
         hosts = self.route["hosts"]
@@ -87,6 +97,7 @@ class Host(Node):
             "ONEPOD_HOSTS": ",".join(host["address"] for host in hosts),
             "ONEPOD_COORDINATOR": f"{hosts[0]['address']}:{port}",
             "PYTHONUNBUFFERED": "1",
+            **self._across_slices(),
             **{
                 name: value[self.worker] if isinstance(value, list) else value
                 for name, value in args.get("defaults", {}).items()

@@ -48,7 +48,7 @@ def adopt_tpu(realm: Realm, spec: PodSpec, progress: Progress) -> PodInfo:
     record = load_pod(realm, spec.name)
     if record and info.place not in record.places:
         raise _taken(spec.name)
-    connect(realm, info, progress)
+    info = connect(realm, info, progress)
     if record is None:
         _record(realm, info)
     return info

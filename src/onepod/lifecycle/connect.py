@@ -30,7 +30,9 @@ def connect(realm: Realm, info: PodInfo, progress: Progress) -> PodInfo:
             local.disconnect(realm, name)
         progress.waiting("getting SSH access")
         grant = partial(Router(realm).access, info, *public_keys(realm, name))
-        enrol(realm, name, grant(), progress, grant)
+        access = grant()  # some hosts say which worker they are only when asked
+        info = info._replace(hosts=tuple(login.host for login in access.logins))
+        enrol(realm, name, access, progress, grant)
         spec = record.spec if (record := load_pod(realm, name)) else PodSpec()
         ends_here = spec.max_duration > 0 and not info.deadline
         if ends_here:

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import os
 import subprocess
+import tempfile
 import time
 from collections.abc import Callable, Sequence
 
 from onepod.base import disk, machine
+from onepod.base.polling import polls
 from onepod.link.client import Link
 from onepod.link.failures import NOT_REACHED, check, name_workers
 from onepod.model.errors import LinkError
-from onepod.model.pods import Access
+from onepod.model.pods import Access, Login
 from onepod.model.progress import Progress
 from onepod.model.realm import Realm
 from onepod.protocol import messages as m, ops, ssh
@@ -72,6 +74,30 @@ def enrol(
     disk.write_json(os.path.join(link.folder, "local.json"), local)
 
 
+def ask_host(realm: Realm, login: Login, script: str, patience: float) -> str:
+    """The last line that a script prints on a host that is not enrolled, with the user's key."""
+    with tempfile.TemporaryDirectory(dir=os.path.join(realm.folder, "pods")) as folder:
+        host = _peer(login)
+        ssh.write_known_hosts(folder, [host])
+        argv = ["ssh", "-oBatchMode=yes", "-oConnectTimeout=20", *ssh.pinned(0, host, _USER_KEY)]
+        argv += [*login.options, *ssh.destination(host, login.destination), "sh"]
+        for _ in polls(patience):
+            done = subprocess.run(argv, cwd=folder, input=script, capture_output=True, text=True)
+            if done.returncode != 255:
+                return done.stdout.strip().rpartition("\n")[2]
+    raise LinkError(f"could not reach {login.destination}", done.stderr.strip())
+
+
+def _peer(login: Login) -> m.Peer:
+    return {
+        "address": login.host.address,
+        "slice": login.host.slice,
+        "user": login.user,
+        "port": login.port,
+        "keys": list(login.host_keys),
+    }
+
+
 def _pod_key(link: Link) -> m.Key:
     return {"key": _read(os.path.join(link.folder, "pod_key.pub"))}
 
@@ -114,16 +140,7 @@ def _reach_directly(link: Link, workers: Sequence[int], wait: _Wait) -> None:
 
 
 def _write_route(link: Link, name: str, access: Access, mesh: bool) -> None:
-    hosts: list[m.Peer] = [
-        {
-            "address": login.host.address,
-            "slice": login.host.slice,
-            "user": login.user,
-            "port": login.port,
-            "keys": list(login.host_keys),
-        }
-        for login in access.logins
-    ]
+    hosts = [_peer(login) for login in access.logins]
     logins = [
         [
             *(ssh.pinned(worker, host, _USER_KEY) if access.managed else ()),

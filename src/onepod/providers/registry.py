@@ -35,6 +35,11 @@ PROVIDERS = {
         ("v2", "v3", "v4", "v5litepod", "v5p", "v6e"),
         restart="gcloud compute tpus tpu-vm start {name} --zone {zone} --project {project}",
     ),
+    "gce": Traits(
+        "gce:Gce",
+        ("v5p", "v6e", "tpu7x"),
+        restart="gcloud compute instances start VM... --zone {zone} --project {project}",
+    ),
     "hosts": Traits(
         "hosts.provider:Hosts",
         is_cloud=False,

@@ -21,6 +21,7 @@ from onepod.model.realm import Realm
 
 LOG_IN = "Log in with: gcloud auth application-default login"
 TPU_ENDPOINT = "https://tpu.googleapis.com"
+COMPUTE_ENDPOINT = "https://compute.googleapis.com"
 _SCOPES = (
     "https://www.googleapis.com/auth/cloud-platform",
     "https://www.googleapis.com/auth/userinfo.email",
@@ -30,7 +31,7 @@ _SCOPES = (
 class Connection(NamedTuple):
     credentials: Any  # google-auth's
     tpu: str = TPU_ENDPOINT
-    compute: str = "https://compute.googleapis.com"
+    compute: str = COMPUTE_ENDPOINT
     oslogin: str = "https://oslogin.googleapis.com"
     cloudbilling: str = "https://cloudbilling.googleapis.com"
     token_info: str = "https://oauth2.googleapis.com/tokeninfo"

@@ -24,7 +24,8 @@ _CLOSED_ZONE = re.compile(
     re.I,
 )
 _NO_TYPE = re.compile(
-    r"accelerator.* not (found|supported|available) in (the )?(zone|location)", re.I
+    r"accelerator.* not (found|supported|available) in (the )?(zone|location)"
+    r"|machine type.* does not exist in zone", re.I
 )
 # google.rpc.Code: a name's place is its number.
 _CODES = (
@@ -43,9 +44,24 @@ _HTTP_STATUSES = {
     429: "RESOURCE_EXHAUSTED",
     501: "UNIMPLEMENTED",
 }
+# Compute Engine has reasons of its own. An operation spells them in capitals, with underscores.
+_COMPUTE_REASONS = {
+    "alreadyexists": "ALREADY_EXISTS",
+    "resourcealreadyexists": "ALREADY_EXISTS",
+    "resourcenotfound": "NOT_FOUND",
+    "resourcenotready": "ABORTED",
+    "conditionnotmet": "ABORTED",
+    "resourceinusebyanotherresource": "FAILED_PRECONDITION",
+    "permissionserror": "PERMISSION_DENIED",
+    "internalerror": "INTERNAL",
+    "quotaexceeded": "RESOURCE_EXHAUSTED",
+    "ratelimitexceeded": "RESOURCE_EXHAUSTED",
+    "zoneresourcepoolexhausted": "RESOURCE_EXHAUSTED",
+    "zoneresourcepoolexhaustedwithdetails": "RESOURCE_EXHAUSTED",
+}
 _ROLES = {
     "tpu": "roles/tpu.admin",
-    "compute": "roles/compute.viewer",
+    "compute": "roles/compute.instanceAdmin.v1",
     "cloudbilling": "roles/billing.viewer",
     "oslogin": "roles/compute.osAdminLogin",
 }
@@ -62,6 +78,17 @@ class Status(TypedDict, total=False):
 
     code: int
     message: str
+
+
+class Error(TypedDict, total=False):
+    code: str
+    message: str
+
+
+class Errors(TypedDict, total=False):
+    """What Compute Engine has in place of a Status."""
+
+    errors: list[Error]
 
 
 class Failure(NamedTuple):
@@ -83,6 +110,13 @@ def from_status(status: Status) -> Failure:
     return Failure(name, status.get("message", ""))
 
 
+def from_errors(errors: Errors) -> Failure:
+    first = next(iter(errors.get("errors", [])), Error())
+    code = first.get("code", "")
+    status = _COMPUTE_REASONS.get(code.replace("_", "").lower(), "UNKNOWN")
+    return Failure(status, first.get("message", code), code)
+
+
 def from_http(code: int, document: Any) -> Failure:
     status = _HTTP_STATUSES.get(code, "UNAVAILABLE" if code >= 500 else "UNKNOWN")
     with suppress(LookupError, TypeError, AttributeError):
@@ -90,6 +124,8 @@ def from_http(code: int, document: Any) -> Failure:
         reasons = [detail["reason"] for detail in body.get("details", []) if "reason" in detail]
         if body.get("status") in _CODES[3:]:
             status = body["status"]
+        for error in body.get("errors", []):
+            status = _COMPUTE_REASONS.get(error.get("reason", "").lower(), status)
         return Failure(status, body["message"], reasons[0] if reasons else "")
     # Not Google's words, but a proxy's page, say. Its 404 does not mean that a pod is gone.
     return Failure("UNAVAILABLE" if code == 404 else status, f"HTTP status {code}")
@@ -125,6 +161,8 @@ def explain(failure: Failure, action: Action) -> CloudError:
         return ZoneError(f"the zone does not let {project} {action.words}", said, fix)
     if _NO_TYPE.search(failure.message):
         fix = "See what a zone has: gcloud compute tpus accelerator-types list --zone ZONE"
+        if action.service == "compute":
+            fix = "Let onepod find the zones that have it: --zone '*'"
         return ZoneError(f"could not {action.words}: the zone lacks that type", said, fix)
     if failure.status == "PERMISSION_DENIED" and not _rate_limited(failure):
         return _denied(failure, action, said)
@@ -132,7 +170,9 @@ def explain(failure: Failure, action: Action) -> CloudError:
         return QuotaError(
             f"project {project} has too little quota to {action.words}",
             said,
-            "Suspended and failed queued resources hold quota too. See them with: "
+            "Compute Engine's quota is apart from the TPU API's."
+            if action.service == "compute"
+            else "Suspended and failed queued resources hold quota too. See them with: "
             f"gcloud compute tpus queued-resources list --project {project} --zone -",
             f"Ask for more at https://console.cloud.google.com/iam-admin/quotas?project={project}",
         )
@@ -168,7 +208,7 @@ def _denied(failure: Failure, action: Action, said: str) -> AccessError:
     if failure.reason == "ACCESS_TOKEN_SCOPE_INSUFFICIENT":
         fix = "Give this VM the cloud-platform scope, or use your own account."
         return AccessError(f"the credentials' scopes do not let onepod {action.words}", fix, LOG_IN)
-    role = "roles/iam.serviceAccountUser" if "actAs" in failure.message else _ROLES[action.service]
+    role = "roles/iam.serviceAccountUser" if re.search("actAs|serviceAccountUser", failure.message) else _ROLES[action.service]
     return AccessError(
         f"no permission to {action.words}",
         said,

@@ -75,24 +75,23 @@ class Client:
 
         return self._retry(action, once)
 
-    def find(self, action: Action, path: str) -> Any:
+    def find(self, action: Action, path: str, query: Mapping[str, str] = {}) -> Any:
         """The resource, or None if Google says that it does not exist."""
         try:
-            return self.send(action, Call("GET", path))
+            return self.send(action, Call("GET", path, query))
         except Refusal as refusal:
             if refusal.status != "NOT_FOUND":
                 raise
             return None
 
-    def pages(self, action: Action, path: str) -> Iterator[Any]:
+    def pages(self, action: Action, path: str, query: Mapping[str, str] = {}, method: str = "GET") -> Iterator[Any]:
         """A retry repeats one page, and not the listing."""
-        query: dict[str, str] = {}
         while True:
-            page = self.send(action, Call("GET", path, query))
+            page = self.send(action, Call(method, path, query))
             yield page
             if not page.get("nextPageToken"):
                 return
-            query = {"pageToken": page["nextPageToken"]}
+            query = {**query, "pageToken": page["nextPageToken"]}
 
     def operate(self, action: Action, call: Call, seconds: float) -> None:
         """Starts a google.longrunning operation, and waits for its end."""

@@ -1,0 +1,86 @@
+"""Compute Engine's own ways: its listings and its operations."""
+
+from __future__ import annotations
+
+import logging
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple, TypeVar
+
+from onepod.base.polling import polls
+from onepod.model.errors import OutageError
+from onepod.providers.gce.names import API, relative
+from onepod.providers.gce.replies import Operation
+from onepod.providers.google.failures import Action, explain, from_errors
+from onepod.providers.google.rest import Call, Client
+
+_A, _B = TypeVar("_A"), TypeVar("_B")
+_OPERATION_SECONDS = 1800
+log = logging.getLogger(__name__)
+
+
+class Api(NamedTuple):
+    """Calls for one purpose. A path starts at "projects/"."""
+
+    client: Client
+    words: str  # "create llama in us-central1-c"
+    project: str
+
+    @property
+    def action(self) -> Action:
+        return Action(self.words, self.project, "compute")
+
+    def get(self, path: str, **query: str) -> Any:
+        """None if it does not exist."""
+        return self.client.find(self.action, f"{API}/{path}", query)
+
+    def items(self, path: str, filter: str) -> Iterator[Any]:
+        for page in self.client.pages(self.action, f"{API}/{path}", {"filter": filter}):
+            yield from page.get("items", [])
+
+    def members(self, group: str) -> set[str]:
+        """The names of a group's instances."""
+        pages = self.client.pages(self.action, f"{API}/{group}/listManagedInstances", {}, "POST")
+        return {item.get("name", "") for page in pages for item in page.get("managedInstances", [])}
+
+    def everywhere(self, kind: str, filter: str) -> Iterator[Any]:
+        path = f"{API}/projects/{self.project}/aggregated/{kind}"
+        query = {"filter": filter, "returnPartialSuccess": "true"}
+        for page in self.client.pages(self.action, path, query):
+            for scope in page.get("items", {}).values():
+                yield from scope.get(kind, []) if isinstance(scope, dict) else ()
+            if silent := page.get("unreachables"):
+                log.warning("pods may be missing: no answer from %s", ", ".join(silent))
+
+    def start(self, method: str, path: str, body: Mapping[str, Any] | None = None) -> Operation:
+        """The id is new for each call, and makes its retries harmless."""
+        call = Call(method, f"{API}/{path}", {"requestId": str(uuid.uuid4())}, body)
+        operation: Operation = self.client.send(self.action, call)
+        return operation
+
+    def finish(self, operation: Operation, is_enough: Callable[[], object] = bool) -> None:
+        poll = Call("GET", f"{API}/{relative(operation.get('selfLink', ''))}")
+        for _ in polls(_OPERATION_SECONDS):
+            if operation.get("status") != "DONE":
+                operation = self.client.send(self.action, poll)
+            if "error" in operation:
+                raise explain(from_errors(operation["error"]), self.action)
+            if operation.get("status") == "DONE" or is_enough():
+                return
+        raise OutageError(
+            f"Google took over {_OPERATION_SECONDS // 60} minutes to {self.words}",
+            "It may still finish. Run the command again to find out.",
+        )
+
+
+def each(function: Callable[[_A], _B], items: Iterable[_A]) -> list[_B]:
+    """Side by side. One alone stays on this thread, where Ctrl-C reaches it."""
+    items = list(items)
+    if len(items) < 2:
+        return list(map(function, items))
+    pool = ThreadPoolExecutor(8)
+    try:
+        return list(pool.map(function, items))
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)

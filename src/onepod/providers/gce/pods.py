@@ -1,0 +1,187 @@
+"""Creates, describes, lists and deletes pods."""
+
+from __future__ import annotations
+
+import fnmatch
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+
+from onepod.base.polling import polls
+from onepod.model.errors import (
+    AccessError,
+    CloudError,
+    NotFoundError,
+    OnepodError,
+    UsageError,
+    ZoneError,
+)
+from onepod.model.pods import Place, PodInfo
+from onepod.providers.base import Request
+from onepod.providers.gce import finding, names, planning
+from onepod.providers.gce.api import Api, each
+from onepod.providers.gce.states import Parts, summarize
+from onepod.providers.google import labels
+from onepod.providers.google.failures import Refusal
+from onepod.providers.google.rest import Client
+
+_DELETE_SECONDS = 900
+
+
+class Pods:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+
+    def create(self, request: Request) -> None:
+        """Makes the parts that are missing, so a repeat carries on where the first stopped."""
+        place, calls = request.place, [*request.before, request]
+        api = self.api("create", place)
+        if earlier := finding.find(api, place):
+            _check_is_repeat(place, earlier, calls[0])
+        try:
+            for call in calls:
+                _insert(api, call)
+        except (AccessError, UsageError):  # the caller takes these to have left nothing
+            with suppress(OnepodError):
+                if not earlier and (made := finding.find(api, place)):
+                    _check_is_repeat(place, made, calls[0])
+                    self.delete(place)
+            raise
+
+    def describe(self, place: Place) -> PodInfo | None:
+        parts = self._read(place)
+        return None if parts is None else summarize(place, parts, time.time())
+
+    def ready_parts(self, place: Place) -> Parts:
+        parts = self._read(place)
+        if parts is None:
+            raise NotFoundError(f"there is no pod {place.name} in {place.zone}")
+        info = summarize(place, parts, time.time())
+        if info.state != "ready":
+            raise CloudError(
+                f"{place.name} cannot be reached: its state is {info.state}",
+                f"Google says: {info.detail}",
+            )
+        return parts
+
+    def discover(self, project: str) -> list[PodInfo]:
+        def describe(place: Place) -> PodInfo | None:
+            with suppress(ZoneError):
+                return self.describe(place)
+            return None
+
+        places = finding.places(Api(self._client, f"list the TPUs of {project}", project))
+        return [info for info in each(describe, places) if info and info.owner]
+
+    def zones(self, project: str, machine_type: str, pattern: str) -> list[str]:
+        api = Api(self._client, f"list the zones of {project}", project)
+        offered = api.everywhere("machineTypes", f"name = {machine_type}")
+        return fnmatch.filter(sorted(names.short(row["zone"]) for row in offered), pattern)
+
+    def delete(self, place: Place) -> None:
+        """What is in use cannot go, so groups go first. An adopted one leaves what it used."""
+        api = self.api("delete", place)
+        parts = finding.find(api, place)
+        if parts is None:
+            return
+        paths = [
+            names.zonal(place, finding.GROUPS, part.group["name"])
+            if part.group
+            else names.zonal(place, "instances", part.instances[0]["name"])
+            for part in parts.slices
+        ]
+        _remove(api, place, paths)
+        if parts.template:
+            paths = [names.policy(place, name) for name in names.slices(place.name, parts.count)]
+            _remove(api, place, [path for path in paths if _is_marked(api, place, path)])
+            _remove(api, place, [names.template(place)])
+
+    def api(self, verb: str, place: Place) -> Api:
+        return Api(self._client, f"{verb} {place.name} in {place.zone}", place.project)
+
+    def _read(self, place: Place) -> Parts | None:
+        api = self.api("look up", place)
+        parts = finding.find(api, place)
+        return parts and finding.inquire(api, place, parts)
+
+
+def _insert(api: Api, call: Request) -> None:
+    collection = names.relative(call.url)
+    path = f"{collection}/{call.body['name']}"
+
+    def is_queued() -> bool:  # the operation of a flex-start VM lasts as long as its wait
+        return "params" in call.body and (api.get(path) or {}).get("status") == "PENDING"
+
+    try:
+        api.finish(api.start("POST", collection, call.body), is_queued)
+    except Refusal as refusal:
+        if refusal.status != "ALREADY_EXISTS":
+            raise
+        if not _is_same(api.get(path) or {}, call):
+            raise UsageError(
+                f"the name {call.body['name']} is taken, by something that is not of this pod",
+                refusal.hints[0],
+                "Choose another name.",
+            ) from None
+
+
+def _is_same(held: dict[str, object], call: Request) -> bool:
+    def signature(body: object) -> object:
+        assert isinstance(body, dict)
+        marks = body.get("properties", body).get("labels", {})
+        return (
+            [marks.get(key) for key in (labels.POD, labels.OWNER, planning.TYPE)],
+            body.get("description", ""),
+            body.get("workloadPolicy", {}).get("acceleratorTopology"),
+            names.short(body.get("instanceTemplate", "")),
+        )
+
+    return signature(held) == signature(call.body)
+
+
+def _check_is_repeat(place: Place, parts: Parts, first: Request) -> None:
+    """Passes if what exists is what this same owner asked for earlier."""
+    properties = first.body.get("properties", first.body)
+    ours, theirs = (summarize(place, p, 0) for p in (Parts({}, properties, ()), parts))
+    if theirs.owner != ours.owner:
+        maker = f"by {theirs.owner}" if theirs.owner else "without onepod"
+        raise UsageError(
+            f"the name {place.name} is taken in {place.zone}, by a TPU made {maker}",
+            f"Choose another name, or use that one: onepod adopt {place.name} --zone {place.zone}",
+        )
+    slices = int(properties["labels"][planning.SLICES])
+    if (theirs.type, parts.count, theirs.spot) != (ours.type, slices, ours.spot):
+        kind = f"spot {theirs.type}" if theirs.spot else theirs.type
+        kind = f"{parts.count} x {kind}" if parts.count > 1 else kind
+        raise UsageError(
+            f"{place.name} already exists in {place.zone}, as a {kind}",
+            f"Choose another name, or delete it first: onepod down {place.name}",
+        )
+
+
+def _is_marked(api: Api, place: Place, policy: str) -> bool:
+    return bool((api.get(policy) or {}).get("description") == planning.mark(place))
+
+
+def _remove(api: Api, place: Place, paths: Sequence[str]) -> None:
+    each(partial(_remove_one, api, place), paths)
+
+
+def _remove_one(api: Api, place: Place, path: str) -> None:
+    """Asks until the cloud agrees: it refuses while another operation is under way."""
+    said = ""
+    for _ in polls(_DELETE_SECONDS):
+        try:
+            return api.finish(api.start("DELETE", path))
+        except Refusal as refusal:
+            if refusal.status == "NOT_FOUND":
+                return None
+            if refusal.status != "ABORTED":
+                raise
+            said = refusal.hints[0]
+    raise CloudError(
+        f"{place.name} in {place.zone} is still there, and may be billing",
+        said,
+        f"Try again with: onepod down {place.name}",
+    )

@@ -1,0 +1,141 @@
+"""The fields of the API's replies that onepod reads. Google leaves out any that is empty."""
+
+from __future__ import annotations
+
+from datetime import datetime
+from typing import TypedDict
+
+from onepod.providers.google.failures import Errors
+
+
+class Item(TypedDict, total=False):
+    key: str
+    value: str
+
+
+class Metadata(TypedDict, total=False):
+    fingerprint: str
+    items: list[Item]
+
+
+class Duration(TypedDict, total=False):
+    seconds: str
+
+
+class Scheduling(TypedDict, total=False):
+    automaticRestart: bool
+    provisioningModel: str
+    preemptible: bool
+    maxRunDuration: Duration
+
+
+class AccessConfig(TypedDict, total=False):
+    natIP: str
+
+
+class Interface(TypedDict, total=False):
+    networkIP: str
+    accessConfigs: list[AccessConfig]
+
+
+class Ending(TypedDict, total=False):
+    terminationTimestamp: str
+
+
+class ResourceStatus(TypedDict, total=False):
+    scheduling: Ending
+
+
+class Resource(TypedDict, total=False):
+    id: str
+    name: str
+    selfLink: str
+    creationTimestamp: str
+    description: str
+
+
+class Properties(TypedDict, total=False):
+    machineType: str
+    labels: dict[str, str]
+    metadata: Metadata
+    scheduling: Scheduling
+
+
+class Instance(Resource, Properties, total=False):
+    zone: str
+    status: str
+    networkInterfaces: list[Interface]
+    lastStartTimestamp: str
+    lastStopTimestamp: str
+    resourceStatus: ResourceStatus
+
+
+class Template(Resource, total=False):
+    properties: Properties
+
+
+class Check(TypedDict, total=False):
+    error: Errors
+
+
+class Bulk(TypedDict, total=False):
+    inProgress: bool
+    lastProgressCheck: Check
+
+
+class Topology(TypedDict, total=False):
+    state: str
+    stateDetails: Check
+
+
+class GroupStatus(TypedDict, total=False):
+    isStable: bool
+    bulkInstanceOperation: Bulk
+    appliedAcceleratorTopologies: list[Topology]
+
+
+class Actions(TypedDict, total=False):
+    deleting: int
+
+
+class Policies(TypedDict, total=False):
+    workloadPolicy: str
+
+
+class Group(Resource, total=False):
+    baseInstanceName: str
+    instanceTemplate: str
+    targetSize: int
+    currentActions: Actions
+    resourcePolicies: Policies
+    status: GroupStatus
+
+
+class Operation(TypedDict, total=False):
+    selfLink: str
+    operationType: str
+    insertTime: str
+    status: str
+    error: Errors
+
+
+def metadata(instance: Properties) -> dict[str, str]:
+    items = instance.get("metadata", {}).get("items", [])
+    return {item.get("key", ""): item.get("value", "") for item in items}
+
+
+def address(instance: Instance) -> str:
+    return next(iter(instance.get("networkInterfaces", [])), Interface()).get("networkIP", "")
+
+
+def external_address(instance: Instance) -> str:
+    first = next(iter(instance.get("networkInterfaces", [])), Interface())
+    return next(iter(first.get("accessConfigs", [])), AccessConfig()).get("natIP", "")
+
+
+def unix_time(stamp: str | None) -> float:
+    """Or 0. Compute Engine writes Pacific time, with its offset."""
+    try:
+        return datetime.fromisoformat((stamp or "").replace("Z", "+00:00")).timestamp()
+    except ValueError:
+        return 0.0
