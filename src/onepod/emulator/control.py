@@ -31,7 +31,7 @@ _STOP_SECONDS = 30
 class Resource(NamedTuple):
     """Something that would bill or hold quota."""
 
-    kind: str  # "queued-resource" or "node"
+    kind: str  # such as "queued-resource", "node" or "instance"
     name: str
     zone: str
     state: str  # the API's word, such as ACTIVE

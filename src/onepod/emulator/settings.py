@@ -24,6 +24,7 @@ class Settings(NamedTuple):
     delete_seconds: float = 0.02
     deadline_speed: float = 1.0  # how much sooner than asked a pod reaches its deadline
     api_enabled: bool = True
+    compute_enabled: bool = True
     denied: Sequence[str] = ()  # permissions, as patterns: "tpu.nodes.*"
     guest_attributes: bool = True
     guest_delay: float = 0.0  # seconds from a node's creation until its hosts' names are there

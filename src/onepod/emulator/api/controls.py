@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from typing import Any
 
 from onepod.emulator.api.routes import Route
 from onepod.emulator.api.tpu import TpuService
@@ -11,13 +12,21 @@ from onepod.emulator.cloud.faults import Faults
 from onepod.emulator.cloud.messages import Node
 from onepod.emulator.cloud.queue import Queue
 from onepod.emulator.cloud.state import Cloud, zone_of
+from onepod.emulator.compute.project import Project
 from onepod.emulator.web import Request
 from onepod.model.errors import UsageError
 
+_COMPUTE_KINDS = {
+    "instanceTemplates": "instance-template",
+    "resourcePolicies": "resource-policy",
+    "instanceGroupManagers": "instance-group",
+    "instances": "instance",
+}
+
 
 class ControlService:
-    def __init__(self, cloud: Cloud, queue: Queue, tpu: TpuService) -> None:
-        self._cloud, self._queue, self._tpu = cloud, queue, tpu
+    def __init__(self, cloud: Cloud, queue: Queue, tpu: TpuService, project: Project) -> None:
+        self._cloud, self._queue, self._tpu, self._project = cloud, queue, tpu, project
         self._faults = Faults(cloud, queue)
 
     def routes(self) -> list[Route]:
@@ -33,10 +42,15 @@ class ControlService:
         rows = [("queued-resource", name, e.state) for name, e in self._queue.entries.items()]
         for name, node in self._cloud.nodes.items():
             rows.append(("node", name, Node.State.Name(node.message.state)))
-        return [(kind, _short(name), zone_of(name), state) for kind, name, state in rows]
+        for kind, word in _COMPUTE_KINDS.items():
+            rows += [(word, p, _state(d)) for p, d in sorted(self._project.documents(kind).items())]
+        return [
+            (kind, _short(name), "global" if "/global/" in name else zone_of(name), state)
+            for kind, name, state in rows
+        ]
 
     def _homes(self, request: Request) -> object:
-        groups = [(name, self._queue.nodes(entry)) for name, entry in self._queue.entries.items()]
+        groups = list(self._cloud.pods().items())
         groups += [(name, [node]) for name, node in self._cloud.nodes.items()]
         return [
             (_short(name), [str(machine.me.home) for node in nodes for machine in node.machines])
@@ -54,6 +68,13 @@ class ControlService:
         except (UsageError, ValueError, TypeError) as error:
             raise ApiError("INVALID_ARGUMENT", str(error)) from None
         return self._cloud.settings._asdict()
+
+
+def _state(document: dict[str, Any]) -> str:
+    status = document.get("status", "READY")
+    if isinstance(status, dict):
+        return "STABLE" if status["isStable"] else "CHANGING"
+    return str(status)
 
 
 def _short(name: str) -> str:

@@ -12,12 +12,14 @@ from urllib.parse import parse_qs
 
 from onepod.emulator.api.accounts import AccountService
 from onepod.emulator.api.catalog import CatalogService
+from onepod.emulator.api.compute import ComputeService
 from onepod.emulator.api.controls import ControlService
 from onepod.emulator.api.routes import Route
 from onepod.emulator.api.tpu import TpuService
 from onepod.emulator.cloud.errors import ApiError
 from onepod.emulator.cloud.queue import Queue
 from onepod.emulator.cloud.state import Cloud
+from onepod.emulator.compute.project import Project
 from onepod.emulator.web import Request, Response
 
 _PASSING = {
@@ -35,12 +37,13 @@ class Gateway:
     def __init__(self, cloud: Cloud, queue: Queue, token: str) -> None:
         self._cloud, self._token = cloud, token
         self._dice = random.Random(0)
-        tpu = TpuService(cloud, queue)
+        tpu, project = TpuService(cloud, queue), Project(cloud)
         services = (
             tpu,
             AccountService(cloud),
             CatalogService(cloud),
-            ControlService(cloud, queue, tpu),
+            ComputeService(project, tpu.create_requests),
+            ControlService(cloud, queue, tpu, project),
         )
         self._routes = [route for service in services for route in service.routes()]
 
@@ -77,15 +80,19 @@ class Gateway:
 
     def _authorize(self, permission: str, request: Request) -> None:
         settings = self._cloud.settings
-        if permission.startswith("tpu.") and not settings.api_enabled:
-            raise ApiError(
-                "PERMISSION_DENIED",
-                f"Cloud TPU API has not been used in project {request.path.split('/')[3]} before "
-                "or it is disabled.",
-                "SERVICE_DISABLED",
+        apis = {
+            "tpu": ("Cloud TPU", settings.api_enabled),
+            "compute": ("Compute Engine", settings.compute_enabled),
+        }
+        title, is_enabled = apis.get(permission.partition(".")[0], ("", True))
+        if not is_enabled:
+            project = request.path.partition("/projects/")[2].partition("/")[0]
+            message = (
+                f"{title} API has not been used in project {project} before or it is disabled."
             )
+            raise ApiError("PERMISSION_DENIED", message, "SERVICE_DISABLED")
         for zone in settings.denied_zones:
-            if f"/locations/{zone}/" in request.path:
+            if re.search(f"/(locations|zones)/{re.escape(zone)}/", request.path):
                 message = f"Permission denied on 'locations/{zone}' (or it may not exist)."
                 raise ApiError("PERMISSION_DENIED", message, "LOCATION_POLICY_VIOLATED")
         if permission and any(fnmatchcase(permission, pattern) for pattern in settings.denied):
@@ -97,10 +104,11 @@ class Gateway:
 
     def _next_failure(self, route: Route) -> str:
         settings = self._cloud.settings
-        if route.permission.startswith("tpu.") and settings.api_down:
+        is_fallible = route.permission.startswith(("tpu.", "compute."))
+        if is_fallible and settings.api_down:
             return "503"
-        changes = route.permission.endswith((".create", ".update", ".delete"))
-        if route.permission.startswith("tpu.") and self._dice.random() < settings.api_error_rate:
+        changes = route.permission.endswith((".create", ".update", ".setMetadata", ".delete"))
+        if is_fallible and self._dice.random() < settings.api_error_rate:
             return self._dice.choice(("429", "503", "lost"))
         if not (changes and settings.api_errors):
             return ""

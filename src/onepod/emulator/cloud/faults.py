@@ -32,7 +32,13 @@ class Faults:
     def preempt(self, pod: str, notice: float = _SECONDS) -> None:
         nodes = self._nodes(pod)
         entry = self._queue.entries.get(nodes[0].message.queued_resource)
-        _announce(nodes, Node.PREEMPTED, {"instance/preempted": "TRUE"} if notice else {})
+        _announce(
+            nodes,
+            "preempt",
+            notice,
+            Node.PREEMPTED,
+            {"instance/preempted": "TRUE"} if notice else {},
+        )
         if entry:
             entry.enter("SUSPENDING", "SERVICE")
         self._after(notice, nodes, entry)
@@ -40,7 +46,11 @@ class Faults:
     def maintenance(self, pod: str, notice: float = _SECONDS) -> None:
         nodes = self._nodes(pod)
         _announce(
-            nodes, Node.READY, {"instance/maintenance-event": "TERMINATE_ON_HOST_MAINTENANCE"}
+            nodes,
+            "maintenance",
+            notice,
+            Node.READY,
+            {"instance/maintenance-event": "TERMINATE_ON_HOST_MAINTENANCE"},
         )
         for node in nodes:
             node.message.health = Node.UNHEALTHY_MAINTENANCE
@@ -49,7 +59,7 @@ class Faults:
 
     def stop(self, pod: str) -> None:
         nodes = self._nodes(pod)
-        _announce(nodes, Node.STOPPED, {})
+        _announce(nodes, "stop", 0, Node.STOPPED, {})
         _switch_off(_machines(nodes), nodes)
         self._undo.append(partial(self._restart, nodes))
 
@@ -202,11 +212,11 @@ class Faults:
 
     def _nodes(self, pod: str) -> list[LiveNode]:
         """Of a running pod, in slice order."""
-        pods: dict[str, list[LiveNode]] = {}
-        for name, node in self._cloud.nodes.items():
-            if node.message.state == Node.READY:
-                whole = node.message.queued_resource or name
-                pods.setdefault(whole, []).append(node)
+        ready = {
+            name: [node for node in nodes if node.message.state == Node.READY]
+            for name, nodes in self._cloud.pods().items()
+        }
+        pods = {name: nodes for name, nodes in ready.items() if nodes}
         for name, nodes in pods.items():
             if name.rpartition("/")[2] == pod:
                 return nodes
@@ -224,20 +234,18 @@ def _machines(nodes: Sequence[LiveNode]) -> list[Machine]:
     return [machine for node in nodes for machine in node.machines]
 
 
-def _announce(nodes: Sequence[LiveNode], state: int, notices: dict[str, str]) -> None:
+def _announce(
+    nodes: Sequence[LiveNode], event: str, notice: float, state: int, notices: dict[str, str]
+) -> None:
     for node in nodes:
         node.message.state = state
+        node.befall(event, notice)
     for machine in _machines(nodes):
         machine.notices.update(notices)
 
 
 def _switch_off(machines: Sequence[Machine], nodes: Sequence[LiveNode]) -> None:
-    """Their disks stay."""
-    running = [machine for machine in machines if machine.is_on]
-    for machine in running:
-        machine.unplug()
-    sessions = {pid for machine in running if machine.sshd for pid in machine.sshd.running}
-    remains.end_processes({machine.me.root.name for machine in running}, sessions)
+    nodes[0].switch_off(machines)
     for node in nodes:
         if node.message.state == Node.READY and not any(m.is_on for m in node.machines):
             node.message.state = Node.REPAIRING

@@ -74,7 +74,12 @@ def check_node(node: Message) -> Accelerator:
         accelerator = parse_accelerator(node.accelerator_type)
     except UsageError:
         accelerator = None
-    if accelerator is None or accelerator.name != node.accelerator_type:  # the API has no aliases
+    if (
+        accelerator is None
+        or accelerator.name != node.accelerator_type
+        or accelerator.family.name == "tpu7x"
+    ):
+        # The API has no aliases, and nothing newer than v6e.
         raise ApiError("INVALID_ARGUMENT", f"Accelerator type '{node.accelerator_type}' not found")
     if not node.runtime_version:
         raise ApiError("INVALID_ARGUMENT", "A runtime version is required")

@@ -4,35 +4,53 @@ from __future__ import annotations
 
 import asyncio
 import secrets
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Mapping, Sequence
+from typing import cast
 
 from onepod.emulator.cloud.errors import ApiError, not_found
 from onepod.emulator.cloud.messages import Message, Node, check_node, fill_in
 from onepod.emulator.cloud.operations import Operations
-from onepod.emulator.host import guest
+from onepod.emulator.host import guest, remains
 from onepod.emulator.host.identity import Identity, Slice
 from onepod.emulator.host.machine import Machine, destroy
 from onepod.emulator.host.runtime import Runtime
 from onepod.emulator.layout import Layout
 from onepod.emulator.network import Network, Route, reserve_port
 from onepod.emulator.settings import Settings
+from onepod.model.accelerators import Accelerator
 
 
 class LiveNode:
     """A node as the API shows it, and its hosts."""
 
     def __init__(self, name: str, template: Message) -> None:
-        self.accelerator = check_node(template)
-        self.message = message = Node()
+        message = Node()
         message.CopyFrom(template)
-        message.name, message.id = name, secrets.randbits(63)
-        message.state, message.api_version = Node.CREATING, Node.V2
-        message.create_time.GetCurrentTime()
+        message.name, message.api_version = name, Node.V2
+        self.set_up(message, check_node(template))
         fill_in(message, self.accelerator)
+
+    def set_up(self, message: Message, accelerator: Accelerator) -> None:
+        self.message, self.accelerator = message, accelerator
+        message.id, message.state = secrets.randbits(63), Node.CREATING
+        message.create_time.GetCurrentTime()
+        self.names: tuple[str, ...] = ()  # of its hosts, if they are the project's own instances
         self.machines: list[Machine] = []
-        self.keyring = guest.Keyring()
         self.updating = False
+
+    def metadata_of(self, worker: int) -> Mapping[str, str]:
+        return cast("Mapping[str, str]", self.message.metadata)
+
+    def befall(self, event: str, notice: float = 0) -> None:
+        """Hears of "start", "stop", "preempt" and "maintenance". A node's state says it all."""
+
+    def switch_off(self, machines: Sequence[Machine]) -> None:
+        """Their disks stay."""
+        running = [machine for machine in machines if machine.is_on]
+        for machine in running:
+            machine.unplug()
+        sessions = {pid for machine in running if machine.sshd for pid in machine.sshd.running}
+        remains.end_processes({machine.me.root.name for machine in running}, sessions)
 
 
 class Cloud:
@@ -40,6 +58,7 @@ class Cloud:
         self.settings = Settings()
         self.operations = Operations()
         self.nodes: dict[str, LiveNode] = {}
+        self.slices: dict[str, LiveNode] = {}  # Compute Engine's, which the TPU API does not see
         self.profile_keys: dict[str, str] = {}  # the OS Login profile's, by fingerprint
         self._profile = guest.Keyring()
         self._layout = layout
@@ -56,8 +75,20 @@ class Cloud:
             raise not_found(name)
         return self.nodes[name]
 
+    def pods(self) -> dict[str, list[LiveNode]]:
+        """The slices of each in order, by its path."""
+        pods: dict[str, list[LiveNode]] = {}
+        for name, node in sorted(
+            (self.nodes | self.slices).items(), key=lambda i: (len(i[0]), i[0])
+        ):
+            pods.setdefault(node.message.queued_resource or name, []).append(node)
+        return pods
+
+    def machines(self) -> list[Machine]:
+        return [m for node in (self.nodes | self.slices).values() for m in node.machines]
+
     def runtimes(self) -> list[Runtime]:
-        return [m.runtime for node in self.nodes.values() for m in node.machines if m.runtime]
+        return [machine.runtime for machine in self.machines() if machine.runtime]
 
     def configure(self, settings: Settings) -> None:
         self.settings = settings
@@ -68,12 +99,12 @@ class Cloud:
         """Sends what metadata and the OS Login profile now hold on its way to the hosts."""
         delay = self.settings.key_delay
         self._profile.set((f"{guest.OS_LOGIN_USER}:{k}" for k in self.profile_keys.values()), delay)
-        for node in self.nodes.values():
-            keys = guest.metadata_keys(node.message.metadata, self.project_metadata)
-            node.keyring.set(keys, delay)
+        for machine in self.machines():
+            machine.keyring.set(guest.metadata_keys(machine.metadata, self.project_metadata), delay)
 
     def in_stock(self, zone: str, chips: int) -> bool:
-        used = sum(n.accelerator.chips for name, n in self.nodes.items() if zone_of(name) == zone)
+        everything = (self.nodes | self.slices).items()
+        used = sum(node.accelerator.chips for name, node in everything if zone_of(name) == zone)
         return zone not in self.settings.stock or used + chips <= self.settings.stock[zone]
 
     def add(self, nodes: Sequence[LiveNode]) -> None:
@@ -86,6 +117,9 @@ class Cloud:
         ]
         leader = addresses[0][0].internal
         coordinator = reserve_port(leader)
+        for earlier in self.pods().get(nodes[0].message.queued_resource, [])[:1]:
+            # Compute Engine delivers a pod slice by slice, and JAX needs one port on all.
+            coordinator = (coordinator[0], earlier.machines[0].me.slice.coordinator[1])
         for number, node in enumerate(nodes):
             message = node.message
             _, project, _, zone, _, name = message.name.split("/")
@@ -100,11 +134,12 @@ class Cloud:
                 slices=len(nodes),
                 leader=leader,
                 coordinator=coordinator,
+                names=node.names,
             )
             for worker in range(node.accelerator.hosts):
                 me = Identity(here, worker, self._layout.hosts / secrets.token_hex(6))
-                node.machines.append(Machine(me, message.metadata, partial(self._keys, node)))
-            self.nodes[message.name] = node
+                node.machines.append(Machine(me, node.metadata_of(worker), self._keys))
+            self._table(node)[message.name] = node
 
     async def boot(self, nodes: Sequence[LiveNode]) -> None:
         try:
@@ -123,6 +158,7 @@ class Cloud:
                 endpoint = node.message.network_endpoints.add(ip_address=addresses.internal)
                 endpoint.port, endpoint.access_config.external_ip = 8470, addresses.external
             node.message.state, node.message.health = Node.READY, Node.HEALTHY
+            node.befall("start")
 
     async def restart(self, node: LiveNode) -> None:
         """Switches on the hosts that are off, with the disks and host keys that they had."""
@@ -135,6 +171,7 @@ class Cloud:
             self._network.attach(machine.me.addresses, Route(machine.me.instance, *ports))
         self._network.publish(self.settings.hosts_isolated)
         node.message.state = Node.READY
+        node.befall("start")
 
     async def remove(self, nodes: Sequence[LiveNode]) -> None:
         for node in nodes:
@@ -142,19 +179,22 @@ class Cloud:
         await asyncio.sleep(self.settings.delete_seconds)
         await destroy([machine for node in nodes for machine in node.machines])
         for node in nodes:
-            if self.nodes.get(node.message.name) is node:
-                del self.nodes[node.message.name]
+            if self._table(node).get(node.message.name) is node:
+                del self._table(node)[node.message.name]
                 for machine in node.machines:
                     self._network.release(machine.me.addresses)
         self._network.publish(self.settings.hosts_isolated)
 
     async def close(self) -> None:
         await self.operations.cancel_all()
-        await destroy([machine for node in self.nodes.values() for machine in node.machines])
+        await destroy(self.machines())
 
-    def _keys(self, node: LiveNode, user: str) -> list[str]:
-        os_login = guest.uses_os_login(node.message.metadata, self.project_metadata)
-        return (self._profile if os_login else node.keyring).keys(user)
+    def _table(self, node: LiveNode) -> dict[str, LiveNode]:
+        return self.slices if node.names else self.nodes
+
+    def _keys(self, machine: Machine, user: str) -> list[str]:
+        os_login = guest.uses_os_login(machine.metadata, self.project_metadata)
+        return (self._profile if os_login else machine.keyring).keys(user)
 
 
 def zone_of(name: str) -> str:

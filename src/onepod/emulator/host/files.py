@@ -26,6 +26,7 @@ _CHIPS = {
     "v5litepod": ("0x0063", "0x0000", "dev/vfio/{}"),
     "v5p": ("0x0062", "0x0000", "dev/vfio/{}"),
     "v6e": ("0x006f", "0x0000", "dev/vfio/{}"),
+    "tpu7x": ("0x0076", "0x0000", "dev/vfio/{}"),
 }
 
 
@@ -52,10 +53,7 @@ def create(me: Identity, layout: Layout) -> None:
         ),
     }
     device, subsystem, device_file = _CHIPS[me.slice.accelerator.family.name]
-    slots = [
-        f"sys/bus/pci/devices/0000:00:{4 + chip:02x}.0"
-        for chip in range(me.slice.accelerator.chips_per_host)
-    ]
+    slots = _slots(me)
     for chip, slot in enumerate(slots):
         files[f"{slot}/vendor"] = _GOOGLE
         files[f"{slot}/device"] = device
@@ -81,7 +79,17 @@ def create(me: Identity, layout: Layout) -> None:
 
 def device_files(me: Identity) -> list[str]:
     pattern = _CHIPS[me.slice.accelerator.family.name][2]
-    return [pattern.format(chip) for chip in range(me.slice.accelerator.chips_per_host)]
+    return [pattern.format(chip) for chip in range(len(_slots(me)))]
+
+
+def _slots(me: Identity) -> list[str]:
+    """Its PCI functions. Each of a tpu7x chip's two devices is one."""
+    accelerator = me.slice.accelerator
+    return [
+        f"sys/bus/pci/devices/0000:00:{4 + chip:02x}.{function}"
+        for chip in range(accelerator.chips_per_host)
+        for function in range(2 if accelerator.family.name == "tpu7x" else 1)
+    ]
 
 
 def install_libtpu(me: Identity, package: str) -> None:

@@ -37,6 +37,10 @@ def uses_os_login(node: Mapping[str, str], project: Mapping[str, str]) -> bool:
     return False
 
 
+def has_attributes(metadata: Mapping[str, str]) -> bool:
+    return metadata.get("enable-guest-attributes", "").upper() == "TRUE"
+
+
 def metadata_keys(node: Mapping[str, str], project: Mapping[str, str]) -> list[str]:
     blocked = node.get("block-project-ssh-keys", "").lower() == "true"
     sources = [node] if blocked else [node, project]

@@ -20,8 +20,11 @@ class Slice(NamedTuple):
     slices: int
     leader: str  # the internal address of the pod's first host
     coordinator: tuple[str, int]  # where JAX's coordinator can listen
+    names: tuple[str, ...] = ()  # of its hosts, if Compute Engine made them
 
     def instance(self, worker: int) -> str:
+        if self.names:
+            return self.names[worker]
         return f"t1v-n-{self.node_id & 0xFFFFFFFF:08x}-w-{worker}"
 
 

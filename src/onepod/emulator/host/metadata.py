@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping
 
+from onepod.emulator.host import guest
 from onepod.emulator.host.identity import Identity
 from onepod.emulator.web import Request, Response
 
@@ -13,12 +14,22 @@ _PREFIX = "/computeMetadata/v1/"
 
 
 def answer(
-    me: Identity, node_metadata: Mapping[str, str], notices: Mapping[str, str], request: Request
+    me: Identity,
+    node_metadata: Mapping[str, str],
+    notices: Mapping[str, str],
+    published: dict[str, str],
+    request: Request,
 ) -> Response:
     if request.path == "/":
         return Response(200, "computeMetadata/\n", _HEADERS)
     if request.headers.get("metadata-flavor") != "Google":
         return Response(403, "Missing Metadata-Flavor:Google header.\n", _HEADERS)
+    if request.method == "PUT":
+        _, found, key = request.path.partition(f"{_PREFIX}instance/guest-attributes/")
+        if not (found and guest.has_attributes(node_metadata)):
+            return Response(403, "Guest attributes endpoint access is disabled.\n", _HEADERS)
+        published[key] = request.body.decode(errors="replace")
+        return Response(200, published[key], _HEADERS)
     attributes = {**node_metadata, **_attributes(me)}
     values = {
         "project/project-id": me.slice.project,
@@ -54,6 +65,9 @@ def _attributes(me: Identity) -> dict[str, str]:
         "WORKER_ID": me.worker,
         "ZONE": here.zone,
     }
+    endpoints = [f"{here.instance(n)}:{n}:{peer.internal}" for n, peer in enumerate(here.addresses)]
+    if here.names:
+        tpu_env["TPU_WORKER_ID"], endpoints = tpu_env.pop("WORKER_ID"), list(here.names)
     if here.slices > 1:
         tpu_env["MEGASCALE_COORDINATOR_ADDRESS"] = here.leader
         tpu_env["MEGASCALE_NUM_SLICES"] = here.slices
@@ -63,8 +77,5 @@ def _attributes(me: Identity) -> dict[str, str]:
         "agent-worker-number": str(me.worker),
         "instance-id": here.node,
         "tpu-env": "".join(f"{name}: '{value}'\n" for name, value in tpu_env.items()),
-        "worker-network-endpoints": ",".join(
-            f"{here.instance(worker)}:{worker}:{peer.internal}"
-            for worker, peer in enumerate(here.addresses)
-        ),
+        "worker-network-endpoints": ",".join(endpoints),
     }

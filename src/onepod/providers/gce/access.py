@@ -27,7 +27,9 @@ _UPDATE_SECONDS = 600
 log = logging.getLogger(__name__)
 
 
-def grant(api: Api, realm: Realm, place: Place, parts: Parts, user_key: str, pod_key: str) -> Access:
+def grant(
+    api: Api, realm: Realm, place: Place, parts: Parts, user_key: str, pod_key: str
+) -> Access:
     public = [keys.bare_key(key) for key in (user_key, pod_key) if key]
     shared = oslogin.project_metadata(api.client, place.project)
     on = oslogin.switches(shared, metadata(parts.instances[0]))

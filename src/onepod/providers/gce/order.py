@@ -11,7 +11,11 @@ from collections.abc import Mapping
 from onepod.providers.gce.replies import Instance, metadata
 
 ATTRIBUTE, NOTE = "onepod/worker", "onepod-worker"
-_SCRIPT, _USERS_SCRIPT, _SWITCH = "startup-script", "onepod-startup-script", "enable-guest-attributes"
+_SCRIPT, _USERS_SCRIPT, _SWITCH = (
+    "startup-script",
+    "onepod-startup-script",
+    "enable-guest-attributes",
+)
 # Shell lines that set $worker.
 LOOKUP = """\
 ask() {
@@ -24,7 +28,9 @@ worker=$(ask attributes/tpu-env | sed -En 's/^(TPU_)?WORKER_ID:[^0-9]*([0-9]+).*
 """
 _PUBLISH = f'#!/bin/bash\n{LOOKUP}ask guest-attributes/{ATTRIBUTE} -X PUT -d "${{worker:-none}}"\n'
 # bash runs a file that has no #! line itself, as the guest agent would.
-_RUN_USERS = f'own=$(mktemp) && ask attributes/{_USERS_SCRIPT} -o "$own" && chmod +x "$own" && "$own"\n'
+_RUN_USERS = (
+    f'own=$(mktemp) && ask attributes/{_USERS_SCRIPT} -o "$own" && chmod +x "$own" && "$own"\n'
+)
 
 
 def with_script(users: Mapping[str, str]) -> dict[str, str]:

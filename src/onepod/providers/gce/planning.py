@@ -16,7 +16,7 @@ from onepod.providers.google.cloud import COMPUTE_ENDPOINT
 Json = dict[str, Any]
 TYPE, SLICES, ZONE = (f"{labels.PREFIX}{word}" for word in ("type", "slices", "zone"))
 BOOT_DISK_GB = 100  # the image's own 10 do not hold JAX
-_WEEK, _DAYS_120 = 7 * 86400, 120 * 86400
+_DAYS_120 = 120 * 86400
 # The cloud gives up this long after the client would have, within what the API allows.
 _EXPIRY_SLACK, _LONGEST_WAIT = 300, 7200
 
@@ -27,10 +27,6 @@ def check(spec: PodSpec) -> None:
         raise UsageError(
             "Compute Engine needs the reservation's name",
             "Give --reservation NAME. See yours: gcloud compute reservations list",
-        )
-    if spec.flex and not 600 <= (spec.max_duration or _WEEK) <= _WEEK:
-        raise UsageError(
-            "a flex-start pod runs for 10 minutes to 7 days", "Give --max-duration in that range."
         )
     if spec.max_duration > _DAYS_120:
         raise UsageError("a deadline is at most 120 days away", "Give a shorter --max-duration.")
@@ -121,7 +117,7 @@ def _scheduling(spec: PodSpec, in_group: bool) -> Json:
     scheduling: Json = {"automaticRestart": not spec.spot, "onHostMaintenance": "TERMINATE"}
     ways = {"SPOT": spec.spot, "FLEX_START": spec.flex, "RESERVATION_BOUND": spec.reservation}
     scheduling |= {"provisioningModel": model for model, wanted in ways.items() if wanted}
-    seconds = spec.max_duration or (_WEEK if spec.flex else 0)
+    seconds = spec.max_duration
     if seconds and not (spec.spot and in_group):  # a group's spot VMs can have no deadline
         scheduling["maxRunDuration"] = {"seconds": str(math.ceil(seconds))}
     if spec.spot:  # one that was deleted could not be told from one that somebody deleted

@@ -157,16 +157,18 @@ def _read(part: Slice, parts: Parts, now: float) -> list[_Reading]:
     if is_short and size and (bulk.get("inProgress") or not status.get("isStable")):
         return [*readings, _Reading("queued", "PENDING")]
     if is_short or not size:
-        limit, born = _limit(parts.properties), unix_time(part.group.get("creationTimestamp"))
-        if limit and now >= born + limit and all(r.state == "preempted" for r in readings):
-            return [_Reading("preempted", "it reached its deadline")]
         if part.group.get("currentActions", {}).get("deleting"):
-            return [_Reading("deleting", "its VMs are being deleted")]
+            return [*readings, _Reading("deleting", "its VMs are being deleted")]
+        if _limit(parts.properties) and not readings:
+            return [_Reading("preempted", "it reached its deadline")]
         return [*readings, _Reading("failed", "VMs of its group were deleted")]
     if any(reading.state != "ready" for reading in readings):
         return readings
     topology = _topology(part.group)
-    word, errors = topology.get("state", "ACTIVATING"), topology.get("stateDetails", {}).get("error")
+    word, errors = (
+        topology.get("state", "ACTIVATING"),
+        topology.get("stateDetails", {}).get("error"),
+    )
     detail = f"{word}: {from_errors(errors).message}" if errors else str(word)
     state = TOPOLOGY_STATES.get(word, "unknown")
     was_used = any(order.NOTE in metadata(instance) for instance in part.instances)
@@ -181,7 +183,9 @@ def _read_instance(instance: Instance, parts: Parts, now: float) -> _Reading:
     is_early = now < _started(instance) + _PUBLISH_SECONDS
     if state == "ready" and parts.numbers.get(instance["name"]) == "" and is_early:
         state, word = "creating", "RUNNING, and starting up"
-    if state == "creating" and (instance.get("lastStopTimestamp") or order.NOTE in metadata(instance)):
+    if state == "creating" and (
+        instance.get("lastStopTimestamp") or order.NOTE in metadata(instance)
+    ):
         return _Reading("repairing", word)
     if state != "stopped":
         why: Literal["", "maintenance"] = "maintenance" if state == "repairing" else ""

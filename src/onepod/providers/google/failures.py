@@ -25,7 +25,8 @@ _CLOSED_ZONE = re.compile(
 )
 _NO_TYPE = re.compile(
     r"accelerator.* not (found|supported|available) in (the )?(zone|location)"
-    r"|machine type.* does not exist in zone", re.I
+    r"|machine type.* does not exist in zone",
+    re.I,
 )
 # google.rpc.Code: a name's place is its number.
 _CODES = (
@@ -208,7 +209,11 @@ def _denied(failure: Failure, action: Action, said: str) -> AccessError:
     if failure.reason == "ACCESS_TOKEN_SCOPE_INSUFFICIENT":
         fix = "Give this VM the cloud-platform scope, or use your own account."
         return AccessError(f"the credentials' scopes do not let onepod {action.words}", fix, LOG_IN)
-    role = "roles/iam.serviceAccountUser" if re.search("actAs|serviceAccountUser", failure.message) else _ROLES[action.service]
+    role = (
+        "roles/iam.serviceAccountUser"
+        if re.search("actAs|serviceAccountUser", failure.message)
+        else _ROLES[action.service]
+    )
     return AccessError(
         f"no permission to {action.words}",
         said,

@@ -84,7 +84,9 @@ class Client:
                 raise
             return None
 
-    def pages(self, action: Action, path: str, query: Mapping[str, str] = {}, method: str = "GET") -> Iterator[Any]:
+    def pages(
+        self, action: Action, path: str, query: Mapping[str, str] = {}, method: str = "GET"
+    ) -> Iterator[Any]:
         """A retry repeats one page, and not the listing."""
         while True:
             page = self.send(action, Call(method, path, query))

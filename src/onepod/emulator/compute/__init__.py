@@ -1,0 +1,1 @@
+"""Compute Engine: its resources, as JSON in the API's shapes, and the hosts behind its VMs."""
