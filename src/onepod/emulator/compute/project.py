@@ -154,7 +154,7 @@ class Project:
         rules.need(link, "resourcePolicies", "The emulator has only groups that are a slice.")
         policy = self.get(relative(link))
         rules.check_group(body, template["properties"], policy)
-        base = body.get("baseInstanceName", body["name"])
+        base = body.get("baseInstanceName") or body["name"]
         vms = self._new_slice(path, template["properties"], random_names(base, body["targetSize"]))
         for vm in vms.vms:
             vm.metadata["created-by"] = f"projects/{PROJECT_NUMBER}/{path.split('/', 2)[2]}"

@@ -107,7 +107,8 @@ def _guest(api: Api, place: Place, shared: dict[str, str], instance: Instance) -
     if "enable-guest-attributes" in oslogin.switches(shared, metadata(instance)):
         try:
             for _ in polls(_HOST_KEY_SECONDS):
-                if host_keys := guests.read(api.get(path, queryPath="hostkeys/") or {}).host_keys:
+                published = api.get(path, queryPath="hostkeys/")
+                if published and (host_keys := guests.read(published).host_keys):
                     return Guest(instance["name"], host_keys)
         except (AccessError, Refusal) as error:
             log.info("host keys will be trusted on first use: %s", error)

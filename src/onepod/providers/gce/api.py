@@ -15,7 +15,8 @@ from onepod.providers.gce.replies import Operation
 from onepod.providers.google.failures import Action, explain, from_errors
 from onepod.providers.google.rest import Call, Client
 
-_A, _B = TypeVar("_A"), TypeVar("_B")
+_A = TypeVar("_A")
+_B = TypeVar("_B")
 _OPERATION_SECONDS = 1800
 log = logging.getLogger(__name__)
 

@@ -23,7 +23,9 @@ def find(api: Api, place: Place) -> Parts | None:
     template: Template | None = api.get(names.template(place))
     if template and _pod_of(template) == place.name:
         parts = Parts(template, template.get("properties", {}), (), template)
-        paths = [names.zonal(place, GROUPS, name) for name in names.slices(place.name, parts.count)]
+        paths = [
+            names.zonal(place, GROUPS, name) for name in names.slices(place.name, parts.wanted)
+        ]
         groups = [
             group
             for group in each(api.get, paths)
@@ -95,8 +97,8 @@ def _strange_group(api: Api, place: Place) -> Parts | None:
     group: Group | None = api.get(names.zonal(place, GROUPS, place.name))
     if group is None or "workloadPolicy" not in group.get("resourcePolicies", {}):
         return None
-    template: Template = api.get(names.relative(group.get("instanceTemplate", ""))) or {}
-    properties = template.get("properties", {})
+    template: Template | None = api.get(names.relative(group.get("instanceTemplate", "")))
+    properties = (template or {}).get("properties", {})
     if not machines.accelerator_type(properties.get("machineType", ""), 1):
         return None
     return Parts(group, properties, [_slice(api, place, group)])

@@ -116,7 +116,8 @@ def _properties(spec: PodSpec, kind: Accelerator, place: Place, owner: str) -> J
 def _scheduling(spec: PodSpec, in_group: bool) -> Json:
     scheduling: Json = {"automaticRestart": not spec.spot, "onHostMaintenance": "TERMINATE"}
     ways = {"SPOT": spec.spot, "FLEX_START": spec.flex, "RESERVATION_BOUND": spec.reservation}
-    scheduling |= {"provisioningModel": model for model, wanted in ways.items() if wanted}
+    if model := next(filter(ways.get, ways), ""):
+        scheduling["provisioningModel"] = model
     seconds = spec.max_duration
     if seconds and not (spec.spot and in_group):  # a group's spot VMs can have no deadline
         scheduling["maxRunDuration"] = {"seconds": str(math.ceil(seconds))}

@@ -93,7 +93,7 @@ class Pods:
         ]
         _remove(api, place, paths)
         if parts.template:
-            paths = [names.policy(place, name) for name in names.slices(place.name, parts.count)]
+            paths = [names.policy(place, name) for name in names.slices(place.name, parts.wanted)]
             _remove(api, place, [path for path in paths if _is_marked(api, place, path)])
             _remove(api, place, [names.template(place)])
 
@@ -151,9 +151,9 @@ def _check_is_repeat(place: Place, parts: Parts, first: Request) -> None:
             f"Choose another name, or use that one: onepod adopt {place.name} --zone {place.zone}",
         )
     slices = int(properties["labels"][planning.SLICES])
-    if (theirs.type, parts.count, theirs.spot) != (ours.type, slices, ours.spot):
+    if (theirs.type, parts.wanted, theirs.spot) != (ours.type, slices, ours.spot):
         kind = f"spot {theirs.type}" if theirs.spot else theirs.type
-        kind = f"{parts.count} x {kind}" if parts.count > 1 else kind
+        kind = f"{parts.wanted} x {kind}" if parts.wanted > 1 else kind
         raise UsageError(
             f"{place.name} already exists in {place.zone}, as a {kind}",
             f"Choose another name, or delete it first: onepod down {place.name}",

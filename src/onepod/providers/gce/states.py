@@ -85,7 +85,7 @@ class Parts(NamedTuple):
         return {} if is_borrowed else self.properties.get("labels", {})
 
     @property
-    def count(self) -> int:
+    def wanted(self) -> int:
         """The slices that it should have."""
         said = self.labels.get(SLICES, "")
         return int(said) if said.isdecimal() else 1
@@ -101,12 +101,12 @@ def summarize(place: Place, parts: Parts, now: float) -> PodInfo:
     instances, scheduling = parts.instances, parts.properties.get("scheduling", {})
     readings = [reading for part in parts.slices for reading in _read(part, parts, now)]
     made = [i for i in instances if i.get("status") != "PENDING"]
-    if len(parts.slices) < parts.count:
+    if len(parts.slices) < parts.wanted:
         readings.append(_Reading("failed", "only a part of it exists"))
         if not any(order.NOTE in metadata(instance) for instance in instances):
             made = []  # nobody has been on it, so its disks hold nothing
     worst = min(readings, key=lambda reading: _PRECEDENCE.index(reading.state))
-    is_whole = len(parts.slices) == parts.count and all(part.instances for part in parts.slices)
+    is_whole = len(parts.slices) == parts.wanted and all(part.instances for part in parts.slices)
     sizes = [max(len(p.instances), (p.group or {}).get("targetSize", 0)) for p in parts.slices]
     running = [instance for instance in instances if instance.get("status") == "RUNNING"]
     return PodInfo(
