@@ -14,7 +14,7 @@ PINNED = set(Path(__file__).with_name("surface.txt").read_text().splitlines())
 # Members that onepod's own packages share. The docs do not list them.
 INTERNAL = {
     "Pod.keeps_hosts",
-    *(f"PodInfo.{field}" for field in ("cause", "last_call", "running_since", "uid")),
+    *(f"PodInfo.{field}" for field in ("bucket", "cause", "last_call", "running_since", "uid")),
     *(f"JobStatus.{field}" for field in ("last_output", "stopped")),
 }
 

@@ -48,16 +48,13 @@ def open_session(
 
 
 def job_list(realm: Realm, project: Project, name: str | None, progress: Progress) -> Supervision:
-    """Works also when the pod is gone, for the jobs that had a supervisor."""
+    """Works also when the pod is gone, for the jobs that had a supervisor or a bucket."""
     from onepod.jobs.registry import backend_of
     from onepod.jobs.supervised.backend import Supervision
     from onepod.lifecycle.reach import Reach
     from onepod.store import journal
 
-    pod = given_name(project, name)
-    if not pod and not connections.names(realm) and traits(project.pod.provider).keeps_hosts:
-        pod = journal.last_pod(realm)
-    pod = pod or only_name(realm, project)
+    pod = past_or_present(realm, project, name)
 
     def backend() -> Backend:
         is_connected = connections.recall(realm, pod)
@@ -65,7 +62,17 @@ def job_list(realm: Realm, project: Project, name: str | None, progress: Progres
             raise NotFoundError(f"{pod} is not connected")  # its journals need no cloud
         return backend_of(Reach(open_session(realm, project, pod, progress, "jobs")))
 
-    return Supervision(realm, pod, backend, progress)
+    return Supervision(realm, pod, backend, progress, project.pod.bucket)
+
+
+def past_or_present(realm: Realm, project: Project, name: str | None) -> str:
+    """With no name and no connected pod, the last that has left something behind."""
+    from onepod.store import buckets, journal
+
+    pod = given_name(project, name)
+    if not pod and not connections.names(realm) and traits(project.pod.provider).keeps_hosts:
+        pod = journal.last_pod(realm) or buckets.last_pod(realm)
+    return pod or only_name(realm, project)
 
 
 def given_name(project: Project, name: str | None) -> str:

@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING
 from onepod.hosts.session import Session
 from onepod.lifecycle.reach import Reach
 from onepod.model.durations import optional_duration
-from onepod.model.errors import NotFoundError
 from onepod.model.pods import Host, PodInfo
 from onepod.model.workers import Workers
 from onepod.protocol import ops
@@ -34,7 +33,7 @@ class _Default(int):
     """A worker number that the caller did not choose."""
 
 
-FIRST_WORKER = _Default(0)
+_FIRST_WORKER = _Default(0)
 
 
 class Pod:
@@ -142,20 +141,26 @@ class Pod:
         return self._reach(lambda s: push(s, os.fspath(source), dest, s.select(workers)))
 
     def pull(
-        self, source: str, dest: str | os.PathLike[str] = ".", *, workers: Workers = FIRST_WORKER
+        self, source: str, dest: str | os.PathLike[str] = ".", *, workers: Workers = _FIRST_WORKER
     ) -> CopyResult:
         """Copies a file or folder from hosts; from several, into `dest`/worker-N.
 
         With no `workers`, a path that worker 0 lacks comes from the one host that has it.
         """
-        from onepod.hosts.copy import holder_of
+        from onepod.api.pull import pull
 
-        try:
-            return self._backend.pull(source, os.fspath(dest), self._session.select(workers))
-        except NotFoundError:
-            if workers is not FIRST_WORKER or not self.keeps_hosts:
-                raise
-        return self.pull(source, dest, workers=self._reach(lambda s: holder_of(s, source)))
+        realm, _, project, progress, _ = self._session
+        chosen = None if workers is _FIRST_WORKER else workers
+        return pull(
+            realm,
+            project,
+            self.name,
+            progress,
+            lambda: self._reach,
+            source,
+            os.fspath(dest),
+            chosen,
+        )
 
     def shell(self, worker: int = 0) -> int:
         """Joins this process's terminal to a shell on one host. Returns the shell's exit code."""
@@ -194,5 +199,5 @@ class Pod:
     def _jobs(self) -> Supervision:
         from onepod.jobs.supervised.backend import Supervision
 
-        realm, progress = self._session.realm, self._session.progress
-        return Supervision(realm, self.name, lambda: self._backend, progress)
+        realm, _, project, progress, _ = self._session
+        return Supervision(realm, self.name, lambda: self._backend, progress, project.pod.bucket)

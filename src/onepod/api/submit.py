@@ -12,7 +12,7 @@ from onepod.jobs.supervised.launch import launch
 from onepod.lifecycle.adopt import spec_of
 from onepod.lifecycle.plan import Plan, plan
 from onepod.lifecycle.reach import Reach
-from onepod.lifecycle.up import check_setup
+from onepod.lifecycle.up import check_cloud, check_setup
 from onepod.model.jobs import JobSpec
 from onepod.model.pods import PodInfo
 from onepod.model.progress import Progress
@@ -36,6 +36,7 @@ def supervise(
     if job.up:
         pod = wanted_spec(realm, project, name, settings)
         check_setup(project, pod)
+        check_cloud(realm, project, pod)
         record = load_pod(realm, pod.name)
         pod = record.spec if record and record.adopted else plan(realm, pod).spec
     else:

@@ -35,6 +35,16 @@ def ask(address: str, path: str, timeout: float) -> tuple[int, str]:
         raise OSError("it does not answer in HTTP") from None
 
 
+def token() -> str:
+    """Of this VM's service account, or "" if it has none."""
+    import json
+
+    if not (address := server()):
+        return ""
+    status, text = ask(address, "instance/service-accounts/default/token", 10)
+    return str(json.loads(text)["access_token"]) if status == 200 else ""
+
+
 def notice(address: str) -> str:
     """The notice that the host has been given: "preemption", "maintenance" or ""."""
     try:

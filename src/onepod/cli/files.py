@@ -5,9 +5,12 @@ from __future__ import annotations
 import json
 import os
 
-from onepod.api.pod import FIRST_WORKER, Pod
+from onepod.api.choose import open_session, past_or_present
+from onepod.api.pod import Pod
+from onepod.api.pull import pull
 from onepod.cli import common
 from onepod.cli.common import Args, Parser
+from onepod.lifecycle.reach import Reach
 from onepod.model.sizes import count, format_size
 
 
@@ -75,13 +78,20 @@ def add_pull(parser: Parser) -> None:
     parser.add_argument("dest", metavar="DEST", nargs="?", default=".", help=text)
     common.add_pod(parser)
     common.add_workers(parser, "0, or else the one worker that has it")
-    parser.set_defaults(workers=FIRST_WORKER)
+    parser.set_defaults(workers=None)
     common.add_json(parser)
 
 
 def do_pull(args: Args) -> int:
-    result = common.pod_of(args, "jobs").pull(
-        _on_host(args.source), args.dest, workers=args.workers
+    realm, project, progress = args.realm, common.project_of(args), args.terminal
+    common.announce(args)
+    pod = past_or_present(realm, project, args.pod)
+
+    def reach() -> Reach:
+        return Reach(open_session(realm, project, pod, progress, "jobs"))
+
+    result = pull(
+        realm, project, pod, progress, reach, _on_host(args.source), args.dest, args.workers
     )
     return _report(args, "pulled", *result)
 

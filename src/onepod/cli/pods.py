@@ -145,7 +145,7 @@ def do_down(args: Args) -> int:
     with contextlib.suppress(OnepodError, OSError):  # a broken link must not keep a pod billing
         info = locate(args.realm, name, cloud_project)
         money = bill(args.realm, info)
-        if losses := removal.weigh(args.realm, info, "ordered").words:
+        if losses := removal.weigh(args.realm, info, "ordered", progress=args.terminal).words:
             args.terminal.say(losses)
     if not args.yes and os.isatty(0):
         if not _agrees(args, name, cloud_project):

@@ -24,6 +24,7 @@ _SETTINGS = (
     ("--disk", "disks", "NAME[:ro]...", "attach an existing data disk"),
     ("--boot-disk-size", "boot_disk_size", "SIZE", "such as 200GB"),
     ("--metadata", "metadata", "K=V...", "an item of the hosts' metadata"),
+    ("--bucket", "bucket", "URL", "where jobs' logs and outputs outlive the pod"),
     ("--price", "price", "DOLLARS", "a chip-hour, for estimates (default: the list price)"),
     ("--provider", "provider", "NAME", "what supplies the hosts (default: by type)"),
     ("--idle-timeout", "idle_timeout", "TIME", "delete the pod when unused for this long"),

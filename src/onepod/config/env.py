@@ -3,29 +3,52 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Mapping
 
 from onepod.model.errors import UsageError
-from onepod.model.project import Project
+from onepod.model.project import Project, Secret
+from onepod.model.realm import Realm
 
 
 def resolve_env(
-    project: Project, extra: Mapping[str, str] | None = None
+    project: Project, extra: Mapping[str, str] | None = None, realm: Realm | None = None
 ) -> tuple[dict[str, str], tuple[str, ...]]:
     """The variables, with `extra` on top, and the names of those that are secrets.
 
-    A secret stays one when `extra` gives its value.
+    A secret stays one when `extra` gives its value. With no `realm`, Secret Manager is not asked.
     """
     given = {check_env_name(name): str(value) for name, value in (extra or {}).items()}
     for name, text in given.items():
         if "\0" in text:
             raise UsageError(f"the value of {name} holds a NUL character", "Remove it.")
     variables = {
-        name: _secret(name, project) if value is None else value
+        name: _value(name, value, project, realm)
         for name, value in project.env
         if name not in given
     }
-    return variables | given, tuple(name for name, value in project.env if value is None)
+    return variables | given, tuple(
+        name for name, value in project.env if not isinstance(value, str)
+    )
+
+
+def check_secret(name: str) -> Secret:
+    if not re.fullmatch(r"(projects/[-.:\w]+/secrets/)?[-\w]+(/versions/[-\w]+)?", name, re.ASCII):
+        raise UsageError(
+            f"{name!r} cannot name a secret",
+            "Give NAME or projects/PROJECT/secrets/NAME, and /versions/N if not the latest.",
+        )
+    return Secret(name)
+
+
+def _value(name: str, value: str | Secret | None, project: Project, realm: Realm | None) -> str:
+    if value is None:
+        return _secret(name, project)
+    if isinstance(value, str):
+        return value
+    from onepod.providers.google.secrets import read_secret
+
+    return read_secret(realm, project.pod.project, value.secret) if realm else "***"
 
 
 def check_env_name(name: str) -> str:

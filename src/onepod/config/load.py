@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 
-from onepod.config.env import check_env_name
+from onepod.config.env import check_env_name, check_secret
 from onepod.config.podkeys import POD_KEYS, read_pod_settings
 from onepod.config.setupkeys import REPO_KEYS, SETUP_KEYS, STEP_KEYS, read_setup_table
 from onepod.config.toml import Table, Value, read_document
@@ -64,7 +64,14 @@ def read_env_table(value: Value) -> tuple[EnvVar, ...]:
         entry.check(check_env_name, name)
         if not entry.is_table:
             env.append(EnvVar(name, entry.exact_text()))
-        elif entry.table("from_env", required=["from_env"])["from_env"].boolean():
+        elif len(source := entry.table("from_env", "secret")) != 1:
+            raise entry.error(
+                f"{name} needs one of from_env and secret",
+                'Give { from_env = true } or { secret = "NAME" }.',
+            )
+        elif "secret" in source:
+            env.append(EnvVar(name, source["secret"].check(check_secret, source["secret"].text())))
+        elif source["from_env"].boolean():
             env.append(EnvVar(name, None))
     return tuple(env)
 

@@ -144,6 +144,19 @@ def _gigabytes(value: object) -> int:
     return size
 
 
+def bucket_url(value: object) -> str:
+    text = _text(value).rstrip("/")
+    match = re.fullmatch(
+        r"(?:(?i:gs)://)?([a-z0-9][-_.a-z0-9]{1,220}[a-z0-9])((/[^/\0\r\n]+)*)", text
+    )
+    if text and not match:
+        raise UsageError(
+            f"{value!r} is not a bucket",
+            "Give gs://BUCKET or gs://BUCKET/FOLDER. A bucket's name is in lower case.",
+        )
+    return f"gs://{match[1]}{match[2]}" if match else ""
+
+
 def _price(value: object) -> float:
     if not re.fullmatch(r"\$?[0-9]{1,4}(\.[0-9]+)?", text := str(value).strip()):
         raise UsageError(f"{value!r} is not a price", "Give dollars a chip-hour, such as 1.35.")
@@ -272,4 +285,5 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "boot_disk_size": _gigabytes,
     "metadata": _metadata,
     "price": _price,
+    "bucket": bucket_url,
 }

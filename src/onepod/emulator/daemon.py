@@ -12,7 +12,7 @@ import secrets
 import signal
 from contextlib import suppress
 
-from onepod.emulator import programs, web
+from onepod.emulator import programs, storage, web
 from onepod.emulator.api.gateway import Gateway
 from onepod.emulator.cloud.queue import Queue
 from onepod.emulator.cloud.state import Cloud
@@ -40,12 +40,14 @@ async def _serve(layout: Layout, ready: int) -> None:
     token = secrets.token_urlsafe(32)
     replace_file(layout.token, token)
     programs.install(layout)
+    os.environ["STORAGE_EMULATOR_HOST"] = storage.serve(layout.buckets)  # hosts inherit it
     cloud = Cloud(layout)
     cloud.operations.spawn(runtime.watch(cloud.runtimes))
     server = await web.serve(Gateway(cloud, Queue(cloud), token).answer)
     descriptor = {
         "address": server.address,
         "token_file": str(layout.token),
+        "storage": os.environ["STORAGE_EMULATOR_HOST"],
         "project": PROJECT,
         "ssh_config": str(layout.external_map),
         "tunnel_command": tunnel_command(layout),

@@ -24,6 +24,7 @@ class Layout:
         self.log = folder / "emulator.log"
         self.token = folder / "token"
         self.hosts = folder / "hosts"
+        self.buckets = folder / "buckets"  # they outlast the emulator, as buckets outlast pods
         self.host_bin = folder / "bin"
         self.host_python = folder / "python"
         self.client_bin = folder / "client-bin"

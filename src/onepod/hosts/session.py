@@ -64,7 +64,7 @@ class Session(NamedTuple):
         words = [command] if isinstance(command, str) else [os.fspath(word) for word in command]
         if not words or not words[0].strip():
             raise UsageError("there is no command to run", "Give one after --, as in: -- hostname")
-        variables, secrets = resolve_env(self.project, env)
+        variables, secrets = resolve_env(self.project, env, self.realm)
         if any("\0" in text for text in (*words, *variables.values())):
             raise UsageError("a command or a variable holds a NUL character, which none can")
         return {

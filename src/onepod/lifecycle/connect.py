@@ -37,7 +37,7 @@ def connect(realm: Realm, info: PodInfo, progress: Progress) -> PodInfo:
         ends_here = spec.max_duration > 0 and not info.deadline
         if ends_here:
             info = info._replace(deadline=(info.running_since or info.created) + spec.max_duration)
-        connections.remember(realm, info)
+        connections.remember(realm, info := info._replace(bucket=spec.bucket))
         connections.set_limits(realm, name, spec.idle_timeout, ends_here)
     return info
 

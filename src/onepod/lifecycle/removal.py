@@ -24,7 +24,7 @@ from onepod.protocol.deletion import Decision, Facts, Motive, decide
 from onepod.protocol.request import Failure
 from onepod.providers.registry import traits
 from onepod.providers.router import Router
-from onepod.store import connections
+from onepod.store import buckets, connections
 
 SAVED_BYTES = 2 * 10**9
 # Somebody waits for `down` and for recovery, so a pod that is half dead must not hold them up.
@@ -62,7 +62,12 @@ def usage(session: Session, patience: float = 120) -> Usage:
 
 
 def weigh(
-    realm: Realm, info: PodInfo, motive: Motive, save_in: str = "", given: Facts | None = None
+    realm: Realm,
+    info: PodInfo,
+    motive: Motive,
+    save_in: str = "",
+    given: Facts | None = None,
+    progress: Progress | None = None,
 ) -> Verdict:
     """With `save_in`, the files of a pod that may go are copied there first.
 
@@ -80,7 +85,9 @@ def weigh(
         if not is_connected and (motive == "ordered" or facts.is_untouched):
             return Verdict(decide(motive, facts._replace(silent=_all(info))))
         with _visit(realm, info, is_connected) as session:
-            return _ask_hosts(session, motive, facts, save_in)
+            return _ask_hosts(
+                session._replace(progress=progress or Progress()), motive, facts, save_in
+            )
     except (OnepodError, OSError) as error:
         cause = getattr(error, "message", error)
         return Verdict(decide(motive, facts._replace(silent=f"{_all(info)} ({cause})")))
@@ -101,6 +108,9 @@ def _ask_hosts(session: Session, motive: Motive, facts: Facts, save_in: str) -> 
         return Verdict(decide(motive, facts._replace(use=now.use, silent=who)), now.idle, files)
 
     verdict = with_usage(facts)
+    copied = ""
+    if verdict.deletes and (save_in or motive == "ordered"):
+        copied = _finish_copies(session, [w for w in session.workers if w not in silent])
     has_files = traits(session.info.place.provider).deletes_files
     if not verdict.deletes or not has_files or len(silent) == len(session.workers):
         return verdict
@@ -119,7 +129,20 @@ def _ask_hosts(session: Session, motive: Motive, facts: Facts, save_in: str) -> 
             files = f"{found}, existed only on the pod. Saved in {save_in}"
         except (OnepodError, OSError, Failure) as error:
             unsaved = f"{found}, which could not be saved: {getattr(error, 'message', error)}"
+    files = "\n".join(filter(None, (copied, files)))
     return with_usage(facts._replace(unsaved=unsaved), files)  # saving may have taken a while
+
+
+def _finish_copies(session: Session, workers: list[int]) -> str:
+    """What does not get into the bucket is then among the files that only the pod has."""
+    folder = buckets.recall(session.realm, session.info.place.name)
+    if workers and folder:
+        session.progress.waiting("copying the last files to the bucket")
+        replies = session.link.gather(ops.SHIP, {}, workers).values()
+        if failed := [reply for reply in replies if reply.error]:
+            return f"Not all is in {folder}: {failed[0].message}"
+        return f"Its jobs' logs and outputs are in {folder}"
+    return ""
 
 
 @contextlib.contextmanager

@@ -18,6 +18,7 @@ from onepod.model.project import Project
 from onepod.model.realm import Realm
 from onepod.model.workers import select_workers
 from onepod.providers.registry import traits
+from onepod.store.pods import load_pod
 
 
 def bring_up(
@@ -26,6 +27,7 @@ def bring_up(
     """If this raises once there is a pod, the user is told. With `undo`, a new one is deleted."""
     if setup:
         check_setup(project, spec)
+    check_cloud(realm, project, spec, setup)
     info, is_new = obtain(realm, spec, progress)
     try:
         return make_ready(realm, project, info, progress, setup)
@@ -44,9 +46,28 @@ def make_ready(
     realm: Realm, project: Project, info: PodInfo, progress: Progress, setup: bool = True
 ) -> Session:
     reach = Reach(new_session(realm, connect(realm, info, progress), project, progress))
+    record = load_pod(realm, info.place.name)
+    if urls := named_buckets(project, record.spec if record else project.pod):
+        from onepod.providers.google.storage import check_buckets
+
+        check_buckets(realm, urls, [info.place.zone], progress)
     if setup and traits(info.place.provider).keeps_hosts:  # else each job sets its own up
         reach(set_up)
     return reach.session
+
+
+def check_cloud(realm: Realm, project: Project, spec: PodSpec, secrets: bool = True) -> None:
+    """Finds a bucket or a secret that is not there, before there is a pod to pay for."""
+    if urls := named_buckets(project, spec):
+        from onepod.providers.google.storage import check_buckets
+
+        check_buckets(realm, urls, (), Progress())
+    if secrets:
+        resolve_env(project, None, realm)
+
+
+def named_buckets(project: Project, spec: PodSpec) -> list[str]:
+    return [spec.bucket] if spec.bucket else []
 
 
 def check_setup(project: Project, spec: PodSpec) -> None:

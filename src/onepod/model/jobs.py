@@ -24,6 +24,7 @@ class Attempt(NamedTuple):
     job: int
     number: int
     token: str  # the same after the supervisor's restart, so that no attempt starts twice
+    ordered: float  # Unix time at which the job was asked for
 
 
 class JobSpec(NamedTuple):

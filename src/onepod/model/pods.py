@@ -52,6 +52,7 @@ class PodSpec(NamedTuple):
     boot_disk_size: int = 0  # GB; 0 is the provider's choice
     metadata: tuple[tuple[str, str], ...] = ()
     price: float = 0.0  # dollars a chip-hour; 0 is the list price
+    bucket: str = ""  # gs://BUCKET or a folder in it, where jobs' logs and outputs outlive the pod
     options: Options = ()  # the provider's own table, such as [gke]; the one field that is no key
 
     @property
@@ -91,6 +92,7 @@ class PodInfo(NamedTuple):
     cause: Literal["", "quota", "capacity", "expired", "maintenance"] = ""
     symptoms: tuple[str, ...] = ()
     flex: bool = False
+    bucket: str = ""  # in a session: the one that `up` was given
     # Unix time at which the cloud will end it, or 0. In a session, at which anything will.
     deadline: float = 0.0
 

@@ -8,9 +8,14 @@ from onepod.base.tuples import NamedTuple
 from onepod.model.pods import PodSpec
 
 
+class Secret(NamedTuple):
+    secret: str  # its name in Secret Manager
+
+
 class EnvVar(NamedTuple):
     name: str
-    value: str | None  # None is a secret: read from this machine's environment when it is used
+    # A secret is read when it is used: None from this machine's environment.
+    value: str | Secret | None
 
 
 class Repo(NamedTuple):

@@ -18,4 +18,6 @@ def completed(args: m.Start, go: m.Go, mesh: bool) -> m.Job:
     }
     if "ending" in draft:
         job["ending"] = draft["ending"]
+    if "bucket" in draft:
+        job["bucket"] = f"{draft['bucket']}-{job['id']}"
     return {**job, **args["fixed"]}

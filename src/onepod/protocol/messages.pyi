@@ -150,6 +150,20 @@ class Draft(TypedDict):
     name: str
     command: str | list[str]
     ending: NotRequired[tuple[float, float]]  # Unix times: of SIGTERM, and of the pod's end
+    bucket: NotRequired[str]  # its gs:// folder; in a draft, without the id at its end
+
+class Shipped(TypedDict):  # what of a job is in its bucket
+    logs: dict[str, tuple[int, int, int]]  # by attempt: the last piece's number, start and end
+    files: dict[str, list[int]]
+    state: str
+    error: str  # of the last try
+
+class Shelved(TypedDict):  # state.json in a bucket
+    format: int
+    workers: int
+    job: Job
+    exit: Exit | None
+    verdict: Verdict | None
 
 class Exit(TypedDict, total=False):  # exit.json, which always has "code" and "time"
     code: int
@@ -201,7 +215,7 @@ Started = TypedDict("Started", {"started": float})
 Logged = TypedDict("Logged", {"stream": int, "n": int, "gap": int})
 Starting: TypeAlias = Ready | Started | Logged  # in this order
 Follow = TypedDict("Follow", {"key": str, "output": list[int], "wait": bool})
-Outcome = TypedDict("Outcome", {"exit": Exit, "tail": str}, total=False)
+Outcome = TypedDict("Outcome", {"exit": Exit, "tail": str, "unshipped": str}, total=False)
 Settle = TypedDict("Settle", {"key": str, "verdict": Verdict})
 Jobs = TypedDict("Jobs", {"jobs": list[Job]})
 Keys = TypedDict("Keys", {"keys": list[str]})

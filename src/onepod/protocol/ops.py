@@ -49,6 +49,7 @@ REPAIR: Op[m.Repair] = Op("repair", "monitor")
 NOTICE: Op[m.Empty, m.Notice] = Op("notice", "usage", is_use=False)
 IDLE: Op[m.Empty, m.Idle] = Op("idle", "usage", is_use=False)
 OUTPUTS: Op[m.Outputs, m.Written, m.Batch] = Op("outputs", "usage", is_use=False)
+SHIP: Op = Op("ship", "usage", is_use=False)
 JOB_FREE: Op = Op("job.free", "jobs")
 # It is sent a sync's batches, then a Go. Only their order tells them apart.
 JOB_START: Op[m.Start, m.Outcome, m.Starting, Any] = Op("job.start", "jobs")

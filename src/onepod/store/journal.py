@@ -151,6 +151,7 @@ def unfinished(realm: Realm, pod: str) -> Journal | None:
 
 def note_latest(realm: Realm, pod: str, job_id: int) -> None:
     with contextlib.suppress(OSError):  # the job has started, and that must not be hidden
+        os.makedirs(realm.runs_folder(pod), 0o700, exist_ok=True)
         disk.write_json(os.path.join(realm.runs_folder(pod), "latest"), job_id)
 
 

@@ -56,7 +56,7 @@ class Case(NamedTuple):
         del fields["name"], fields["where"], fields["source"], pod["name"]
         return fields | {
             "pod": pod,
-            "env": dict(self.env),
+            "env": {name: value if isinstance(value, str) else None for name, value in self.env},
             "metrics": self.source._asdict(),
             "expect": [bound._asdict() for bound in self.expect],
         }

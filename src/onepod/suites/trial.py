@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from onepod.api.choose import open_session
 from onepod.api.pod import Pod
+from onepod.config.env import resolve_env
 from onepod.jobs.recovery import Recovery
 from onepod.lifecycle.cost import bill
 from onepod.lifecycle.create import obtain
@@ -161,8 +161,8 @@ class Trial(Recovery):
             job = self._script(pod, case.run if case.setup else [*first, *case.run], env)
         if job.state == "lost":
             return job
-        secrets = [os.environ.get(name, "") for name, value in case.env if value is None]
-        reading = Reading(source, secrets)
+        values, secrets = resolve_env(self.project(), None, self.realm)
+        reading = Reading(source, [values[name] for name in secrets])
         if source != Source():
             with self._phase("collect", "reading metrics"):
                 collect.collect(self.realm, pod, source, old, job.id, reading)

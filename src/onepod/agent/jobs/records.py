@@ -12,12 +12,15 @@ from __future__ import annotations
 import contextlib
 import os
 import re
-from typing import Any, Callable, Literal, overload
+from typing import TYPE_CHECKING, Any, Callable, Literal, overload
 
 from onepod.agent.host import Host
 from onepod.base import disk, processes, sockets
 from onepod.protocol import messages as m, verdict, wire
 from onepod.protocol.request import Failure, Request
+
+if TYPE_CHECKING:
+    from onepod.agent.jobs.shipper import Shipper
 
 FORMAT = 1
 OUTPUTS = "onepod-output"  # in the home folder: a folder for each job to write to
@@ -58,6 +61,13 @@ def _stamp(host: Host) -> tuple[int, int]:
 def _numbers(key: str) -> tuple[int, int]:
     job, _, attempt = key.partition("-")
     return int(job), int(attempt)
+
+
+def shipper_of(host: Host, record: Record) -> Shipper:
+    from onepod.agent.jobs.shipper import Shipper
+
+    output = f"{host.home}/{OUTPUTS}/{record.id}"
+    return Shipper(record.folder, output, host.worker, host.peers.count)
 
 
 class Record:

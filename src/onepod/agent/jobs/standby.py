@@ -44,6 +44,8 @@ def watched(record: records.Record) -> Iterator[None]:
 
 def _look_after(host: Host, record: records.Record, job: m.Job) -> None:
     time.sleep(_FIRST_CHECK_SECONDS)
+    if "bucket" in job:
+        spawn(records.shipper_of(host, record).start)
     if (address := metadata.server()) or "ending" in job:
         spawn(_wait_for_notice, host, record, address, job)
     if host.route["mesh"]:  # else only the user's machine reaches every host

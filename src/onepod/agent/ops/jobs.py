@@ -119,6 +119,8 @@ def _launch(
         "ONEPOD_OUTPUT": output,
         processes.MARK: job["request"],
     }
+    if "bucket" in job:
+        ours["ONEPOD_BUCKET"] = job["bucket"]
     order: m.KeeperOrder = {
         "folder": record.folder,
         "worker": host.worker,
@@ -163,10 +165,15 @@ def _follow(
     with release.awaited(record.folder):
         end = _wait(record, request, send_new_output)
     send_new_output()
+    outcome: m.Outcome = {"exit": end}
     if end["code"] and "stop" not in end:
         last_words = log.tail(record.folder, 2) or log.tail(record.folder, 1)
-        return {"exit": end, "tail": last_words.decode(errors="replace")}
-    return {"exit": end}
+        outcome["tail"] = last_words.decode(errors="replace")
+    if os.path.exists(f"{record.folder}/shipper.lock"):
+        from onepod.agent.jobs.shipper import read_ledger
+
+        outcome["unshipped"] = read_ledger(record.folder)["error"]
+    return outcome
 
 
 @ops.JOB_WATCH.handler

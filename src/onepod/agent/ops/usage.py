@@ -11,12 +11,12 @@ from typing import Iterator
 from onepod.agent import devices
 from onepod.agent.files.manifest import Manifest, mark_of
 from onepod.agent.host import Host
-from onepod.agent.jobs import records
+from onepod.agent.jobs import records, shipper
 from onepod.agent.jobs.records import OUTPUTS
 from onepod.base import disk, metadata
 from onepod.protocol import messages as m, ops
 from onepod.protocol.items import Packer, digest_of, new_hash, read_pieces
-from onepod.protocol.request import Request
+from onepod.protocol.request import Failure, Request
 
 _REBUILDABLE = ("__pycache__", ".egg-info", ".pytest_cache")
 _OF_A_VENV = {"bin", "etc", "include", "lib", "lib64", "man", "share"}
@@ -38,6 +38,16 @@ def idle(host: Host, request: Request) -> m.Idle:
     return {"use": use, "seconds": time.time() - last}
 
 
+@ops.SHIP.handler
+def ship(host: Host, request: Request[m.Empty]) -> m.Empty:
+    """Returns when all that jobs have written so far is in their buckets."""
+    found = (records.Record(host, key) for key in records.keys(host))
+    shelved = [record for record in found if "bucket" in (record.read("job") or {})]
+    if errors := list(filter(None, (records.shipper_of(host, r).ship() for r in shelved))):
+        raise Failure("failed", errors[-1])
+    return {}
+
+
 @ops.OUTPUTS.handler
 def outputs(host: Host, request: Request[m.Outputs, m.Batch]) -> m.Written:
     """Totals of the files that commands wrote, but for those whose content was "pulled".
@@ -48,8 +58,15 @@ def outputs(host: Host, request: Request[m.Outputs, m.Batch]) -> m.Written:
     deadline = time.monotonic() + args.get("seconds", float("inf"))
     named: list[tuple[str, int, bool]] = []
     count = size = 0
+    shipped = {
+        f"{OUTPUTS}/{job}/{path}": mark
+        for job in filter(str.isdigit, disk.names_in(f"{host.folder}/shipped"))
+        for path, mark in shipper.read_ledger(f"{host.jobs}/{job}")["files"].items()
+    }
     for path, status in _written(host, args["work"]):
         source = os.path.join(host.home, path)
+        if shipped.get(path) == shipper.mark(status):
+            continue
         if _holds_one_of(source, args.get("pulled", {}).get(path), deadline):
             continue
         named = named or [(path, status.st_size, False)]

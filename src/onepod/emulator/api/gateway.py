@@ -15,6 +15,7 @@ from onepod.emulator.api.catalog import CatalogService
 from onepod.emulator.api.compute import ComputeService
 from onepod.emulator.api.controls import ControlService
 from onepod.emulator.api.routes import Route
+from onepod.emulator.api.secrets import SecretService
 from onepod.emulator.api.tpu import TpuService
 from onepod.emulator.cloud.errors import ApiError
 from onepod.emulator.cloud.queue import Queue
@@ -43,6 +44,7 @@ class Gateway:
             AccountService(cloud),
             CatalogService(cloud),
             ComputeService(project, tpu.create_requests),
+            SecretService(),
             ControlService(cloud, queue, tpu, project),
         )
         self._routes = [route for service in services for route in service.routes()]

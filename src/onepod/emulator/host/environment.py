@@ -14,7 +14,7 @@ _SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/op
 # How this machine reaches package indexes, and switches that keep tools off the network.
 _PASSED = re.compile(
     r"(UV|PIP|SSL_CERT)_\w+|\w+_CA_BUNDLE|GIT_SSL_CAINFO|(?i:(https?|all|no)_proxy)"
-    r"|NO_GCE_CHECK|RAY_USAGE_STATS_ENABLED|TZ"
+    r"|STORAGE_EMULATOR_HOST|NO_GCE_CHECK|RAY_USAGE_STATS_ENABLED|TZ"
 )
 # These choose an environment of the user's own to install into.
 _KEPT_BACK = re.compile(

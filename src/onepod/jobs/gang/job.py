@@ -150,6 +150,10 @@ def _relay(
                         f"about {reply.head['gap']} older bytes are gone."
                     )
                 on_output(reply.worker, reply.head["stream"], reply.data)
+    if behind := {w: why for w, end in ends.items() if (why := end.result.get("unshipped"))}:
+        session.progress.note(
+            f"{name_workers(behind)} could not copy to the bucket: {min(behind.values())}"
+        )
     return ends
 
 

@@ -42,6 +42,10 @@ class Start:
                     "Get another pod with `onepod down`, then `onepod up`.",
                 )
             draft["ending"] = (info.last_call, info.deadline)
+        if bucket := session.project.pod.bucket or info.bucket:
+            from onepod.jobs.shelved.place import job_stem
+
+            draft["bucket"] = job_stem(session, bucket, spec.attempt)
         fixed: m.Fixed = {}
         if attempt := spec.attempt:
             fixed = {"id": attempt.job, "attempt": attempt.number, "recover": spec.recover}

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from onepod.jobs.base import Backend, Job
 from onepod.model.errors import NotFoundError, OnepodError, PodGone, UnderRepair, did_you_mean
 from onepod.model.jobs import JobSpec, JobStatus
 from onepod.model.progress import Progress
 from onepod.model.realm import Realm
-from onepod.store import journal
+from onepod.store import buckets, journal
+
+if TYPE_CHECKING:
+    from onepod.jobs.shelved.backend import Shelf
 
 _T = TypeVar("_T", Job, JobStatus)
 
@@ -19,18 +22,24 @@ class Supervision:
     """`backend` connects on demand: supervised jobs begin before their pod, and outlive it."""
 
     def __init__(
-        self, realm: Realm, pod: str, backend: Callable[[], Backend], progress: Progress
+        self,
+        realm: Realm,
+        pod: str,
+        backend: Callable[[], Backend],
+        progress: Progress,
+        bucket: str,
     ) -> None:
+        self._bucket = bucket  # as the project has it
         self._realm, self._pod = realm, pod
         self._backend, self._progress = backend, progress
 
     def submit(self, spec: JobSpec) -> Job:
         """Starts a job that needs no supervisor. One that does goes to launch.py."""
-        if not (ids := journal.ids(self._realm, self._pod)):
-            return self._backend().submit(spec)
-        journal.refuse_if_unfinished(self._realm, self._pod)
-        job = self._backend().submit(spec._replace(lowest_id=ids[-1] + 1))
-        journal.note_latest(self._realm, self._pod, job.id)
+        if ids := journal.ids(self._realm, self._pod):
+            journal.refuse_if_unfinished(self._realm, self._pod)
+        job = self._backend().submit(spec._replace(lowest_id=max(ids, default=0) + 1))
+        if ids or buckets.recall(self._realm, self._pod):
+            journal.note_latest(self._realm, self._pod, job.id)
         return job
 
     def statuses(self) -> list[JobStatus]:
@@ -38,7 +47,7 @@ class Supervision:
         own = [job.status() for job in self._supervised()]
         found, doubt = self._with_others(own, lambda backend: backend.statuses())
         if doubt:
-            self._progress.note(f"Only supervised jobs are listed: {doubt.message}")
+            self._progress.note(f"Jobs may be missing: {doubt.message}")
         return found
 
     def find(self, wanted: int | str | None) -> Job:
@@ -63,22 +72,43 @@ class Supervision:
         return [SupervisedJob(realm, log, self._progress) for log in logs]
 
     def _with_others(
-        self, own: list[_T], ask: Callable[[Backend], Sequence[_T]]
+        self, own: list[_T], ask: Callable[[Backend | Shelf], Sequence[_T]]
     ) -> tuple[list[_T], OnepodError | None]:
         """All that can be told, and why there may be later jobs than these."""
+        realm, pod = self._realm, self._pod
         try:
-            by_id = {job.id: job for job in list(ask(self._backend())) + own}
-            return [by_id[job_id] for job_id in sorted(by_id)], None
+            return _merged(ask(self._backend()), own), None
         except OnepodError as error:
-            if not own:
-                raise
-            has_later = (later := journal.latest(self._realm, self._pod)) > own[-1].id
-            if has_later and isinstance(error, NotFoundError):
-                return own, NotFoundError(
-                    f"job {later} had no supervisor, and went with {self._pod}"
-                )
             runs_nothing = isinstance(error, (PodGone, UnderRepair, NotFoundError))
-            is_whole = not has_later and (
-                runs_nothing or journal.unfinished(self._realm, self._pod)
-            )
-            return own, None if is_whole else error
+            later = journal.latest(realm, pod)
+            is_own_latest = bool(own) and own[-1].id > later
+            found = own
+            if runs_nothing and not journal.unfinished(realm, pod):
+                found = _merged(self._shelved(ask, is_own_latest), own)
+            if not found:
+                raise
+            if is_own_latest:
+                return found, None if runs_nothing or journal.unfinished(realm, pod) else error
+            if runs_nothing and later in (0, found[-1].id):
+                return found, None
+            if isinstance(error, NotFoundError):
+                return found, NotFoundError(f"job {later} had no supervisor, and went with {pod}")
+            return found, error
+
+    def _shelved(self, ask: Callable[[Shelf], Sequence[_T]], is_optional: bool) -> Sequence[_T]:
+        if not (self._bucket or buckets.recall(self._realm, self._pod)):
+            return []
+        from onepod.jobs.shelved.backend import shelf_of
+
+        try:
+            return ask(shelf_of(self._realm, self._pod, self._bucket, self._progress))
+        except OnepodError as error:
+            if not is_optional:
+                raise
+            self._progress.note(f"The bucket was not read: {error.message}")
+            return []
+
+
+def _merged(others: Sequence[_T], own: list[_T]) -> list[_T]:
+    by_id = {job.id: job for job in list(others) + own}
+    return [by_id[job_id] for job_id in sorted(by_id)]

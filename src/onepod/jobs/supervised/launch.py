@@ -58,7 +58,9 @@ def order_for(realm: Realm, project: Project, spec: JobSpec) -> tuple[Order, dic
         raise UsageError("--no-sync cannot go with --up or --recover: a new pod has no code")
     pod = spec.pod
     info = connections.recall(realm, pod.name) or PodInfo(Place("", "", "", pod.name), "queued")
-    session = new_session(realm, info, project._replace(pod=PodSpec()), Progress())
+    session = new_session(
+        realm, info, project._replace(pod=project.pod._replace(legacy_env=False)), Progress()
+    )
     args = session.command_args(spec.command, spec.env)
     if spec.sync:
         check_root(project.root)
@@ -71,6 +73,8 @@ def order_for(realm: Realm, project: Project, spec: JobSpec) -> tuple[Order, dic
     shapes = (parse_accelerator(type).planned_hosts(pod.slices) for type in pod.types)
     hosts = max([info.hosts, *shapes] if spec.up or spec.recover else [info.hosts], key=len)
     token = os.urandom(12).hex()
+    # The supervisor reads Secret Manager for itself.
+    secrets = [name for name in secrets if dict(project.env)[name] is None or name in spec.env]
     order = Order(0, token, time.time(), session.work, secrets, bool(project.file), hosts, job)
     return order, {name: args["env"][name] for name in secrets}
 

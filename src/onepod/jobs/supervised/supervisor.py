@@ -74,7 +74,7 @@ class Supervisor(Recovery):
         if self._journal.should_cancel() and all(job["id"] != order.id for job in records(session)):
             self._cancel()
             return
-        attempt = Attempt(order.id, self.state.attempt, order.token)
+        attempt = Attempt(order.id, self.state.attempt, order.token, order.started)
         job = GangBackend(Reach(session)).submit(self.job._replace(sync=False, attempt=attempt))
         self.move(self.state._replace(phase="follow", job=job.record))
         self.note(f"job {order.id}: attempt {attempt.number} started")

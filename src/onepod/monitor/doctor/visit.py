@@ -148,7 +148,7 @@ class Visit:
         progress.waiting("examining the hosts")
         files = code_files(project.root)
         # Only what chooses the coordinator: doctor needs none of the project's secrets.
-        env = {name: value for name, value in project.env if value and "JAX_COORDINATOR" in name}
+        env = {k: v for k, v in project.env if isinstance(v, str) and v and "JAX_COORDINATOR" in k}
         args: m.Examine = {"work": session.work, "env": env, "files": files}
         facts = ask_all(session, ops.EXAMINE, args, _QUIET_SECONDS)
         count = sum("error" not in own for own in facts)

@@ -29,6 +29,7 @@ _NOT_HERE = {
     "service_account": "Name a Kubernetes service account with service_account in [gke].",
     "disks": "Read the data from a bucket.",
     **dict.fromkeys(("flex", "boot_disk_size", "metadata"), _OF_THE_NODES),
+    "bucket": "Let the job write to a bucket itself.",
     "max_duration": "Limit each job with --timeout.",
     "legacy_env": "GKE has no runtime that needs it.",
 }

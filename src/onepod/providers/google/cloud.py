@@ -34,6 +34,7 @@ class Connection(NamedTuple):
     compute: str = COMPUTE_ENDPOINT
     oslogin: str = "https://oslogin.googleapis.com"
     cloudbilling: str = "https://cloudbilling.googleapis.com"
+    secretmanager: str = "https://secretmanager.googleapis.com"
     token_info: str = "https://oauth2.googleapis.com/tokeninfo"
     proxied: bool = True  # whether the user's proxy settings apply
 
@@ -49,6 +50,9 @@ class Cloud(Protocol):
         """False for an emulator that `connect` would have to start."""
 
     def connect(self) -> Connection: ...
+
+    def storage(self, buckets: set[str]) -> str:
+        """The endpoint. The emulator has the buckets that the user's config names."""
 
     def ssh_options(self) -> tuple[str, ...]:
         """What every ssh to a host needs."""
@@ -76,6 +80,9 @@ class _Google:
 
     def connect(self) -> Connection:
         return Connection(_default_credentials())
+
+    def storage(self, buckets: set[str]) -> str:
+        return "https://storage.googleapis.com"
 
     def ssh_options(self) -> tuple[str, ...]:
         return ()
@@ -116,7 +123,17 @@ class _Emulator:
 
         url = f"http://{descriptor['address']}"
         credentials = Credentials(Path(descriptor["token_file"]).read_text())
-        return Connection(credentials, url, url, url, url, f"{url}/tokeninfo", proxied=False)
+        return Connection(credentials, url, url, url, url, url, f"{url}/tokeninfo", proxied=False)
+
+    def storage(self, buckets: set[str]) -> str:
+        import requests
+
+        endpoint = str(self._descriptor()["storage"])
+        with requests.Session() as session:
+            session.trust_env = False
+            for name in buckets:
+                session.post(f"{endpoint}/storage/v1/b", json={"name": name}, timeout=60)
+        return endpoint
 
     def ssh_options(self) -> tuple[str, ...]:
         return ("-F", self._descriptor()["ssh_config"])

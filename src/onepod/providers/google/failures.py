@@ -64,6 +64,7 @@ _ROLES = {
     "tpu": "roles/tpu.admin",
     "compute": "roles/compute.instanceAdmin.v1",
     "cloudbilling": "roles/billing.viewer",
+    "secretmanager": "roles/secretmanager.secretAccessor",
     "oslogin": "roles/compute.osAdminLogin",
 }
 

@@ -111,18 +111,27 @@ class Client:
             "It may still finish. Run the command again to find out.",
         )
 
+    def token(self, action: Action) -> str:
+        def once(connection: Connection, _: AuthorizedSession) -> str:
+            if not connection.credentials.valid:
+                with requests.Session() as session:
+                    session.trust_env = connection.proxied
+                    connection.credentials.refresh(Request(session))
+            return str(connection.credentials.token)
+
+        return self._retry(action, once)
+
     def email(self, action: Action) -> str:
         """Whose credentials these are, or "" if the token does not say."""
+        token = self.token(action)
 
         def once(connection: Connection, _: AuthorizedSession) -> str:
             credentials = connection.credentials
             with requests.Session() as session:
                 session.trust_env = connection.proxied
-                if not credentials.valid:
-                    credentials.refresh(Request(session))
                 if "@" in (email := getattr(credentials, "service_account_email", None) or ""):
                     return email
-                form = {"access_token": credentials.token}
+                form = {"access_token": token}
                 reply = session.post(connection.token_info, form, timeout=_TIMEOUT)
                 return str(_document(reply, action).get("email", ""))
 

@@ -1,0 +1,139 @@
+"""As much of Cloud Storage's JSON API as onepod needs. Every failure is an OSError."""
+
+from __future__ import annotations
+
+import http.client
+import io
+import json
+import os
+import ssl
+import urllib.error
+import urllib.request
+from typing import IO, Any, Callable, Iterator
+from urllib.parse import quote, urlencode
+
+from onepod.base import metadata
+from onepod.base.polling import polls
+
+GOOGLE = "https://storage.googleapis.com"
+_NOTHING = (
+    b"--b\r\nContent-Type: application/json\r\n\r\n{}\r\n"
+    b"--b\r\nContent-Type: application/octet-stream\r\n\r\n\r\n--b--"
+)
+_PIECE = 1 << 20
+_PATIENCE_SECONDS = 15
+
+
+class Storage:
+    """Objects are named by their gs:// address. `token` gives "" for none."""
+
+    def __init__(self, endpoint: str, token: Callable[[], str], cafile: str | None = None) -> None:
+        self._endpoint, self._token = endpoint, token
+        if endpoint.startswith("https:"):
+            handler: Any = urllib.request.HTTPSHandler(
+                context=ssl.create_default_context(cafile=cafile)
+            )
+        else:  # a stand-in on this machine
+            handler = urllib.request.ProxyHandler({})
+        self._opener = urllib.request.build_opener(handler)
+
+    @classmethod
+    def of_this_host(cls) -> Storage:
+        return cls(os.environ.get("STORAGE_EMULATOR_HOST") or GOOGLE, metadata.token)
+
+    def location(self, url: str) -> str:
+        """Of the bucket: a region such as US-EAST5, or several, such as US."""
+        return str(self._json(url, f"storage/v1/b/{split(url)[0]}").get("location", ""))
+
+    def names(self, folder: str, deep: bool = True) -> list[str]:
+        """Below a folder: every object, or else the folders right in it."""
+        bucket, prefix = split(folder.rstrip("/") + "/")
+        query = {"prefix": prefix, **({} if deep else {"delimiter": "/"})}
+        found: list[str] = []
+        while True:
+            page = self._json(folder, f"storage/v1/b/{bucket}/o?{urlencode(query)}")
+            found += (
+                [item["name"] for item in page.get("items", ())]
+                if deep
+                else page.get("prefixes", [])
+            )
+            if not page.get("nextPageToken"):
+                return sorted({name[len(prefix) :].rstrip("/") for name in found})
+            query["pageToken"] = page["nextPageToken"]
+
+    def read(self, url: str, file: IO[bytes]) -> None:
+        bucket, name = split(url)
+
+        def take(reply: http.client.HTTPResponse) -> None:
+            file.seek(0)
+            file.truncate()
+            while piece := reply.read(_PIECE):
+                file.write(piece)
+            if reply.length:
+                raise ConnectionError("the reply was cut short")
+
+        self._call(url, f"download/storage/v1/b/{bucket}/o/{quote(name, safe='')}?alt=media", take)
+
+    def write(self, url: str, file: IO[bytes]) -> None:
+        """The object appears whole or not at all, with as much as the file holds now."""
+        bucket, name = split(url)
+        way, kind = "media", "application/octet-stream"
+        if not file.seek(0, os.SEEK_END):  # stand-ins for the service take no empty body
+            way, kind, file = "multipart", "multipart/related; boundary=b", io.BytesIO(_NOTHING)
+        query = urlencode({"uploadType": way, "name": name}, quote_via=quote)
+        self._call(url, f"upload/storage/v1/b/{bucket}/o?{query}", json.load, file, kind)
+
+    def _json(self, url: str, path: str) -> Any:
+        return self._call(url, path, json.load)
+
+    def _call(
+        self,
+        url: str,
+        path: str,
+        take: Callable[[Any], Any],
+        body: IO[bytes] | None = None,
+        kind: str = "",
+    ) -> Any:
+        for _ in polls(_PATIENCE_SECONDS, first=0.5):
+            request = urllib.request.Request(f"{self._endpoint}/{path}")
+            if token := self._token():
+                request.add_header("Authorization", f"Bearer {token}")
+            if body:
+                request.data = _pieces(body, size := body.seek(0, os.SEEK_END))
+                request.add_header("Content-Length", str(size))
+                request.add_header("Content-Type", kind)
+            try:
+                with self._opener.open(request, timeout=60) as reply:
+                    return take(reply)
+            except urllib.error.HTTPError as error:
+                error.close()
+                if error.code == 404:
+                    raise FileNotFoundError(f"there is no {url}") from None
+                if error.code in (401, 403):
+                    raise PermissionError(f"no permission for {url}") from None
+                cause = f"HTTP status {error.code}"
+                if error.code < 500 and error.code not in (408, 429):
+                    break
+            except (
+                urllib.error.URLError,
+                ConnectionError,
+                TimeoutError,
+                http.client.HTTPException,
+                ValueError,
+            ) as error:
+                cause = str(getattr(error, "reason", error))
+        raise OSError(f"could not reach {url}: {cause}")
+
+
+def split(url: str) -> tuple[str, str]:
+    bucket, _, name = url[len("gs://") :].partition("/")
+    return bucket, name
+
+
+def _pieces(file: IO[bytes], size: int) -> Iterator[bytes]:
+    file.seek(0)
+    while size:
+        if not (piece := file.read(min(size, _PIECE))):
+            raise ConnectionError("the file shrank while it was read")
+        size -= len(piece)
+        yield piece

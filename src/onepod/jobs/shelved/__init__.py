@@ -1,0 +1,1 @@
+"""Jobs as their hosts have left them in the pod's bucket."""

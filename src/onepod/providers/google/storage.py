@@ -1,0 +1,62 @@
+"""Cloud Storage from this machine."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterable, Iterator
+
+import requests.certs
+
+from onepod.base.storage import Storage, split
+from onepod.model.errors import AccessError, CloudError, NotFoundError, UsageError
+from onepod.model.progress import Progress
+from onepod.model.realm import Realm
+from onepod.providers.google.cloud import get_cloud
+from onepod.providers.google.failures import Action
+from onepod.providers.google.rest import Client
+
+# The first part of the names of the regions in a place of several.
+_AREAS = {"US": "us-", "NAM4": "us-", "EU": "europe-", "EUR4": "europe-", "ASIA": "asia-"}
+
+
+@contextlib.contextmanager
+def opened(realm: Realm, named: Iterable[str] = ()) -> Iterator[Storage]:
+    """`named` are the gs:// addresses in the user's config."""
+    cloud = get_cloud(realm)
+    client, action = Client(cloud), Action("use Cloud Storage", "", "storage")
+    endpoint = cloud.storage({split(url)[0] for url in named})
+    try:
+        yield Storage(endpoint, lambda: client.token(action), requests.certs.where())  # type: ignore[attr-defined]
+    except OSError as error:
+        if error.errno:  # of this machine's disk
+            raise
+        if isinstance(error, PermissionError):
+            raise AccessError(str(error), "Ask for the role roles/storage.objectUser.") from None
+        kind = NotFoundError if isinstance(error, FileNotFoundError) else CloudError
+        raise kind(str(error)) from None
+
+
+def check_buckets(
+    realm: Realm, urls: Iterable[str], zones: Iterable[str], progress: Progress
+) -> None:
+    """Refuses a bucket that does not exist, and warns of one that is far from the pod."""
+    urls, regions = list(urls), sorted({zone.rpartition("-")[0] for zone in zones if zone})
+    for bucket in dict.fromkeys(f"gs://{split(url)[0]}" for url in urls):
+        try:
+            with opened(realm, urls) as storage:
+                location = storage.location(bucket)
+        except NotFoundError:
+            raise UsageError(
+                f"the bucket {bucket} does not exist",
+                f"Create it with: gcloud storage buckets create {bucket} --location REGION",
+            ) from None
+        except CloudError:  # the hosts' account may well see it
+            continue
+        near = _AREAS.get(location.upper())
+        if far := [
+            r for r in regions if not (r.startswith(near) if near else r == location.lower())
+        ]:
+            progress.note(
+                f"warning: {bucket} is in {location}, and the pod in {' or '.join(far)}. "
+                "Every byte between them is billed."
+            )
