@@ -25,6 +25,7 @@ class Host(Node):
         super().__init__(worker, folder)
         self.version = version
         self.home = os.path.expanduser("~")
+        self.caches = f"{self.home}/.onepod/caches"
         self.jobs = os.path.join(folder, "jobs")
         self.profiles = Profiles()
         if route := disk.read_json(os.path.join(folder, "route.json")):
@@ -107,6 +108,12 @@ class Host(Node):
             **ours,
             **users,
         }
+        if "JAX_COMPILATION_CACHE_DIR" not in environment:
+            environment["JAX_COMPILATION_CACHE_DIR"] = f"{self.caches}/jax"
+            # These are for GPUs, and would put the folder's path into every key.
+            environment.setdefault("JAX_PERSISTENT_CACHE_ENABLE_XLA_CACHES", "none")
+        if environment.get("XLA_USE_SPMD") == "1":  # torch_xla's processes must not share a cache
+            environment.setdefault("XLA_PERSISTENT_CACHE_PATH", f"{self.caches}/xla")
         path = [environment.get("PATH", os.defpath), f"{self.home}/.onepod/bin"]
         venv = f"{self.home}/.onepod/envs/{args['work']}"
         if os.path.isdir(venv) and "VIRTUAL_ENV" not in users:

@@ -9,7 +9,7 @@ import os
 import ssl
 import urllib.error
 import urllib.request
-from typing import IO, Any, Callable, Iterator
+from typing import IO, Any, Callable, Iterator, NamedTuple
 from urllib.parse import quote, urlencode
 
 from onepod.base import metadata
@@ -22,6 +22,12 @@ _NOTHING = (
 )
 _PIECE = 1 << 20
 _PATIENCE_SECONDS = 15
+
+
+class Object(NamedTuple):
+    name: str
+    size: int
+    updated: str  # RFC 3339
 
 
 class Storage:
@@ -45,21 +51,16 @@ class Storage:
         """Of the bucket: a region such as US-EAST5, or several, such as US."""
         return str(self._json(url, f"storage/v1/b/{split(url)[0]}").get("location", ""))
 
-    def names(self, folder: str, deep: bool = True) -> list[str]:
-        """Below a folder: every object, or else the folders right in it."""
-        bucket, prefix = split(folder.rstrip("/") + "/")
-        query = {"prefix": prefix, **({} if deep else {"delimiter": "/"})}
-        found: list[str] = []
-        while True:
-            page = self._json(folder, f"storage/v1/b/{bucket}/o?{urlencode(query)}")
-            found += (
-                [item["name"] for item in page.get("items", ())]
-                if deep
-                else page.get("prefixes", [])
-            )
-            if not page.get("nextPageToken"):
-                return sorted({name[len(prefix) :].rstrip("/") for name in found})
-            query["pageToken"] = page["nextPageToken"]
+    def objects(self, folder: str) -> list[Object]:
+        """All below a folder, named from there, in order."""
+        skipped = len(split(folder)[1]) + 1
+        items = (item for page in self._pages(folder, {}) for item in page.get("items", ()))
+        return sorted(Object(i["name"][skipped:], int(i["size"]), i["updated"]) for i in items)
+
+    def folders(self, folder: str) -> list[str]:
+        """The names of those right in it."""
+        pages = self._pages(folder, {"delimiter": "/"})
+        return [prefix.split("/")[-2] for page in pages for prefix in page.get("prefixes", ())]
 
     def read(self, url: str, file: IO[bytes]) -> None:
         bucket, name = split(url)
@@ -82,6 +83,14 @@ class Storage:
             way, kind, file = "multipart", "multipart/related; boundary=b", io.BytesIO(_NOTHING)
         query = urlencode({"uploadType": way, "name": name}, quote_via=quote)
         self._call(url, f"upload/storage/v1/b/{bucket}/o?{query}", json.load, file, kind)
+
+    def _pages(self, folder: str, query: dict[str, str]) -> Iterator[Any]:
+        bucket, query["prefix"] = split(f"{folder}/")
+        while True:
+            yield (page := self._json(folder, f"storage/v1/b/{bucket}/o?{urlencode(query)}"))
+            if not page.get("nextPageToken"):
+                return
+            query["pageToken"] = page["nextPageToken"]
 
     def _json(self, url: str, path: str) -> Any:
         return self._call(url, path, json.load)

@@ -123,6 +123,7 @@ Sync = TypedDict("Sync", {"work": str, "force": bool})
 Push = TypedDict("Push", {"work": str, "path": str, "name": str, "into": bool})
 Pushed = TypedDict("Pushed", {"files": int})
 Pull = TypedDict("Pull", {"work": str, "path": str, "name": str, "look": NotRequired[bool]})
+Entries = TypedDict("Entries", {"paths": list[str]})
 Pulled = TypedDict("Pulled", {"source": str})
 
 # Before a deletion

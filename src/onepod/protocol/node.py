@@ -47,8 +47,8 @@ class Node:
         self.peers.count = len(route["hosts"])
 
     def call(
-        self, op: ops.Op[m.A, m.R, m.H], args: m.Given[m.A], workers: Sequence[int]
-    ) -> Call[m.R, m.H]:
+        self, op: ops.Op[m.A, m.R, m.H, m.D], args: m.Given[m.A], workers: Sequence[int]
+    ) -> Call[m.R, m.H, m.D]:
         """Makes a request from this node."""
         return Call(self._socket_to_self(), op, args, workers)
 

@@ -49,6 +49,8 @@ REPAIR: Op[m.Repair] = Op("repair", "monitor")
 NOTICE: Op[m.Empty, m.Notice] = Op("notice", "usage", is_use=False)
 IDLE: Op[m.Empty, m.Idle] = Op("idle", "usage", is_use=False)
 OUTPUTS: Op[m.Outputs, m.Written, m.Batch] = Op("outputs", "usage", is_use=False)
+CACHE_TAKE: Op[m.Entries, m.Empty, m.Empty, m.Batch] = Op("cache.take", "caches", is_use=False)
+CACHE_FETCH: Op[m.Key] = Op("cache.fetch", "caches")
 SHIP: Op = Op("ship", "usage", is_use=False)
 JOB_FREE: Op = Op("job.free", "jobs")
 # It is sent a sync's batches, then a Go. Only their order tells them apart.

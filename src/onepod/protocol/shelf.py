@@ -30,6 +30,11 @@ def output(job_folder: str, worker: int) -> str:
     return f"{job_folder}/output/worker-{worker}"
 
 
+def caches(pod_folder: str) -> str:
+    """Shared by an owner's pods. No pod can have this name."""
+    return f"{pod_folder.rpartition('/')[0]}/_caches"
+
+
 def pack(stream: int, data: bytes) -> bytes:
     return _HEADER.pack(stream, len(data)) + data
 

@@ -11,7 +11,7 @@ import time
 from typing import Iterator
 
 from onepod.agent.host import Host
-from onepod.agent.jobs import records
+from onepod.agent.jobs import caches, records
 from onepod.base import metadata
 from onepod.base.threads import spawn
 from onepod.protocol import messages as m, ops
@@ -44,6 +44,7 @@ def watched(record: records.Record) -> Iterator[None]:
 
 def _look_after(host: Host, record: records.Record, job: m.Job) -> None:
     time.sleep(_FIRST_CHECK_SECONDS)
+    spawn(caches.look_after, host, record, job)
     if "bucket" in job:
         spawn(records.shipper_of(host, record).start)
     if (address := metadata.server()) or "ending" in job:

@@ -16,7 +16,7 @@ from onepod.protocol import messages as m, ops
 from onepod.protocol.request import Request
 
 # In ~/.onepod, for all the pods that this machine is a host of.
-_SHARED = ("agents", "envs", "bin", "lib", "uv", "incoming")
+_SHARED = ("agents", "caches", "envs", "bin", "lib", "uv", "incoming")
 
 
 @ops.LEAVE.handler

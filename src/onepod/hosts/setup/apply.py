@@ -15,7 +15,8 @@ from onepod.link.failures import name_workers
 from onepod.model.durations import format_duration
 from onepod.model.errors import HostError, SetupError
 from onepod.model.project import Repo
-from onepod.protocol import messages as m, ops
+from onepod.protocol import messages as m, ops, shelf
+from onepod.store import buckets
 
 _TAIL_BYTES, _TAIL_LINES = 4096, 15
 _CARRY_ON = "Mend this and run `onepod setup`; what is done stays done."
@@ -35,7 +36,18 @@ class SetupResult(NamedTuple):
 
 
 def set_up(session: Session, force: bool = False) -> SetupResult:
-    return _Setup(session, force).run()
+    result = _Setup(session, force).run()
+    if bucket := session.project.pod.bucket or session.info.bucket:
+        folder = buckets.pod_folder(bucket, session.info.owner, session.info.place.name)
+        replies = session.link.gather(
+            ops.CACHE_FETCH, {"key": shelf.caches(folder)}, session.workers
+        )
+        if failed := [reply for reply in replies.values() if reply.error]:
+            session.progress.note(
+                f"warning: {name_workers(reply.worker for reply in failed)} cannot read {bucket}: "
+                f"{failed[0].message}. The hosts' account needs roles/storage.objectUser there."
+            )
+    return result
 
 
 class _Setup:

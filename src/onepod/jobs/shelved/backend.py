@@ -33,7 +33,7 @@ class ShelvedJob(Job):
     def __init__(self, realm: Realm, folder: str) -> None:
         self._realm, self.folder = realm, folder
         with opened(realm) as storage:
-            self._names = storage.names(f"{folder}/logs")
+            self._names = [item.name for item in storage.objects(f"{folder}/logs")]
         found = (re.fullmatch(r"(\d+)/worker-(\d+)/state.json", name) for name in self._names)
         self._states = sorted((int(it[1]), int(it[2])) for it in found if it)
         if not self._states:
@@ -112,7 +112,7 @@ class Shelf:
         below, files = posixpath.normpath(path).lstrip("/"), dict[int, dict[str, str]]()
         with opened(self._realm) as storage:
             top = f"{self._folders.get(job, self._folder)}/output"
-            for name in storage.names(top) if job in self._folders else ():
+            for name, _, _ in storage.objects(top) if job in self._folders else ():
                 number, _, rest = name.removeprefix("worker-").partition("/")
                 rest = posixpath.relpath(f"/{rest}", f"/{below}")
                 if number.isdecimal() and ".." not in rest.split("/"):
@@ -159,7 +159,7 @@ class Shelf:
     def _folders(self) -> dict[int, str]:
         """By id. Going back in time, an id that does not fall belongs to an earlier pod."""
         with opened(self._realm) as storage:
-            names = storage.names(self._folder, deep=False)
+            names = storage.folders(self._folder)
         found = (re.fullmatch(r"(\d{8}-\d{6})-(\d+)", name) for name in names)
         folders: dict[int, str] = {}
         for _, number, name in sorted(
