@@ -16,8 +16,8 @@ install: .venv/installed ## make .venv, with onepod and the development tools
 	touch $@
 
 demo: export ONEPOD_HOME := $(CURDIR)/build/demo
-demo: install ## train a model on an emulated v4-32, from nothing to nothing
-	examples/digits/demo.sh --emulate; code=$$?; $(BIN)/onepod emulator stop; exit $$code
+demo: install ## train a model on an emulated v4-32, from nothing to nothing; DEMO=preempted for a tpu7x
+	examples/digits/$(or $(DEMO),demo).sh --emulate; code=$$?; $(BIN)/onepod emulator stop; exit $$code
 
 # The tests that start no pod.
 QUICK := base protocol model config store scaffold agent hosts/sync/test_{delta,index,scan}.py

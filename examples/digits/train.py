@@ -4,6 +4,7 @@ Every host runs this same program. It is plain JAX and knows nothing of onepod.
 """
 
 import argparse
+import time
 from itertools import pairwise
 
 import jax
@@ -60,6 +61,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--steps", type=int, default=100)
     parser.add_argument("--checkpoints", help="a folder that outlives the pod, such as gs://...")
+    parser.add_argument("--pause", type=float, default=0, help="seconds to wait after each step")
     args = parser.parse_args()
 
     jax.distributed.initialize()
@@ -90,6 +92,7 @@ def main():
             print(f"step {step:4d}  loss {loss:.4f}")
         if args.checkpoints:
             checkpoints.after_step(step, weights)
+        time.sleep(args.pause)
 
     weights = jax.device_get(weights)
     if is_first:  # on TPUs this need not be worker 0

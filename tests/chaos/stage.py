@@ -19,6 +19,7 @@ from tests.support.sshd import processes_with
 # Each command is a process of its own, but forked with Google's libraries loaded. Otherwise most
 # faults would strike during imports, where there is nothing to break.
 import_module("onepod.providers.tpu_api.access")
+import_module("onepod.providers.gce.access")
 
 POD = "pod"
 CLOUD_FAULTS = {
@@ -65,6 +66,9 @@ class Stage:
         self.root = folder / "project"
         self.root.mkdir()
         self.struck = False
+        zones = ("--zone", "us-central2-b", "--zone", "europe-west4-a")
+        self.pod_flags = ("--type", emulator.slice, *zones)
+        self.up = ("up", POD, "--no-setup", *self.pod_flags)
 
     def do(self, *words):
         done = Command(self, words).wait()

@@ -1,6 +1,6 @@
 """Causes a fault at a random point of a command, then checks every promise.
 
-`make chaos` runs 500 schedules. A seed fixes the command, the victim and the delay.
+`make chaos` runs 500 schedules. A seed fixes the command, the provider, the victim and the delay.
 """
 
 import json
@@ -13,11 +13,10 @@ import pytest
 
 from tests.chaos.stage import POD, Command, Stage
 from tests.support.cli import emulated_user
+from tests.support.emulator import CLOUDS, Emulator
 from tests.support.programs import eventually
 
 WORKERS = range(2)
-POD_FLAGS = ("--type", "v4-16", "--zone", "us-central2-b", "--zone", "europe-west4-a")
-UP = ("up", POD, "--no-setup", *POD_FLAGS)
 RESULTS = [f"work-{worker}\n" for worker in WORKERS]
 LINES = [str(number) for number in range(20)]
 
@@ -48,18 +47,18 @@ def check_lines(output, last_attempt):
 
 
 def up(stage):
-    stage.under_fire(0.9, *UP)
+    stage.under_fire(0.9, *stage.up)
     if stage.dice.random() < 0.7:  # else the user walks away, and gc has to find it
-        stage.do(*UP)
+        stage.do(*stage.up)
         stage.do("exec", "--", "true")
-        assert len(stage.emulator.resources()) == 2  # one request and its node
+        assert len(stage.emulator.resources()) == stage.emulator.parts
 
 
 def setup(stage):
     step = "sleep 0.1; echo {0}-$ONEPOD_WORKER >> {1}/marks"
     steps = (f"[[setup.step]]\nname='{n}'\nrun='{step.format(n, stage.scratch)}'\n" for n in "abc")
     (stage.root / "onepod.toml").write_text("".join(steps))
-    stage.do(*UP)
+    stage.do(*stage.up)
     stage.under_fire(0.7, "setup")
     stage.do("setup")
     assert len(marks(stage)) == 3 * len(WORKERS)
@@ -76,7 +75,7 @@ def sync(stage):
         return {path.name: path.read_bytes() for path in (stage.home(worker) / "project").iterdir()}
 
     old = write()
-    stage.do(*UP)
+    stage.do(*stage.up)
     stage.do("sync")
     new = write()
     (stage.root / "f1").unlink()
@@ -89,7 +88,7 @@ def sync(stage):
 
 
 def execute(stage):
-    stage.do(*UP)
+    stage.do(*stage.up)
     done = stage.under_fire(0.5, "exec", "--", counting(stage))
     marks(stage)
     if stage.victim in ("link", "cut-link") or done.code == 0:
@@ -98,7 +97,7 @@ def execute(stage):
 
 
 def run(stage):
-    stage.do(*UP)
+    stage.do(*stage.up)
     words = ("run", "--", counting(stage))
     done = stage.under_fire(0.7, *words)
     if done.code == 0:
@@ -110,7 +109,17 @@ def run(stage):
 
 
 def supervised(stage):
-    words = ("run", "-p", POD, "--up", "--down", "--recover", *POD_FLAGS, "--", counting(stage))
+    words = (
+        "run",
+        "-p",
+        POD,
+        "--up",
+        "--down",
+        "--recover",
+        *stage.pod_flags,
+        "--",
+        counting(stage),
+    )
     done = stage.under_fire(3.5, *words)
     if not Path(stage.emulator.realm.folder, "runs", POD, "1").exists():
         done = stage.do(*words)
@@ -123,7 +132,7 @@ def supervised(stage):
 
 
 def down(stage):
-    stage.do(*UP)
+    stage.do(*stage.up)
     stage.under_fire(0.25, "down", POD)
     again = Command(stage, ("down", POD)).wait()
     assert again.code == 0 or "there is no pod" in again.stderr
@@ -137,22 +146,22 @@ def working(stage):
 
 def in_use(stage):
     """No pod that is in use is deleted."""
-    made = stage.json(*UP)["created"]
+    made = stage.json(*stage.up)["created"]
     stage.do("run", "-d", "--", f"{working(stage)}; sleep 600")
     eventually(lambda: len(marks(stage)) == len(WORKERS))
-    deleters = [("gc", "--idle", "--yes"), (*UP, "--timeout", "0.3")]
+    deleters = [("gc", "--idle", "--yes"), (*stage.up, "--timeout", "0.3")]
     stage.under_fire(0.2, *stage.dice.choice(deleters))
     for words in deleters:
         Command(stage, words).wait()
     stage.do("emulator", "fault", "clear")
-    assert stage.json(*UP)["created"] == made
+    assert stage.json(*stage.up)["created"] == made
     assert [(stage.home(w) / "project/result").read_text() for w in WORKERS] == RESULTS
     stage.do("cancel")
 
 
 def saving(stage):
     """No unsaved file is lost: it is here afterwards, or its pod is kept and that is said."""
-    stage.do(*UP)
+    stage.do(*stage.up)
     stage.under_fire(1.6, "run", "--down", "--", working(stage))
     done = Command(stage, ("wait", "--json", "-p", POD)).wait()
     if stage.victim not in ("maintenance", "stop"):
@@ -163,7 +172,7 @@ def saving(stage):
         assert stage.victim in ("maintenance", "stop")
         assert "was kept" in done.stderr
         stage.do("emulator", "fault", "clear")
-        stage.do(*UP)
+        stage.do(*stage.up)
         copies = [stage.home(worker) / "project/result" for worker in WORKERS]
     else:
         copies = Path(stage.emulator.realm.folder, "runs").rglob("result")
@@ -188,8 +197,9 @@ def emulator(tmp_path_factory):
 @pytest.mark.parametrize("seed", range(SCHEDULES))
 def test_every_promise_holds_after_a_fault(seed, emulator, tmp_path, record_property):
     play, victim = PAIRS[seed % len(PAIRS)]
-    stage = Stage(emulator, tmp_path, random.Random(seed), victim)
-    print(f"{play.__name__}, with a fault in the {victim}")
+    provider = CLOUDS[seed.bit_count() % 2]  # no period, so each pair soon meets both
+    stage = Stage(Emulator(emulator.realm.home, provider), tmp_path, random.Random(seed), victim)
+    print(f"{play.__name__} on {provider}, with a fault in the {victim}")
     try:
         play(stage)
         record_property("struck", stage.struck)

@@ -1,7 +1,6 @@
 """The emulator is honest: the real gcloud works against it, and asks what onepod asks."""
 
 import json
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from google.cloud import tpu_v2
@@ -9,16 +8,11 @@ from google.cloud import tpu_v2
 from onepod.emulator import control
 from onepod.model.pods import Disk, Place, PodSpec
 from tests.support.emulator import Key
-from tests.support.gcloud import gcloud, tpus
+from tests.support.gcloud import gcloud, together, tpus
 
 ZONE = "us-central2-b"
 DISK = f"projects/emulated-project/zones/{ZONE}/disks/data"
 V4 = ("--accelerator-type=v4-16", "--runtime-version=tpu-ubuntu2204-base")
-
-
-def together(*calls):
-    with ThreadPoolExecutor() as pool:
-        return list(pool.map(lambda call: call(), calls))
 
 
 def test_gcloud_creates_lists_describes_and_deletes_a_queued_resource(cloud):

@@ -1,1 +1,1 @@
-from tests.support.emulator import _shared_emulator, cloud, emulator  # noqa: F401
+from tests.support.emulator import _shared_emulator, cloud, either, emulator, gce  # noqa: F401

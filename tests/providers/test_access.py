@@ -25,37 +25,37 @@ def pods(tmp_path):
 
 
 @pytest.fixture
-def enter(cloud, mine, pods):
-    cloud.configure(key_delay=0)
-    return lambda info: cloud.provider.access(info, mine.public, pods.public).logins
+def enter(either, mine, pods):
+    either.configure(key_delay=0)
+    return lambda info: either.provider.access(info, mine.public, pods.public).logins
 
 
-def test_metadata_lets_both_keys_into_every_slice_and_no_other_pod(cloud, enter, mine, pods):
-    logins = enter(cloud.create(slices=2))
+def test_metadata_lets_both_keys_into_every_slice_and_no_other_pod(either, enter, mine, pods):
+    logins = enter(either.create(slices=2))
     assert all(key.opens(login) for key in (mine, pods) for login in logins)
     assert not mine.opens(logins[0]._replace(user="stranger"))
-    [other] = cloud.provider.access(cloud.create("other"), mine.public, "").logins
+    [other] = either.provider.access(either.create("other"), mine.public, "").logins
     assert not pods.opens(other)
 
 
-def test_a_key_is_refused_until_it_arrives(cloud, enter, mine):
-    cloud.configure(key_delay=3600)
-    assert not mine.opens(enter(cloud.create())[0])
+def test_a_key_is_refused_until_it_arrives(either, enter, mine):
+    either.configure(key_delay=3600)
+    assert not mine.opens(enter(either.create())[0])
 
 
-def test_keys_that_are_there_need_no_update(cloud, enter):
-    info = cloud.create()
+def test_keys_that_are_there_need_no_update(either, enter):
+    info = either.create()
     logins = enter(info)
-    cloud.configure(denied=["tpu.nodes.update"])
+    either.configure(denied=["tpu.nodes.update", "compute.instances.setMetadata"])
     assert enter(info) == logins
 
 
-def test_people_who_add_keys_at_once_all_get_in(cloud, tmp_path):
-    cloud.configure(update_seconds=0.1)
-    info, keys = cloud.create(), [Key(tmp_path / f"key{n}") for n in range(3)]
+def test_people_who_add_keys_at_once_all_get_in(either, tmp_path):
+    either.configure(update_seconds=0.1)
+    info, keys = either.create(), [Key(tmp_path / f"key{n}") for n in range(3)]
 
     def enter(key):  # asks again while refused, as connecting does: a write can undo another
-        eventually(lambda: key.opens(cloud.provider.access(info, key.public, "").logins[0]))
+        eventually(lambda: key.opens(either.provider.access(info, key.public, "").logins[0]))
 
     with ThreadPoolExecutor() as pool:
         list(pool.map(enter, keys))
@@ -66,32 +66,32 @@ def test_an_expiring_copy_of_a_key_does_not_count():
     assert with_keys(theirs, "me", ["ssh-ed25519 AAAA"]) == f"{theirs}\nme:ssh-ed25519 AAAA onepod"
 
 
-def test_os_login_takes_the_users_key_and_never_the_pods(cloud, enter, mine, pods):
-    cloud.configure(os_login=True, denied=["tpu.nodes.update"])
-    [login] = enter(cloud.create())
+def test_os_login_takes_the_users_key_and_never_the_pods(either, enter, mine, pods):
+    either.configure(os_login=True, denied=["tpu.nodes.update", "compute.instances.setMetadata"])
+    [login] = enter(either.create())
     assert mine.output(login, "echo $USER") == login.user == "user_example_com"
     assert not pods.opens(login)
     mine.output(login, f"echo {pods.public} >> .ssh/authorized_keys")
     assert pods.opens(login)
 
 
-def test_os_login_shuts_metadata_keys_out(cloud, enter, mine):
-    [login] = enter(cloud.create())
-    cloud.configure(os_login=True)
+def test_os_login_shuts_metadata_keys_out(either, enter, mine):
+    [login] = enter(either.create())
+    either.configure(os_login=True)
     assert not mine.opens(login)
 
 
 @pytest.mark.parametrize("key", ["enable-oslogin-2fa", "enable-oslogin-certificates"])
-def test_a_second_factor_is_refused_by_name(cloud, enter, key):
-    cloud.configure(os_login=True, project_metadata={key: "true"})
+def test_a_second_factor_is_refused_by_name(either, enter, key):
+    either.configure(os_login=True, project_metadata={key: "true"})
     with pytest.raises(AccessError, match=key):
-        enter(cloud.create())
+        enter(either.create())
 
 
 @pytest.mark.parametrize(("value", "is_on"), [("1", True), ("t", True), ("yes", False)])
-def test_the_os_login_switch_is_read_as_hosts_read_it(cloud, enter, mine, value, is_on):
-    cloud.configure(project_metadata={"enable-oslogin": value})
-    [login] = enter(cloud.create())
+def test_the_os_login_switch_is_read_as_hosts_read_it(either, enter, mine, value, is_on):
+    either.configure(project_metadata={"enable-oslogin": value})
+    [login] = enter(either.create())
     assert (login.user == "user_example_com") == is_on
     assert mine.opens(login)
 
@@ -109,9 +109,9 @@ def test_a_service_account_needs_no_second_step(cloud):
         oslogin.refuse_second_factors(client, place, {"enable-oslogin-sk"}, "")
 
 
-def test_a_tunnel_waits_for_a_name_that_is_published_after_the_keys(cloud, enter, mine):
-    cloud.configure(guest_delay=1.5)
-    assert mine.opens(enter(cloud.create(internal_ips=True))[0])
+def test_a_tunnel_waits_for_a_name_that_is_published_after_the_keys(either, enter, mine):
+    either.configure(guest_delay=1.5)
+    assert mine.opens(enter(either.create(internal_ips=True))[0])
 
 
 @pytest.mark.parametrize(
@@ -126,16 +126,16 @@ def test_a_host_reads_its_notice_from_the_metadata_server(emulator, mine, fault,
     assert metadata.notice(server) == notice
 
 
-def test_a_project_that_may_not_be_read_is_no_obstacle(cloud, enter, mine):
-    cloud.configure(denied=["compute.*"])
-    assert mine.opens(enter(cloud.create())[0])
+def test_a_project_that_may_not_be_read_is_no_obstacle(either, enter, mine):
+    either.configure(denied=["compute.projects.*"])
+    assert mine.opens(enter(either.create())[0])
 
 
-def test_a_new_pod_on_an_old_address_has_a_new_host_key(cloud, enter, mine):
-    first = cloud.create()
+def test_a_new_pod_on_an_old_address_has_a_new_host_key(either, enter, mine):
+    first = either.create()
     [old] = enter(first)
-    cloud.provider.delete(first.place)
-    second = cloud.create()
+    either.provider.delete(first.place)
+    second = either.create()
     [new] = enter(second)
     assert new.destination == old.destination
     assert second.uid != first.uid
@@ -143,25 +143,28 @@ def test_a_new_pod_on_an_old_address_has_a_new_host_key(cloud, enter, mine):
     assert not mine.opens(old)
 
 
-def test_without_guest_attributes_there_are_no_host_keys(cloud, enter, mine):
-    cloud.configure(guest_attributes=False)
-    [login] = enter(cloud.create())
+def test_without_guest_attributes_there_are_no_host_keys(either, enter, mine):
+    either.configure(guest_attributes=False)
+    [login] = enter(either.create())
     assert login.host_keys == ()
     assert mine.opens(login)
 
 
-def test_a_pod_with_no_external_address_is_reached_by_tunnel(cloud, enter, mine):
-    info = cloud.create(type="v4-16", internal_ips=True)
+def test_a_pod_with_no_external_address_is_reached_by_tunnel(either, enter, mine):
+    info = either.create(type=either.slice, internal_ips=True)
     login = enter(info)[1]
     assert login.destination == login.host.address
-    assert mine.output(login, "hostname").endswith("-w-1")
+    assert mine.output(login, "echo $TPU_WORKER_ID") == "1"
     assert not mine.opens(login._replace(options=login.options[:2]))
+
+
+def test_a_nodes_tunnel_needs_guest_attributes(cloud, mine):
     cloud.configure(guest_attributes=False)
     with pytest.raises(LinkError, match="disableGuestAttributesAccess"):
-        enter(info)
+        cloud.provider.access(cloud.create(internal_ips=True), mine.public, "")
 
 
-def test_a_pod_that_is_not_ready_has_no_way_in(cloud, enter):
-    cloud.configure(stock={"us-central2-b": 0})
+def test_a_pod_that_is_not_ready_has_no_way_in(either, enter):
+    either.configure(stock={"us-central2-b": 0})
     with pytest.raises(CloudError, match="its state is queued"):
-        enter(cloud.provider.describe(cloud.submit()))
+        enter(either.provider.describe(either.submit(type=either.slice)))

@@ -14,15 +14,11 @@ from tests.support.programs import eventually
 ZONE = "us-central2-b"
 
 
-def states(cloud):
-    return [resource.state for resource in cloud.resources()]
-
-
-def test_workers_are_numbered_across_slices(cloud):
-    info = cloud.create(type="v4-16", slices=11, spot=True)
-    assert (info.type, info.owner, info.spot) == ("v4-16", "tester", True)
+def test_workers_are_numbered_across_slices(either):
+    info = either.create(type=either.slice, slices=11, spot=True)
+    assert (info.type, info.owner, info.spot) == (either.slice, "tester", True)
     assert [(host.worker, host.slice) for host in info.hosts] == [(n, n // 2) for n in range(22)]
-    last = cloud.provider.describe(info.place._replace(name="pod-10"))
+    last = either.provider.describe(info.place._replace(name="pod-10"))
     assert [host.address for host in last.hosts] == [host.address for host in info.hosts[-2:]]
 
 
@@ -33,14 +29,14 @@ def test_one_slice_of_a_pod_is_not_deleted_alone(cloud):
     assert cloud.provider.describe(info.place) == info
 
 
-def test_a_pod_waits_for_stock_and_keeps_its_identity(cloud):
-    cloud.configure(stock={ZONE: 0})
-    place = cloud.submit()
-    eventually(lambda: cloud.provider.describe(place).cause == "capacity")
-    waiting = cloud.provider.describe(place)
+def test_a_pod_waits_for_stock_and_keeps_its_identity(either):
+    either.configure(stock={ZONE: 0})
+    place = either.submit(type=either.slice)
+    eventually(lambda: either.provider.describe(place).cause == "capacity")
+    waiting = either.provider.describe(place)
     assert (waiting.state, waiting.owner, waiting.hosts) == ("queued", "tester", ())
-    cloud.configure(stock={})
-    assert cloud.wait(place).uid == waiting.uid
+    either.configure(stock={})
+    assert either.wait(place).uid == waiting.uid
 
 
 def test_a_request_that_nobody_withdraws_expires(cloud, monkeypatch):
@@ -56,55 +52,51 @@ def test_a_waiting_request_holds_quota(cloud):
         cloud.submit("second")
 
 
-def test_submitting_again_changes_nothing(cloud):
-    info = cloud.create()
-    assert cloud.create() == info
+def test_submitting_again_changes_nothing(either):
+    for name, type in (("host", either.host), ("slice", either.slice)):
+        assert either.create(name, type) == either.create(name, type)
 
 
 @pytest.mark.parametrize(
     ("fields", "words"),
-    [({"owner": "other"}, "made by tester"), ({"type": "v4-32"}, "as a v4-8")],
+    [({"owner": "other"}, "made by tester"), ({"type": "v5p-32"}, r"as a \w+-8")],
 )
-def test_a_name_in_use_for_something_else_is_refused(cloud, fields, words):
-    cloud.submit()
+def test_a_name_in_use_for_something_else_is_refused(either, fields, words):
+    either.submit()
     with pytest.raises(UsageError, match=words):
-        cloud.submit(**fields)
+        either.submit(**fields)
 
 
 @pytest.mark.parametrize("errors", [["429", "503"], ["500", "lost"]])
-def test_passing_faults_are_outlasted(cloud, errors):
-    cloud.configure(api_errors=errors)
-    info = cloud.create()
-    assert states(cloud) == ["ACTIVE", "READY"]
-    cloud.configure(api_errors=errors)
-    cloud.provider.delete(info.place)
-    assert states(cloud) == []
+def test_passing_faults_are_outlasted(either, errors):
+    either.configure(api_errors=errors)
+    info = either.create(type=either.slice)
+    assert len(either.resources()) == either.parts
+    either.configure(api_errors=errors)
+    either.provider.delete(info.place)
+    assert either.resources() == []
 
 
 @pytest.mark.parametrize(
     ("settings", "state"),
-    [
-        ({"stock": {ZONE: 0}}, "WAITING_FOR_RESOURCES"),
-        ({"provision_seconds": 0.5}, "PROVISIONING"),
-        ({}, "ACTIVE"),
-    ],
+    [({"stock": {ZONE: 0}}, "queued"), ({"provision_seconds": 0.5}, "creating"), ({}, "ready")],
 )
-def test_delete_works_in_any_state_and_twice(cloud, settings, state):
-    cloud.configure(**settings)
-    place = cloud.submit()
-    eventually(lambda: state in states(cloud) or "ACTIVE" in states(cloud))
-    cloud.provider.delete(place)
-    assert cloud.resources() == []
-    assert cloud.provider.describe(place) is None
-    cloud.provider.delete(place)
+def test_delete_works_in_any_state_and_twice(either, settings, state):
+    either.configure(**settings)
+    place = either.submit(type=either.slice)
+    eventually(lambda: either.provider.describe(place).state in (state, "ready"))
+    either.provider.delete(place)
+    assert either.resources() == []
+    assert either.provider.describe(place) is None
+    either.provider.delete(place)
 
 
-def test_discover_pages_through_every_zone(cloud):
+def test_discover_pages_through_every_zone(either):
     zones = {"a": ZONE, "b": ZONE, "c": "us-east5-a", "d": "europe-west4-a", "e": "us-east5-b"}
-    made = [cloud.create(name, zones=(zone,)) for name, zone in zones.items()]
-    cloud.configure(page_size=2)
-    assert sorted(cloud.provider.discover("")) == sorted(made)
-    assert cloud.provider.discover("another-project") == []
+    made = [either.create(name, zones=(zone,)) for name, zone in zones.items()]
+    either.configure(page_size=2)
+    assert sorted(either.provider.discover("")) == sorted(made)
+    assert either.provider.discover("another-project") == []
 
 
 @pytest.mark.parametrize(

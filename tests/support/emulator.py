@@ -11,15 +11,20 @@ from onepod.emulator import control
 from onepod.emulator.settings import Settings
 from onepod.model.pods import PodSpec
 from onepod.model.realm import Realm
-from onepod.providers.tpu_api import TpuApi
+from onepod.providers.registry import get_provider
 from tests.support.programs import eventually, need
+
+# A type of one host, one of two, and the resources that the second is made of.
+_TYPES = {"tpu-api": ("v4-8", "v4-16", 2), "gce": ("tpu7x-8", "tpu7x-16", 5)}
+CLOUDS = tuple(_TYPES)
 
 
 class Emulator:
-    def __init__(self, home):
+    def __init__(self, home, provider="tpu-api"):
         self.realm = Realm(str(home), emulated=True)
         self.env = {**os.environ, "ONEPOD_HOME": str(home), "ONEPOD_EMULATE": "1"}
-        self.provider = TpuApi(self.realm)
+        self.name, self.provider = provider, get_provider(provider, self.realm)
+        self.host, self.slice, self.parts = _TYPES[provider]
 
     def configure(self, **settings):
         control.configure(self.realm, **settings)
@@ -30,9 +35,9 @@ class Emulator:
     def host_home(self, pod, worker):
         return control.host_home(self.realm, pod, worker)
 
-    def submit(self, name="pod", type="v4-8", owner="tester", **fields):
+    def submit(self, name="pod", type="", owner="tester", **fields):
         """Asks for a pod, and returns its place."""
-        spec = self.provider.complete(PodSpec(name=name, type=type, **fields))
+        spec = self.provider.complete(PodSpec(name=name, type=type or self.host, **fields))
         [request] = self.provider.plan(spec, owner)
         self.provider.submit(request)
         return request.place
@@ -53,7 +58,12 @@ class Emulator:
         self.configure(**Settings()._asdict())
         place = self.provider.plan(self.provider.complete(PodSpec("any", "v4-8")), "")[0].place
         for resource in self.resources():
-            self.provider.delete(place._replace(zone=resource.zone, name=resource.name))
+            if resource.kind in ("queued-resource", "node"):
+                self.provider.delete(place._replace(zone=resource.zone, name=resource.name))
+        if self.resources():
+            gce = get_provider("gce", self.realm)
+            for info in gce.discover(""):
+                gce.delete(info.place)
 
 
 @contextmanager
@@ -87,6 +97,18 @@ def cloud(_shared_emulator):
     """An emulator that tests share, emptied after each. Its folder's name is an awkward one."""
     yield _shared_emulator
     _shared_emulator.reset()
+
+
+@pytest.fixture
+def gce(cloud):
+    """The same, with Compute Engine as its provider."""
+    return Emulator(cloud.realm.home, "gce")
+
+
+@pytest.fixture(params=CLOUDS)
+def either(cloud, request):
+    """The same, with each provider in turn."""
+    return Emulator(cloud.realm.home, request.param)
 
 
 class Key:

@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 from onepod.emulator import control
 from tests.support.programs import need
@@ -19,6 +20,11 @@ def gcloud(emulator, *arguments, check=True):
     )
     assert not check or done.returncode == 0, done.stderr
     return done
+
+
+def together(*calls):
+    with ThreadPoolExecutor() as pool:
+        return list(pool.map(lambda call: call(), calls))
 
 
 def tpus(emulator, *arguments, zone="us-central2-b"):

@@ -80,7 +80,8 @@ def discover(realm: Realm, project: Scope, progress: Progress) -> list[PodInfo]:
     like = PodSpec(project=project) if isinstance(project, str) else project
     meant = like.provider.partition(",")[0] or USUAL
     searches = [(meant, like.options)]
-    searches += [(name, ()) for name, row in PROVIDERS.items() if row.is_cloud]
+    clouds = [name for name, row in PROVIDERS.items() if row.is_cloud]
+    searches += [(name, ()) for name in clouds]
     searches += [
         (r.spec.provider, r.spec.options)
         for r in list_pods(realm)
@@ -94,7 +95,11 @@ def discover(realm: Realm, project: Scope, progress: Progress) -> list[PodInfo]:
             found |= {info.place: info for info in pods}
         except errors.OnepodError as error:
             faults[provider] = error
-    if meant in faults and not found:
+    # A project may have only one of the clouds' APIs, and the usual one was only a guess.
+    is_guess = not like.provider and any(name not in faults for name in clouds)
+    if meant in faults and not (
+        found or (is_guess and isinstance(faults[meant], errors.AccessError))
+    ):
         raise faults[meant]
     used = {meant, *(place.provider for record in list_pods(realm) for place in record.places)}
     for provider, fault in faults.items():

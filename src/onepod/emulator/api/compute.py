@@ -46,6 +46,7 @@ class ComputeService:
                 self._get,
             ),
             ("GET", f"({_PROJECT})/aggregated/(\\w+)", "aggregated.list", self._everywhere),
+            ("GET", f"({_ZONE}/(?:instanceGroups|autoscalers))", "instanceGroups.list", self._list),
             ("GET", f"({_ZONE})", "zones.get", _zone),
             ("GET", f"({_ZONE}/machineTypes/[^/]+)", "machineTypes.get", _machine_type),
             ("GET", f"({_PROJECT}/global/images/.+)", "images.get", _image),
@@ -78,7 +79,7 @@ class ComputeService:
     def _list(self, request: Request, collection: str) -> object:
         kind = shapes.short(collection)
         page, more = self._page(request, f"{collection}/", self._project.documents(kind))
-        head = {"kind": f"compute#{KINDS.get(kind, 'operation')}List", "id": collection}
+        head = {"kind": f"compute#{KINDS.get(kind, kind[:-1])}List", "id": collection}
         return head | {"selfLink": LINKS + collection} | _some(items=list(page.values())) | more
 
     def _members(self, request: Request, path: str) -> object:

@@ -39,6 +39,9 @@ class Project:
     def documents(self, kind: str) -> dict[str, Json]:
         if kind == "operations":
             return self.log.operations
+        if kind == "instanceGroups":  # each manager has one, where gcloud looks for its size
+            groups = self.documents("instanceGroupManagers").values()
+            return {relative(group["instanceGroup"]): _plain_group(group) for group in groups}
         if kind == "instances":
             return {vms.vms[n].path: vms.document(n) for vms, n in self._instances()}
         return {path: self.get(path) for path in self._stored if _kind(path) == kind}
@@ -199,6 +202,16 @@ class Project:
         else:
             await asyncio.sleep(self.cloud.settings.delete_seconds)
         self._stored.pop(path, None)
+
+
+def _plain_group(manager: Json) -> Json:
+    own = {"selfLink": manager["instanceGroup"], "size": manager["targetSize"]}
+    return {
+        "kind": "compute#instanceGroup",
+        "name": manager["name"],
+        "zone": manager["zone"],
+        **own,
+    }
 
 
 def _kind(path: str) -> str:

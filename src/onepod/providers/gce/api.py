@@ -47,8 +47,7 @@ class Api(NamedTuple):
 
     def everywhere(self, kind: str, filter: str) -> Iterator[Any]:
         path = f"{API}/projects/{self.project}/aggregated/{kind}"
-        query = {"filter": filter, "returnPartialSuccess": "true"}
-        for page in self.client.pages(self.action, path, query):
+        for page in self.client.pages(self.action, path, {"filter": filter}):
             for scope in page.get("items", {}).values():
                 yield from scope.get(kind, []) if isinstance(scope, dict) else ()
             if silent := page.get("unreachables"):

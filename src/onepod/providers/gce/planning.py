@@ -74,7 +74,7 @@ def _insert(place: Place, path: str, body: Json) -> Request:
 def _group(place: Place, name: str, hosts: int) -> Json:
     links = f"{COMPUTE_ENDPOINT}/{names.API}"
     return {
-        "baseInstanceName": name[:58].rstrip("-"),
+        **({"baseInstanceName": name[:58].rstrip("-")} if len(name) > 58 else {}),
         "instanceTemplate": f"{links}/{names.template(place)}",
         "targetSize": hosts,
         "targetSizePolicy": {"mode": "BULK"},
@@ -122,7 +122,7 @@ def _scheduling(spec: PodSpec, in_group: bool) -> Json:
     if seconds and not (spec.spot and in_group):  # a group's spot VMs can have no deadline
         scheduling["maxRunDuration"] = {"seconds": str(math.ceil(seconds))}
     if spec.spot:  # one that was deleted could not be told from one that somebody deleted
-        scheduling["instanceTerminationAction"] = "STOP"
+        scheduling |= {"instanceTerminationAction": "STOP", "preemptible": True}
     elif seconds or spec.reservation:
         scheduling["instanceTerminationAction"] = "DELETE"
     return scheduling

@@ -1,0 +1,236 @@
+"""What only Compute Engine has: pods of several resources, and VMs that are off for any reason."""
+
+import json
+import re
+import time
+from pathlib import Path
+
+import pytest
+
+from onepod.emulator import control
+from onepod.model.errors import AccessError, CapacityError, QuotaError, UsageError, ZoneError
+from onepod.model.pods import Disk, Place, PodSpec
+from onepod.providers.gce import states
+from onepod.providers.gce.api import Api
+from onepod.providers.gce.states import Parts, Slice
+from onepod.providers.google import rest
+from onepod.providers.google.cloud import get_cloud
+from onepod.providers.google.failures import Refusal
+from tests.support.cli import User
+from tests.support.emulator import Key
+from tests.support.programs import eventually, need
+
+ZONE, PROJECT = "us-central2-b", "projects/emulated-project"
+SHAPES = ["tpu7x-8", "tpu7x-16"]
+
+
+@pytest.fixture
+def api(gce):
+    return Api(rest.Client(get_cloud(gce.realm)), "test", "emulated-project")
+
+
+@pytest.fixture(scope="module")
+def discovery():
+    tools = Path(need("saved_model_cli")).parents[1]  # TensorFlow's environment has Google's client
+    return json.loads(next(tools.glob("lib/*/*/googleapiclient/*/*/compute.v1.json")).read_text())
+
+
+def calls(gce, **fields):
+    [request] = gce.provider.plan(gce.provider.complete(PodSpec("pod", **fields)), "tester")
+    return [*request.before, request]
+
+
+def send(api, call, **changes):
+    api.finish(api.start("POST", call.url.partition("/v1/")[2], {**call.body, **changes}))
+
+
+def kinds(gce):
+    return [resource.kind for resource in gce.resources()]
+
+
+def check(value, schema, schemas):
+    schema = schemas[schema["$ref"]] if "$ref" in schema else schema
+    types = {"object": dict, "array": list, "string": str, "boolean": bool, "integer": int}
+    assert type(value) is types[schema["type"]]
+    assert value in schema.get("enum", [value])
+    for item in value if isinstance(value, list) else ():
+        check(item, schema["items"], schemas)
+    for key in value.keys() - {"fieldFromTheFuture"} if isinstance(value, dict) else ():
+        check(value[key], schema.get("additionalProperties") or schema["properties"][key], schemas)
+
+
+def test_every_request_and_reply_fits_googles_discovery_document(gce, discovery, tmp_path):
+    def method(verb, url):
+        path = url.partition("/compute/v1/")[2].partition("?")[0]
+        return next(
+            m
+            for resource in discovery["resources"].values()
+            for m in resource["methods"].values()
+            if m["httpMethod"] == verb
+            and re.fullmatch(re.sub(r"\{.*?\}", "[^/]+", m["path"]), path)
+        )
+
+    seen = []
+    with rest.watched(lambda *reply: seen.append(reply)):
+        gce.configure(page_size=1, stock={ZONE: 0})
+        place = gce.submit("slice", "tpu7x-16", spot=True, disks=(Disk("data", True),))
+        eventually(lambda: "enough resources" in gce.provider.describe(place).detail)
+        gce.configure(stock={})
+        gce.provider.access(gce.wait(place), Key(tmp_path / "key").public, "")
+        gce.create("flex", "v6e-8", flex=True)
+        gce.create("held", "v5p-8", reservation="ours", subnetwork="sub")
+        control.inject(gce.realm, "preempt", "slice", 0)
+        gce.provider.zones(PodSpec(type="tpu7x-8"), "*")
+        for info in gce.provider.discover(""):
+            gce.provider.delete(info.place)
+    used = set()
+    for verb, url, status, reply in seen:
+        known = method(verb, url)
+        used.add(known["id"])
+        assert set(re.findall(r"[?&](\w+)=", url)) <= set(known["parameters"])
+        if status == 200:
+            assert "fieldFromTheFuture" in reply
+            check(reply, known["response"], discovery["schemas"])
+    assert len(used) == 23
+    for sent in control.create_requests(gce.realm)[-5:]:
+        check(sent["body"], method("POST", sent["path"])["request"], discovery["schemas"])
+
+
+def test_every_state_of_compute_engine_has_a_row_and_a_new_one_is_unknown(discovery):
+    def words(schema, field):
+        return set(discovery["schemas"][schema]["properties"][field]["enum"])
+
+    assert words("Instance", "status") == set(states.INSTANCE_STATES)
+    topology = "InstanceGroupManagerStatusAcceleratorTopology"
+    assert words(topology, "state") == set(states.TOPOLOGY_STATES)
+    vm = {"name": "pod", "status": "DREAMING"}
+    parts = Parts(vm, vm, [Slice(None, [vm])])
+    assert states.summarize(Place("gce", "p", ZONE, "pod"), parts, 0).state == "unknown"
+
+
+@pytest.mark.parametrize("attributes", [True, False])
+def test_workers_are_in_the_order_that_hosts_report(gce, tmp_path, attributes):
+    gce.configure(guest_attributes=attributes)
+    user = User(tmp_path, gce.env)
+    script = "startup-script=#!/bin/sh\necho ran > $HOME/mark"
+    user("up", "pod", "--type", "tpu7x-16", "--slices", "2", "--metadata", script, "--no-setup")
+    line = "echo $TPU_WORKER_ID $MEGASCALE_SLICE_ID/$MEGASCALE_NUM_SLICES $(hostname -i)"
+    said = user("exec", "--", f"{line} $MEGASCALE_COORDINATOR_ADDRESS").stdout.splitlines()
+    hosts = gce.provider.describe(Place("gce", "", ZONE, "pod")).hosts
+    leader = hosts[0].address
+    assert sorted(said) == [
+        f"[{n}] {n % 2} {n // 2}/2 {hosts[n].address} {leader}" for n in range(4)
+    ]
+    home = gce.host_home("pod", 3)
+    names = [(gce.host_home("pod", n).parent / "etc/hostname").read_text() for n in range(2)]
+    assert names != sorted(names)
+    assert eventually(lambda: (home / "mark").exists())
+    functions = sorted(path.name[-4:] for path in (home.parent / "sys/bus/pci/devices").iterdir())
+    assert functions == [f"0{chip}.{function}" for chip in range(4, 8) for function in range(2)]
+    user("down", "pod", "--yes")
+
+
+@pytest.mark.parametrize("made", range(1, 5))
+def test_a_half_made_pod_is_found_and_can_be_finished_or_deleted(gce, api, made):
+    planned = calls(gce, type="tpu7x-16", slices=2)
+    for call in planned[:made]:
+        send(api, call)
+    [info] = gce.provider.discover("")
+    assert (info.state, info.type, info.running_since) == ("failed", "tpu7x-16", 0)
+    if made == 2:
+        assert gce.create(type="tpu7x-16", slices=2).uid == info.uid
+    gce.provider.delete(info.place)
+    assert gce.resources() == []
+
+
+def test_what_a_group_uses_cannot_be_deleted(gce, api):
+    gce.submit(type="tpu7x-16")
+    with pytest.raises(Refusal, match="already being used by"):
+        api.start("DELETE", f"{PROJECT}/global/instanceTemplates/pod-{ZONE}")
+
+
+def test_a_strangers_policy_with_our_name_is_neither_used_nor_deleted(gce, api):
+    send(api, calls(gce, type="tpu7x-16")[1], description="theirs")
+    with pytest.raises(UsageError, match=f"the name pod-{ZONE} is taken"):
+        gce.submit(type="tpu7x-16")
+    assert kinds(gce) == ["resource-policy"]
+    api.finish(api.start("DELETE", f"{PROJECT}/regions/us-central2/resourcePolicies/pod-{ZONE}"))
+
+
+def test_a_refused_permission_leaves_nothing_and_names_the_role(gce):
+    gce.configure(denied=["compute.instanceGroupManagers.create"])
+    with pytest.raises(AccessError, match=r"roles/compute\.instanceAdmin\.v1"):
+        gce.submit(type="tpu7x-16")
+    assert gce.resources() == []
+
+
+@pytest.mark.parametrize("type", SHAPES)
+def test_a_vm_that_is_off_is_stopped_or_preempted_by_its_cause(gce, type):
+    place = gce.create(type=type, spot=True).place
+    for fault, state in ((("stop", "pod"), "stopped"), (("preempt", "pod", 0), "preempted")):
+        gce.wait(place)
+        control.inject(gce.realm, *fault)
+        assert gce.provider.describe(place).state == state
+        control.inject(gce.realm, "clear")
+
+
+@pytest.mark.parametrize(
+    ("fields", "end"),
+    [
+        ({"type": "tpu7x-16", "flex": True}, "preempted"),
+        ({"type": "tpu7x-8", "spot": True}, "preempted"),
+        ({"type": "tpu7x-8"}, None),
+    ],
+)
+def test_the_cloud_ends_a_pod_at_its_deadline(gce, fields, end):
+    gce.configure(deadline_speed=400)
+    info = gce.create(max_duration=600, **fields)
+    assert (round(info.deadline - info.running_since, 1), info.flex) == (1.5, "flex" in fields)
+    eventually(lambda: getattr(gce.provider.describe(info.place), "state", None) == end)
+    assert time.time() >= info.deadline
+
+
+def test_a_group_of_spot_vms_has_no_deadline_in_the_cloud(gce):
+    assert gce.create(type="v6e-16", spot=True, max_duration=600).deadline == 0
+
+
+@pytest.mark.parametrize(
+    ("fault", "error"),
+    [
+        ("stockout", CapacityError),
+        ("quota", QuotaError),
+        ("no-type", ZoneError),
+        ("deny-zone", ZoneError),
+    ],
+)
+def test_one_vm_is_refused_at_once(gce, fault, error):
+    control.inject(gce.realm, fault, ZONE)
+    with pytest.raises(error):
+        gce.submit(spot=True)
+    control.inject(gce.realm, "clear")
+    assert gce.resources() == []
+
+
+def test_a_flex_start_vm_waits_for_stock_and_a_group_fails_for_quota(gce):
+    gce.configure(stock={ZONE: 0}, quota={ZONE: 4})
+    place = gce.submit(flex=True)
+    assert gce.provider.describe(place).state == "queued"
+    assert gce.wait(gce.submit("big", "tpu7x-16"), "failed").cause == "quota"
+    gce.provider.delete(gce.submit("withdrawn", flex=True))
+    gce.configure(stock={})
+    assert gce.wait(place).flex
+
+
+def test_zones_are_those_that_list_the_machine_type(gce):
+    assert gce.provider.zones(PodSpec(type="v6e-16"), "us-*") == ["us-east5-a", "us-east5-b"]
+
+
+@pytest.mark.parametrize(("off", "type"), [("api_enabled", "tpu7x-8"), ("compute_enabled", "v4-8")])
+def test_a_project_needs_only_the_api_that_it_uses(gce, tmp_path, off, type):
+    gce.configure(**{off: False})
+    user = User(tmp_path, gce.env)
+    assert user.json("ls") == []
+    user("up", "pod", "--type", type, "--no-setup")
+    assert [pod["type"] for pod in user.json("ls")] == [type]
+    user("gc", "--idle", "--yes")
+    assert gce.resources() == []
