@@ -1,6 +1,7 @@
 import pytest
 
 from onepod.emulator import control
+from onepod.emulator.faults import FAULTS
 from onepod.model.errors import OutageError, QuotaError, UsageError
 from tests.support.emulator import Key
 
@@ -28,35 +29,35 @@ def test_zone_faults_hold_until_they_are_cleared(cloud):
 @pytest.mark.parametrize(
     ("words", "state"), [(("stop", "pod"), "stopped"), (("maintenance", "pod", 0), "repairing")]
 )
-def test_a_pod_comes_back_with_its_disks_and_host_keys(cloud, tmp_path, words, state):
-    cloud.configure(key_delay=0)
-    info, key = cloud.create(type="v4-16"), Key(tmp_path / "key")
-    login = cloud.provider.access(info, key.public, "").logins[1]
+def test_a_pod_comes_back_with_its_disks_and_host_keys(either, tmp_path, words, state):
+    either.configure(key_delay=0)
+    info, key = either.create(type=either.slice), Key(tmp_path / "key")
+    login = either.provider.access(info, key.public, "").logins[1]
     key.output(login, "echo kept > file")
-    control.inject(cloud.realm, *words)
-    assert cloud.provider.describe(info.place).state == state
+    control.inject(either.realm, *words)
+    assert either.provider.describe(info.place).state == state
     assert not key.opens(login)
-    control.inject(cloud.realm, "clear")
-    assert cloud.wait(info.place) == info
+    control.inject(either.realm, "clear")
+    assert either.wait(info.place)._replace(running_since=info.running_since) == info
     assert key.output(login, "cat file") == "kept"
 
 
-def test_an_outage_lasts_until_its_time_or_until_it_is_cleared(cloud, monkeypatch):
-    control.inject(cloud.realm, "api-outage", "0.2")
-    assert cloud.provider.discover("") == []
+def test_an_outage_lasts_until_its_time_or_until_it_is_cleared(either, monkeypatch):
+    control.inject(either.realm, "api-outage", "0.2")
+    assert either.provider.discover("") == []
     monkeypatch.setenv("ONEPOD_API_PATIENCE", "0")
-    control.inject(cloud.realm, "api-outage", "1h")
+    control.inject(either.realm, "api-outage", "1h")
     with pytest.raises(OutageError, match="currently unavailable"):
-        cloud.provider.discover("")
-    control.inject(cloud.realm, "clear")
-    assert cloud.provider.discover("") == []
+        either.provider.discover("")
+    control.inject(either.realm, "clear")
+    assert either.provider.discover("") == []
 
 
-def test_the_provider_gets_through_failing_calls(cloud):
-    control.inject(cloud.realm, "api-errors", "30%")
-    cloud.provider.delete(cloud.create().place)
-    control.inject(cloud.realm, "clear")
-    assert cloud.resources() == []
+def test_the_provider_gets_through_failing_calls(either):
+    control.inject(either.realm, "api-errors", "30%")
+    either.provider.delete(either.create(type=either.slice).place)
+    control.inject(either.realm, "clear")
+    assert either.resources() == []
 
 
 @pytest.mark.parametrize(
@@ -74,3 +75,12 @@ def test_a_mistaken_fault_is_explained(cloud, words, message):
     cloud.create()
     with pytest.raises(UsageError, match=message):
         control.inject(cloud.realm, *words)
+
+
+def test_every_fault_of_a_pod_finds_one_of_compute_engine_by_its_name(gce):
+    gce.create(type="tpu7x-16", slices=2)
+    for kind, fault in FAULTS.items():
+        if fault.usage.startswith("POD") and kind not in ("preempt", "maintenance", "stop"):
+            control.inject(gce.realm, kind, "pod", *[3] * ("WORKER" in fault.usage))
+    assert len(list((gce.host_home("pod", 3).parent / "dev/vfio").iterdir())) == 7
+    control.inject(gce.realm, "clear")

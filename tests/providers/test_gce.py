@@ -91,7 +91,7 @@ def test_every_request_and_reply_fits_googles_discovery_document(gce, discovery,
         if status == 200:
             assert "fieldFromTheFuture" in reply
             check(reply, known["response"], discovery["schemas"])
-    assert len(used) == 23
+    assert len(used) == 24
     for sent in control.create_requests(gce.realm)[-5:]:
         check(sent["body"], method("POST", sent["path"])["request"], discovery["schemas"])
 
@@ -219,6 +219,24 @@ def test_a_flex_start_vm_waits_for_stock_and_a_group_fails_for_quota(gce):
     gce.provider.delete(gce.submit("withdrawn", flex=True))
     gce.configure(stock={})
     assert gce.wait(place).flex
+
+
+@pytest.mark.parametrize(
+    ("fields", "words"),
+    [
+        ({"type": "v5e-4"}, "Use --provider tpu-api"),
+        ({"reserved": True}, "Give --reservation NAME"),
+        ({"max_duration": 5}, "from 30 seconds"),
+        ({"metadata": (("onepod-worker", "0"),)}, "onepod's own"),
+    ],
+)
+def test_what_compute_engine_cannot_do_is_refused_before_any_request(gce, fields, words):
+    with pytest.raises(UsageError, match=words):
+        calls(gce, **{"type": "tpu7x-8", **fields})
+
+
+def test_the_longest_name_fits_every_resource(gce):
+    assert len(gce.create("a" * 63, "tpu7x-16").hosts) == 2
 
 
 def test_zones_are_those_that_list_the_machine_type(gce):

@@ -22,11 +22,11 @@ def test_workers_are_numbered_across_slices(either):
     assert [host.address for host in last.hosts] == [host.address for host in info.hosts[-2:]]
 
 
-def test_one_slice_of_a_pod_is_not_deleted_alone(cloud):
-    info = cloud.create(slices=2)
-    with pytest.raises(UsageError, match="would also delete pod-1"):
-        cloud.provider.delete(info.place._replace(name="pod-0"))
-    assert cloud.provider.describe(info.place) == info
+def test_one_slice_of_a_pod_is_not_deleted_alone(either):
+    info = either.create(type=either.slice, slices=2)
+    with pytest.raises(UsageError, match="pod-0 is one slice of"):
+        either.provider.delete(info.place._replace(name="pod-0"))
+    assert either.provider.describe(info.place) == info
 
 
 def test_a_pod_waits_for_stock_and_keeps_its_identity(either):

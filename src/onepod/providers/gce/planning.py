@@ -28,8 +28,11 @@ def check(spec: PodSpec) -> None:
             "Compute Engine needs the reservation's name",
             "Give --reservation NAME. See yours: gcloud compute reservations list",
         )
-    if spec.max_duration > _DAYS_120:
-        raise UsageError("a deadline is at most 120 days away", "Give a shorter --max-duration.")
+    if spec.max_duration and not 30 <= spec.max_duration <= _DAYS_120:
+        raise UsageError(
+            "on Compute Engine a pod's time is from 30 seconds to 120 days",
+            "Change --max-duration.",
+        )
     if len(spec.labels) > 58:
         raise UsageError(f"{len(spec.labels)} labels are too many", "The limit here is 58.")
     if taken := [key for key, _ in spec.metadata if key.startswith(labels.PREFIX)]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import fnmatch
+import logging
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -27,6 +28,7 @@ from onepod.providers.google.failures import Refusal
 from onepod.providers.google.rest import Client
 
 _DELETE_SECONDS = 900
+log = logging.getLogger(__name__)
 
 
 class Pods:
@@ -67,9 +69,11 @@ class Pods:
 
     def discover(self, project: str) -> list[PodInfo]:
         def describe(place: Place) -> PodInfo | None:
-            with suppress(ZoneError):
+            try:
                 return self.describe(place)
-            return None
+            except ZoneError:
+                log.warning("pods may be missing: no answer from %s", place.zone)
+                return None
 
         places = finding.places(Api(self._client, f"list the TPUs of {project}", project))
         return [info for info in each(describe, places) if info and info.owner]
@@ -85,6 +89,11 @@ class Pods:
         parts = finding.find(api, place)
         if parts is None:
             return
+        whole = parts.properties.get("labels", {}).get(labels.POD)
+        if whole == place.name.rpartition("-")[0] and place.name.rpartition("-")[2].isdecimal():
+            raise UsageError(
+                f"{place.name} is one slice of the pod {whole}", f"To delete it all, name {whole}."
+            )
         paths = [
             names.zonal(place, finding.GROUPS, part.group["name"])
             if part.group
