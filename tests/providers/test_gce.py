@@ -248,6 +248,9 @@ def test_a_project_needs_only_the_api_that_it_uses(gce, tmp_path, off, type):
     gce.configure(**{off: False})
     user = User(tmp_path, gce.env)
     assert user.json("ls") == []
+    said = user("adopt", "typo", "--zone", ZONE, code=None).stderr
+    assert "no TPU named typo" in said
+    assert "is not enabled" in said
     user("up", "pod", "--type", type, "--no-setup")
     assert [pod["type"] for pod in user.json("ls")] == [type]
     user("gc", "--idle", "--yes")

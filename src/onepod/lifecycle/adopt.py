@@ -28,22 +28,24 @@ from onepod.store.pods import PodRecord, load_pod, save_pod
 
 
 def adopt_tpu(realm: Realm, spec: PodSpec, progress: Progress) -> PodInfo:
-    """The node or queued resource of that name, in the first of the zones that has one."""
+    """The TPU of that name, in the first of the zones that has one."""
     progress.waiting(f"looking for {spec.name}")
     clouds = [name for name, row in PROVIDERS.items() if row.is_cloud]
     info, faults = None, []
-    for provider in spec.provider.split(",") if spec.provider else clouds:
+    providers = spec.provider.split(",") if spec.provider else clouds
+    for provider in providers:
         places = (Place(provider, spec.project, zone, spec.name) for zone in spec.zones or [""])
         try:
             info = info or next(filter(None, map(Router(realm).describe, places)), None)
         except AccessError as error:  # a project may have only one of the APIs
             faults.append(error)
-    if info is None and faults:
+    if info is None and len(faults) == len(providers):
         raise faults[0]
     if info is None:
         raise NotFoundError(
             f"there is no TPU named {spec.name} in {' or '.join(spec.zones) or 'the default zone'}",
             "Check --zone and --project against: gcloud compute tpus tpu-vm list --zone=-",
+            *(f"One API could not be asked: {fault.message}" for fault in faults),
         )
     record = load_pod(realm, spec.name)
     if record and info.place not in record.places:
