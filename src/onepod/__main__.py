@@ -16,6 +16,10 @@ def run() -> int:
         from onepod.hosts.sync import ahead
 
         ahead.begin()
+        if words[0] == "run":
+            from onepod.hosts import revision
+
+            revision.begin()
 
     from onepod.cli import main
 

@@ -87,7 +87,7 @@ def do_cancel(args: Args) -> int:
 
 def document(job: JobStatus) -> dict[str, object]:
     fields = ("id", "name", "state", "exit_code", "attempts", "failed_worker", "command")
-    more = ("started", "ended", "supervisor", "error", "reason")
+    more = ("started", "ended", "supervisor", "error", "reason", "git_commit", "git_dirty")
     return {name: getattr(job, name) for name in (*fields, *more)}
 
 

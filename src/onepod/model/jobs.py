@@ -38,6 +38,8 @@ class JobSpec(NamedTuple):
     down: bool = False
     recover: bool = False
     retries: int = 0
+    git_commit: str = ""  # of the project when the job was submitted
+    git_dirty: bool = False
     keep: Sequence[str] = ()  # paths to pull afterwards, where hosts go with their job
     defaults: Mapping[str, str | list[str]] = {}  # variables that yield; a list is by worker
     # Filled in on the way to the back end:
@@ -77,6 +79,8 @@ class JobStatus(NamedTuple):
     supervisor: Literal["", "running", "stopped"] = ""  # of a supervised job that has not ended
     error: str = ""  # why onepod could not see a supervised job through
     reason: str = ""  # why a scheduler has not started it, or what holds its supervisor up
+    git_commit: str = ""  # of the code that it ran, if that is known
+    git_dirty: bool = False  # tracked files differed from that commit
 
 
 def recorded(record: Mapping[str, Any]) -> JobStatus:

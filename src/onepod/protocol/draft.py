@@ -20,4 +20,6 @@ def completed(args: m.Start, go: m.Go, mesh: bool) -> m.Job:
         job["ending"] = draft["ending"]
     if "bucket" in draft:
         job["bucket"] = f"{draft['bucket']}-{job['id']}"
+    if "git_commit" in draft:
+        job["git_commit"], job["git_dirty"] = draft["git_commit"], draft["git_dirty"]
     return {**job, **args["fixed"]}

@@ -151,6 +151,8 @@ class Draft(TypedDict):
     name: str
     command: str | list[str]
     ending: NotRequired[tuple[float, float]]  # Unix times: of SIGTERM, and of the pod's end
+    git_commit: NotRequired[str]
+    git_dirty: NotRequired[bool]
     bucket: NotRequired[str]  # its gs:// folder; in a draft, without the id at its end
 
 class Shipped(TypedDict):  # what of a job is in its bucket

@@ -48,7 +48,8 @@ class Order(NamedTuple):
 
     def status(self, attempts: int) -> JobStatus:
         known = {"name": self.job.name, "command": self.job.command, "attempts": attempts}
-        return recorded({**self._asdict(), **known})
+        code = {"git_commit": self.job.git_commit, "git_dirty": self.job.git_dirty}
+        return recorded({**self._asdict(), **known, **code})
 
 
 class State(NamedTuple):

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from onepod.api.choose import open_session
 from onepod.api.pod import Pod
 from onepod.config.env import resolve_env
+from onepod.hosts.revision import variables_of
 from onepod.jobs.recovery import Recovery
 from onepod.lifecycle.cost import bill
 from onepod.lifecycle.create import obtain
@@ -193,7 +194,9 @@ class Trial(Recovery):
         )
 
     def _script(self, pod: Pod, commands: Sequence[str], env: dict[str, str]) -> JobStatus:
-        source = self._case.source
+        source, (commit, dirty, _) = self._case.source, self._run.commit.partition("-dirty")
+        own = {variable[0] for variable in self.project().env}
+        env = {k: v for k, v in variables_of(commit, bool(dirty)).items() if k not in own} | env
         job = pod.run(
             "\n".join((*_PREAMBLE, *commands)),
             name=self._order.claim.job or f"test {self._case.name}",

@@ -9,15 +9,13 @@ import os
 import time
 
 from onepod.base.tuples import NamedTuple
+from onepod.hosts.revision import REDIRECTS
 from onepod.hosts.sync.stamps import Stamp, is_settled, stamp_of
 
 # Plain tuples, for marshal: the environment, the stamps of git's files, then git's answers
 # (the path of the global excludes file, core.ignoreCase and the tracked files).
 Answers = tuple[str, bool, bytes]
 Memory = dict[str, tuple[list[str], dict[str, Stamp], Answers]]
-
-# Git sets these for its hooks. They would point it away from the folder that is asked about.
-_REDIRECTS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_CONFIG")
 
 
 class Repository(NamedTuple):
@@ -106,7 +104,7 @@ class Git:
             return subprocess.run(
                 [self._program, "-c", "core.fsmonitor=", *arguments],
                 cwd=folder,
-                env={name: value for name, value in os.environ.items() if name not in _REDIRECTS},
+                env={name: value for name, value in os.environ.items() if name not in REDIRECTS},
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
                 check=True,

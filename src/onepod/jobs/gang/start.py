@@ -7,6 +7,7 @@ import time
 from collections import deque
 from typing import TYPE_CHECKING, Any
 
+from onepod.hosts import revision
 from onepod.hosts.session import Session
 from onepod.jobs.gang.job import GangJob, key_of
 from onepod.link.client import Parked, repeat
@@ -62,6 +63,7 @@ class Start:
         self._sync: Sync | None = None  # whose first round is still to be answered
         self._envelope: m.Envelope = {}  # of the latest attempt
         self._may_have_begun = False
+        self._name_code(spec.git_commit, spec.git_dirty)
 
     def run(self) -> GangJob:
         """If it raises, the job does not run, or the user has been told that it might."""
@@ -84,13 +86,23 @@ class Start:
         """The job's record, or nothing if only the sync is done."""
         from onepod.hosts.sync.send import syncing
 
-        with syncing(self._session) as under_way:
+        revision.begin(root := self._session.project.root)
+        with contextlib.ExitStack() as stack:
+            try:
+                under_way = stack.enter_context(syncing(self._session))
+            finally:  # an answer that was left unread would pass for the next job's
+                self._name_code(*revision.revision_of(root))
             if len(under_way.workers) == len(self._session.workers):
                 self._sync = under_way
                 if job := repeat(self._attempt, self._request_id):
                     return job
             under_way.finish()
         return None
+
+    def _name_code(self, commit: str, dirty: bool) -> None:
+        if commit:
+            self._args["defaults"].update(revision.variables_of(commit, dirty))
+            self._args["draft"].update({"git_commit": commit, "git_dirty": dirty})
 
     def _attempt(self, envelope: m.Envelope) -> m.Job | None:
         """The job's record, or nothing if the sync needs more rounds."""

@@ -15,6 +15,7 @@ import zipfile
 from collections.abc import Mapping, Sequence
 
 from onepod.base import CODE
+from onepod.hosts.revision import revision_of, variables_of
 from onepod.hosts.session import Session
 from onepod.hosts.setup.requirements import read_requirements
 from onepod.hosts.sync.scan import scan
@@ -61,12 +62,15 @@ def prepare(session: Session, spec: PodSpec, job: JobSpec) -> tuple[Work, dict[s
         "timeout": job.timeout,
         "keep": [*dict(spec.options).get("keep", "").splitlines(), *job.keep],
     }
+    commit, dirty = revision_of(project.root) if job.sync else ("", False)
+    args["env"] = variables_of(commit, dirty) | args["env"]
     record = {
         "name": job.checked().name,
         "command": command,
         "started": time.time(),
         "timeout": order["timeout"],
         "down": job.down,
+        **({"git_commit": commit, "git_dirty": dirty} if commit else {}),
     }
     code = _pack(project, requirements.copies) if job.sync else b""
     work = Work(record, argv, args["env"], list(secrets), _launcher(order), code, job.retries)

@@ -8,6 +8,7 @@ import stat
 import time
 
 from onepod.base import disk
+from onepod.hosts.revision import revision_of
 from onepod.hosts.session import new_session
 from onepod.hosts.sync.index import check_sizes
 from onepod.hosts.sync.scan import scan
@@ -65,10 +66,13 @@ def order_for(realm: Realm, project: Project, spec: JobSpec) -> tuple[Order, dic
     if spec.sync:
         check_root(project.root)
     command, secrets = args["command"], args["secrets"]
+    commit, dirty = revision_of(project.root) if spec.sync else ("", False)
     job = spec.checked()._replace(
         command=command if isinstance(command, str) else tuple(command),
         env={key: str(value) for key, value in spec.env.items() if key not in secrets},
         variables=dict(spec.variables),
+        git_commit=commit,
+        git_dirty=dirty,
     )
     shapes = (parse_accelerator(type).planned_hosts(pod.slices) for type in pod.types)
     hosts = max([info.hosts, *shapes] if spec.up or spec.recover else [info.hosts], key=len)
