@@ -46,7 +46,7 @@ def test_every_setting_given_reads_back(tmp_path):
         ({"pyproject.toml": "[broken", "t.py": b"\0\x81"}, Setup()),
         (
             {"requirements.txt": "torch==2.7\r\n".encode("utf-16"), "requirements-dev.txt": "jax"},
-            Setup(pip=TORCH, requirements=("requirements.txt",)),
+            Setup(pip=("torch==2.7", "torch_xla[tpu]==2.7.*"), requirements=("requirements.txt",)),
         ),
         ({"requirements_tpu.txt": "jax[tpu]"}, Setup(requirements=("requirements_tpu.txt",))),
     ],

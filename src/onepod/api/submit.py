@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from onepod.api.choose import demand, on_demand, open_session, wanted_spec
+from onepod.config.env import resolve_env
 from onepod.hosts.session import new_session
+from onepod.hosts.setup.locks import check_lock
 from onepod.jobs.base import Job
 from onepod.jobs.registry import backend_of
 from onepod.jobs.supervised.launch import launch
@@ -40,6 +42,8 @@ def supervise(
         record = load_pod(realm, pod.name)
         pod = record.spec if record and record.adopted else plan(realm, pod).spec
     else:
+        if job.recover and project.setup.lock:  # the next pod is set up from it
+            check_lock(project, resolve_env(project, job.env)[0])
         info = open_session(realm, project, name, progress).info
         pod = record.spec if (record := load_pod(realm, info.place.name)) else spec_of(info)
     return launch(realm, project, job._replace(pod=pod), progress)

@@ -39,7 +39,7 @@ def do_init(args: Args) -> int:
     from onepod.scaffold.init import write_config
 
     spec = override(PodSpec(), name=args.pod_name, **settings_of(args))
-    path = write_config(os.getcwd(), spec, args.force)
+    path = write_config(os.getcwd(), spec, args.force, args.terminal)
     if args.json:
         common.print_json(args, {"path": path})
     else:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator, Sequence
 
 from onepod.config.toml import Table, Value
@@ -9,7 +10,19 @@ from onepod.model.errors import UsageError
 from onepod.model.project import Repo, Setup, Step
 from onepod.model.workers import parse_selector
 
-SETUP_KEYS = ("python", "apt", "pip", "requirements", "editable", "git_identity", "repo", "step")
+SETUP_KEYS = (
+    "python",
+    "lock",
+    "extras",
+    "groups",
+    "apt",
+    "pip",
+    "requirements",
+    "editable",
+    "git_identity",
+    "repo",
+    "step",
+)
 REPO_KEYS = ("url", "path", "ref", "remotes", "editable", "share", "when")
 STEP_KEYS = ("name", "run", "workers", "inputs", "when")
 _HOMES = {"[setup], above the first [[setup.repo]] or [[setup.step]]": SETUP_KEYS}
@@ -26,6 +39,9 @@ def read_setup_table(table: Table) -> Setup:
         git_identity="git_identity" in table and table["git_identity"].boolean(),
         repos=_repos(table["repo"]) if "repo" in table else (),
         steps=_steps(table["step"]) if "step" in table else (),
+        lock=_lock(table["lock"]) if "lock" in table else "",
+        extras=tuple(_names(table["extras"])) if "extras" in table else (),
+        groups=tuple(_names(table["groups"])) if "groups" in table else None,
     )
 
 
@@ -39,6 +55,39 @@ def parse_python(text: str) -> str:
             f"{text!r} is not a version of Python 3", 'Write it as "3.12" or "3.12.4".'
         )
     return version
+
+
+def _lock(value: Value) -> str:
+    if value.node.text.lower() in ("true", "false"):
+        return "uv.lock" if value.boolean() else ""
+    if not value.text():
+        return ""
+    path = os.path.normpath(value.text().replace("\\", "/"))
+    name = os.path.basename(path)
+    if name != "uv.lock" and not (name.startswith("pylock.") and name.endswith(".toml")):
+        raise value.error(
+            f"{name} is not a lock file that uv reads",
+            "Use uv.lock or pylock.toml. Export any other as a file for requirements.",
+        )
+    if path.startswith(("/", "../", "~")):
+        raise value.error(
+            f"{path} is not a path inside the project, so hosts would not get it",
+            "In a workspace, put onepod.toml beside the lock file.",
+        )
+    return path
+
+
+def _names(value: Value) -> Iterator[str]:
+    """Of extras or groups, in the spelling that lock files use."""
+    for item in value.active_items():
+        for word in item.text().replace(",", " ").split():
+            name = word.lower().replace("_", "-").replace(".", "-")
+            if not (name.isascii() and name[0].isalnum() and name.replace("-", "").isalnum()):
+                raise item.error(
+                    f"{word!r} cannot name an extra or a group",
+                    'Write names from pyproject.toml, as in ["tpu"].',
+                )
+            yield name
 
 
 def _apt(value: Value) -> Iterator[str]:

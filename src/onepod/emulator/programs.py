@@ -21,7 +21,15 @@ def install(layout: Layout) -> None:
         folder.mkdir()
     (layout.host_bin / "python3").symlink_to(PYTHON)
     with suppress(FileNotFoundError):
-        (layout.host_bin / "uv").symlink_to(find_uv_bin())
+        # Lock files pass by the override below.
+        uv, skip = shlex.quote(find_uv_bin()), "--no-install-package libtpu"
+        pylock = shlex.join([PYTHON, "-IS", str(STANDINS / "pylock.py")])
+        _script(
+            layout.host_bin / "uv",
+            f'case "$*" in sync*) set -- "$@" {skip} {skip}-nightly;;',
+            f'  "pip install "*pylock*.toml*) exec {pylock} {uv} "$@";; esac',
+            f'exec {uv} "$@"',
+        )
     for name in ("sudo", "apt-get", "apt", "dpkg-query"):
         command = shlex.join([PYTHON, "-IS", str(STANDINS / "admin.py"), name])
         _script(layout.host_bin / name, f'exec {command} "$@"')

@@ -16,6 +16,7 @@ from abc import ABC, abstractmethod
 from typing import Literal
 
 from onepod.hosts.session import Session, new_session
+from onepod.hosts.setup.pins import pins_of_pod
 from onepod.hosts.sync.send import sync
 from onepod.lifecycle import removal
 from onepod.lifecycle.connect import connect
@@ -93,9 +94,14 @@ class Recovery(Progress, ABC):
                 self.state._replace(uid=info.uid, place=info.place, untouched=self.made_pod())
             )
         if creates:
-            make_ready(self.realm, self.project(), locate(self.realm, self.pod), self)
+            info = locate(self.realm, self.pod)
+            make_ready(self.realm, self.project(), info, self, pins=self.state.pins)
         if self.job.sync and traits(self.state.place.provider).keeps_hosts:
             Reach(self.session())(sync)
+            if self.job.recover and not self.state.pins:
+                # A config that set-up would refuse does not keep a job off a pod that is set up.
+                with contextlib.suppress(errors.UsageError, errors.SetupError):
+                    self.move(self.state._replace(pins=Reach(self.session())(pins_of_pod)))
         mine = connections.recall(self.realm, self.pod)
         last_call = mine.last_call if mine and mine.deadline else 0.0
         if 0 < last_call <= time.time() and self.state.untouched:  # so would the next one be

@@ -6,6 +6,7 @@ from onepod.config.env import resolve_env
 from onepod.hosts.session import Session, new_session
 from onepod.hosts.setup.actions import plan
 from onepod.hosts.setup.apply import set_up
+from onepod.hosts.setup.locks import check_lock
 from onepod.lifecycle.connect import connect
 from onepod.lifecycle.create import obtain
 from onepod.lifecycle.delete import take_down
@@ -43,7 +44,12 @@ def bring_up(
 
 
 def make_ready(
-    realm: Realm, project: Project, info: PodInfo, progress: Progress, setup: bool = True
+    realm: Realm,
+    project: Project,
+    info: PodInfo,
+    progress: Progress,
+    setup: bool = True,
+    pins: str = "",
 ) -> Session:
     reach = Reach(new_session(realm, connect(realm, info, progress), project, progress))
     record = load_pod(realm, info.place.name)
@@ -52,7 +58,7 @@ def make_ready(
 
         check_buckets(realm, urls, [info.place.zone], progress)
     if setup and traits(info.place.provider).keeps_hosts:  # else each job sets its own up
-        reach(set_up)
+        reach(lambda session: set_up(session, pins=pins))
     return reach.session
 
 
@@ -73,8 +79,10 @@ def named_buckets(project: Project, spec: PodSpec) -> list[str]:
 def check_setup(project: Project, spec: PodSpec) -> None:
     """Finds what would make set-up fail before there is a pod to pay for."""
     check_supported(project, spec.provider)
-    resolve_env(project)
+    env, _ = resolve_env(project)
     actions = plan(project, "")
+    if project.setup.lock:
+        check_lock(project, env)
     for type in spec.types:
         hosts = parse_accelerator(type).planned_hosts(spec.slices)
         for action in actions:

@@ -43,6 +43,9 @@ class Setup(NamedTuple):
     git_identity: bool = False
     repos: tuple[Repo, ...] = ()
     steps: tuple[Step, ...] = ()
+    lock: str = ""
+    extras: tuple[str, ...] = ()
+    groups: tuple[str, ...] | None = None  # None is the lock's default ones
 
 
 class Project(NamedTuple):

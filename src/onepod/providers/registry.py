@@ -65,6 +65,9 @@ PROVIDERS = {
 image = "python:3.12"                   # any image with python3 and bash
 # context = "gke_project_region_name"   # without it, kubectl's current context""",
         lacks={
+            "lock": "Run `uv export -o requirements.txt`, and name that file in requirements.",
+            "extras": 'Write them with the folder, as in editable = [".[tpu]"].',
+            "groups": "List the group's packages in pip, or in a requirements file.",
             "apt": "Put the packages in the image, or install them in a [[setup.step]].",
             "repo": 'Install it with pip = ["git+URL"], or clone it in a step.',
             "git_identity": "Remove it: nobody commits from a job's container.",

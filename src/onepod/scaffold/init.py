@@ -12,6 +12,7 @@ from onepod.model.durations import format_duration, parse_duration
 from onepod.model.errors import UsageError
 from onepod.model.names import pod_name_from
 from onepod.model.pods import PodSpec
+from onepod.model.progress import Progress
 from onepod.providers.registry import traits
 from onepod.scaffold.survey import Survey, folder_pattern, survey
 
@@ -28,6 +29,7 @@ _VARS_AND_ENV = """
 [env]                                   # for set-up steps, exec and run
 # WANDB_API_KEY = { from_env = true }   # a secret, read from this machine when it is used
 """
+_NO_GIT = 'SETUPTOOLS_SCM_PRETEND_VERSION = "0.0.0"  # the build asks git, and hosts get no .git\n'
 _REPO_AND_STEP = """
 # [[setup.repo]]                        # a dependency that is worked on as source
 # url = "https://example.org/me/lib.git"
@@ -40,7 +42,9 @@ _REPO_AND_STEP = """
 """
 
 
-def write_config(folder: str, spec: PodSpec, force: bool = False) -> str:
+def write_config(
+    folder: str, spec: PodSpec, force: bool = False, progress: Progress | None = None
+) -> str:
     """Writes the folder's onepod.toml and returns its path. Only `force` replaces one."""
     folder = os.path.abspath(folder)
     if not os.path.isdir(folder):
@@ -52,28 +56,39 @@ def write_config(folder: str, spec: PodSpec, force: bool = False) -> str:
     named = spec._replace(name=spec.name or pod_name_from(os.path.basename(folder)))
     checked = override(PodSpec(), **{key: getattr(named, key) for key in POD_KEYS})
     try:
-        data = _render(checked, survey(folder)).encode(errors="replace")
+        found = survey(folder, traits(checked.provider).lacks)
+        data = _render(checked, found).encode(errors="replace")
         with open(path, "wb" if force else "xb") as file:
             file.write(data)
     except OSError as error:
         raise UsageError(
             f"cannot write {path}: {error.strerror}", "Check the folder's permissions and space."
         ) from None
+    for unused in found.unused:
+        (progress or Progress()).note(f"{unused.path} is not used. {unused.advice}")
     return path
 
 
 def _render(spec: PodSpec, found: Survey) -> str:
     setup, others = found.setup, ", ".join(found.other_requirements)
     exclude = [folder_pattern(folder) for folder in found.large_folders]
+    exclude += [f"!/{setup.lock}"] if found.is_lock_ignored else []
+    groups = ", ".join(name for name in found.other_groups if name.isprintable())
+    choices = {
+        "lock": _line("lock", setup.lock, '"uv.lock"', "hosts get exactly its versions"),
+        "extras": _line("extras", setup.extras, '["tpu"]'),
+        "groups": _line("groups", setup.groups, '["dev"]', groups and f"also here: {groups}"),
+    }
     lines = [
         "# How onepod makes this project's pod and sets it up. Flags override [pod].",
         "",
         "[pod]",
         *_pod_lines(spec),
         *filter(None, [traits(spec.provider).template]),
-        _VARS_AND_ENV,
+        _VARS_AND_ENV + (_NO_GIT if found.takes_version_from_git else ""),
         "[setup]",
         _line("python", setup.python, '"3.12"', "for the project's environment on the hosts"),
+        *(line for key, line in choices.items() if key not in traits(spec.provider).lacks),
         _line("apt", (), '["ffmpeg"]'),
         _line("pip", setup.pip, '["jax[tpu]"]'),
         _line(
@@ -84,6 +99,7 @@ def _render(spec: PodSpec, found: Survey) -> str:
         ),
         _line("editable", setup.editable, '["."]', "installed with pip install -e"),
         _line("git_identity", False, "true", "copy git's user.name and user.email"),
+        *(f"\n# {unused.path} is not used.\n# {unused.advice}" for unused in found.unused),
         _REPO_AND_STEP,
         "[sync]",
         _line("exclude", exclude, '["/data/"]', "not sent to the pod, on top of .gitignore"),

@@ -6,31 +6,22 @@ import os
 import re
 import stat
 from collections import Counter
+from collections.abc import Container
 from typing import NamedTuple
 
-from onepod.config.setupkeys import parse_python
-from onepod.config.text import read_text
-from onepod.config.toml.node import Node
-from onepod.config.toml.parser import parse
 from onepod.hosts.sync.scan import TooManyFilesError, scan
 from onepod.hosts.sync.statuses import Stat
 from onepod.model.errors import UsageError
 from onepod.model.project import Setup
+from onepod.scaffold.declared import Declared
+from onepod.scaffold.frameworks import tpu_packages
+from onepod.scaffold.unused import Unused, find_unused
 
 LARGE_BYTES = 100_000_000
 LARGE_FILES = 10_000
 _MAX_SOURCES = 500
 
 
-class Framework(NamedTuple):
-    signs: frozenset[str]  # packages or modules that show it is in use
-    packages: tuple[str, ...]  # what makes it run on a TPU; the last one has the tpu extra
-
-
-_FRAMEWORKS = (
-    Framework(frozenset(("jax", "jaxlib", "flax", "optax", "equinox")), ("jax[tpu]",)),
-    Framework(frozenset(("torch", "torch_xla")), ("torch", "torch_xla[tpu]")),
-)
 _NOT_FOR_A_POD = frozenset(("dev", "test", "tests", "doc", "docs", "lint", "gpu", "cuda", "cpu"))
 
 
@@ -38,32 +29,47 @@ class Survey(NamedTuple):
     setup: Setup
     other_requirements: tuple[str, ...]  # found, but not chosen
     large_folders: tuple[str, ...]
+    other_groups: tuple[str, ...]
+    unused: tuple[Unused, ...]
+    is_lock_ignored: bool
+    takes_version_from_git: bool
 
 
-def survey(folder: str) -> Survey:
-    """A file that cannot be read tells nothing, and is no error."""
+def survey(folder: str, lacks: Container[str] = ()) -> Survey:
+    """`lacks` are the keys of [setup] that the provider refuses."""
     names = sorted(n for n in os.listdir(folder) if os.path.isfile(os.path.join(folder, n)))
+    project = Declared(folder, "lock" not in lacks)
     found = [name for name in names if re.fullmatch(r"(?i)requirements[ -~]*\.txt", name)]
-    chosen = _choose_requirements(found)
-    pyproject = _pyproject(folder)
-    is_package = "setup.py" in names or any(
-        _at(pyproject, *path) for path in (["project"], ["build-system"], ["tool", "poetry"])
-    )
-    declared = [line for name in chosen for line in _text(folder, name).splitlines()]
-    if (listed := _at(pyproject, "project", "dependencies")) and isinstance(listed.value, list):
-        declared += [node.text for node in listed.value]
-    poetry = _at(pyproject, "tool", "poetry", "dependencies")
-    if poetry and isinstance(poetry.value, dict):
-        declared += list(poetry.value)
+    chosen = [] if project.lock else _choose_requirements(found)
+    declared = [line for name in chosen for line in project.text(name).splitlines()]
+    declared += project.dependencies()
     files, crowded = _files(folder)
+    unused = find_unused(files.keys() - {*found, project.lock})
+    pip: tuple[str, ...] = ()
+    if not (extras := project.extras()) and 'name = "libtpu' not in project.locked:
+        texts = [project.locked, "\n".join(declared), *(project.text(u.path) for u in unused)]
+        pip = tpu_packages(declared, _imports(project, files), texts)
+    editable = (".",) if project.is_package() and project.lock != "uv.lock" else ()
+    if extras and "extras" in lacks:
+        editable, extras = (".[tpu]",), ()
     setup = Setup(
-        python=_python(folder),
-        pip=_tpu_packages(declared, _imports(folder, files)),
+        python=project.python(),
+        pip=pip,
         requirements=tuple(chosen),
-        editable=(".",) if is_package else (),
+        editable=editable,
+        lock=project.lock,
+        extras=extras,
+        groups=project.default_groups(),
     )
-    others = tuple(name for name in found if name not in chosen)
-    return Survey(setup, others, tuple(sorted(crowded + _large_folders(files))))
+    return Survey(
+        setup,
+        tuple(name for name in found if name not in chosen),
+        tuple(sorted(crowded + _large_folders(files))),
+        tuple(name for name in project.groups() if name not in (setup.groups or ())),
+        tuple(unused),
+        bool(project.lock and files and project.lock not in files),
+        project.takes_version_from_git(),
+    )
 
 
 def folder_pattern(path: str) -> str:
@@ -79,26 +85,14 @@ def _choose_requirements(names: list[str]) -> list[str]:
     return plain or (rest if len(rest) == 1 else [])
 
 
-def _tpu_packages(declared: list[str], imported: set[str]) -> tuple[str, ...]:
-    """Declared dependencies outweigh imports, and JAX outweighs a torch that only loads data."""
-    matches = (re.match(r"\s*([\w.-]+)\s*(\[[^\]]*\])?", line.lower()) for line in declared)
-    extras = [(match[1].replace("-", "_"), match[2] or "") for match in matches if match]
-    for names in ({name for name, _ in extras}, imported):
-        for signs, packages in reversed(_FRAMEWORKS) if "torch_xla" in names else _FRAMEWORKS:
-            if signs & names:
-                ready = any(name in signs and "tpu" in extra for name, extra in extras)
-                return () if ready else packages
-    return ()
-
-
-def _imports(folder: str, files: dict[str, Stat]) -> set[str]:
+def _imports(project: Declared, files: dict[str, Stat]) -> set[str]:
     sources = [p for p, s in files.items() if p.endswith(".py") and stat.S_ISREG(s[0])]
     sources.sort(key=lambda path: path.count("/"))
     pattern = re.compile(r"^[ \t]*(?:from[ \t]+(\w+)|import[ \t]+([\w., \t]+))", re.MULTILINE)
     return {
         name
         for path in sources[:_MAX_SOURCES]
-        for module, modules in pattern.findall(_text(folder, path))
+        for module, modules in pattern.findall(project.text(path))
         for name in re.findall(r"(?:^|,)\s*(\w+)", module or modules)
     }
 
@@ -137,33 +131,3 @@ def _large_folders(files: dict[str, Stat]) -> list[str]:
         and folder.rpartition("/")[0] in with_code
         and (sizes[folder] >= LARGE_BYTES or counts[folder] >= LARGE_FILES)
     ]
-
-
-def _python(folder: str) -> str:
-    lines = [line.strip() for line in _text(folder, ".python-version").splitlines()]
-    first = next((line for line in lines if line and not line.startswith("#")), "")
-    try:
-        return parse_python(first)
-    except UsageError:  # pyenv also keeps the names of environments here
-        return ""
-
-
-def _pyproject(folder: str) -> Node | None:
-    try:
-        return parse(_text(folder, "pyproject.toml"), "pyproject.toml")
-    except UsageError:
-        return None
-
-
-def _at(node: Node | None, *path: str) -> Node | None:
-    for key in path:
-        node = node.value.get(key) if node and isinstance(node.value, dict) else None
-    return node
-
-
-def _text(folder: str, name: str) -> str:
-    path = os.path.join(folder, name)
-    try:
-        return read_text(path) if os.path.isfile(path) else ""
-    except UsageError:
-        return ""

@@ -65,6 +65,7 @@ class State(NamedTuple):
     job: m.Job | None = None  # the hosts' record of this attempt
     result: JobStatus | None = None
     kept: str = ""  # why --down has left the pod
+    pins: str = ""  # the packages' versions in the first attempt, for the pods of later ones
 
 
 class Journal:

@@ -11,6 +11,7 @@ from typing import Literal
 
 from onepod.base.tuples import NamedTuple
 from onepod.hosts.setup import gitscripts, repos
+from onepod.hosts.setup.locks import read_lock
 from onepod.hosts.setup.repos import Clone
 from onepod.hosts.setup.requirements import read_requirements
 from onepod.model.errors import UsageError
@@ -70,7 +71,7 @@ class Action(NamedTuple):
     key: str
     workers: str = "all"
     makes: str = ""  # a path on the host; if it is gone, this runs again
-    kind: Literal["script", "python", "clone", "copy", "mount"] = "script"
+    kind: Literal["script", "python", "packages", "clone", "copy", "mount"] = "script"
     repo: Repo | None = None
     files: tuple[tuple[str, str], ...] = ()  # names and texts to put in `files_folder` first
 
@@ -153,25 +154,52 @@ def _python(project: Project, work: str, clones: Mapping[str, Clone]) -> Iterato
     sources = [repo for repo in setup.repos if repo.editable]
     folders = [r.path if r.path.startswith(("~", "/")) else f"./{r.path}" for r in sources]
     packages = [word for path in requirements.paths for word in ("-r", path)]
-    packages += [word for path in (*setup.editable, *folders) for word in ("-e", path)]
+    lock = read_lock(project) if setup.lock else None
+    editable, chosen = (setup.editable, []) if lock else _unlocked_choices(project)
+    packages += [word for path in (*editable, *folders) for word in ("-e", path)] + chosen
     for entry in setup.pip:  # "--pre" and "-f URL" are options, as in a requirements file
         packages += shlex.split(entry) if entry.startswith("-") else [entry]
 
     # With nothing of Python in the config, the image's own packages stay visible.
-    flags = ["--python", setup.python or "python3"]
-    flags += [] if packages or setup.python else ["--system-site-packages"]
+    flags = ["--python", setup.python or (lock and lock.python) or "python3"]
+    flags += [] if packages or lock or setup.python else ["--system-site-packages"]
+    locked = lock.arguments if lock else ()
     # Made anew when the sources change: an installer takes a source for the release of its number.
-    python = _action("python", _ENVIRONMENT, [work, *flags], folders)
+    python = _action("python", _ENVIRONMENT, [work, *flags], [*folders, *locked])
     yield python._replace(kind="python", makes=f"~/.onepod/envs/{work}/bin/python")
+    below = python
+    if lock:
+        inputs = [python.key, *_digests(project.root, lock.files)]
+        yield (below := _action("lock", lock.script, lock.arguments, inputs))
     if packages:
-        inputs = [python.key, *(word for pair in requirements.texts for word in pair)]
+        inputs = [below.key, *(word for pair in requirements.texts for word in pair)]
         inputs += _digests(project.root, _packaging_files(project))
         inputs += [clones[repo.path].packaging for repo in sources]
         script = _PACKAGES_ON_MOUNT if any(r.share == "mount" for r in sources) else _PACKAGES
-        yield _action("packages", script, packages, inputs)._replace(files=requirements.copies)
+        action = _action("packages", script, packages, inputs)
+        yield action._replace(kind="packages", files=requirements.copies)
+
+
+def _unlocked_choices(project: Project) -> tuple[tuple[str, ...], list[str]]:
+    """The editable folders, and more words for the installer, that give extras and groups."""
+    setup = project.setup
+    words = [f"--group={name}" for name in setup.groups or ()]
+    if setup.extras and "." in setup.editable:
+        own = f".[{','.join(setup.extras)}]"
+        return tuple(own if path == "." else path for path in setup.editable), words
+    if setup.extras:
+        words += ["-r", "pyproject.toml", *(f"--extra={name}" for name in setup.extras)]
+    if words and not os.path.isfile(os.path.join(project.root, "pyproject.toml")):
+        raise UsageError(
+            "extras and groups come from pyproject.toml, and the project has none",
+            'For the extras of a setup.py, add editable = ["."] under [setup].',
+        )
+    return setup.editable, words
 
 
 def _packaging_files(project: Project) -> Iterator[str]:
+    if project.setup.extras or project.setup.groups:
+        yield "pyproject.toml"
     for path in project.setup.editable:
         yield from (os.path.join(path.partition("[")[0], name) for name in _PACKAGING_FILES)
 

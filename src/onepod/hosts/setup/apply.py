@@ -11,6 +11,8 @@ from onepod.hosts.execute import HostResult, execute
 from onepod.hosts.session import Session
 from onepod.hosts.setup import gitscripts, repos
 from onepod.hosts.setup.actions import Action, files_folder, plan, with_arguments
+from onepod.hosts.setup.locks import note_unused_lock
+from onepod.hosts.setup.pins import held_to, read_pins
 from onepod.link.failures import name_workers
 from onepod.model.durations import format_duration
 from onepod.model.errors import HostError, SetupError
@@ -35,8 +37,10 @@ class SetupResult(NamedTuple):
         return any(step.workers for step in self.steps)
 
 
-def set_up(session: Session, force: bool = False) -> SetupResult:
-    result = _Setup(session, force).run()
+def set_up(session: Session, force: bool = False, pins: str = "") -> SetupResult:
+    """`pins` are the versions that an earlier pod resolved."""
+    note_unused_lock(session)
+    result = _Setup(session, force, pins).run()
     if bucket := session.project.pod.bucket or session.info.bucket:
         folder = buckets.pod_folder(bucket, session.info.owner, session.info.place.name)
         replies = session.link.gather(
@@ -51,8 +55,8 @@ def set_up(session: Session, force: bool = False) -> SetupResult:
 
 
 class _Setup:
-    def __init__(self, session: Session, force: bool) -> None:
-        self._session = session
+    def __init__(self, session: Session, force: bool, pins: str) -> None:
+        self._session, self._pins = session, pins
         self._actions = plan(session.project, session.work)
         self._targets = [session.select(action.workers) for action in self._actions]
         self._clones: dict[str, repos.Clone] = {}
@@ -73,7 +77,7 @@ class _Setup:
             if action.repo and action.kind == "mount":
                 todo = self._mount(action.name, action.repo, workers)
             elif todo := self._pending(action, workers):
-                self._do(action, todo)
+                (self._install if action.kind == "packages" else self._do)(action, todo)
             if action.repo and action.kind == "clone":
                 self._clones[action.repo.path] = repos.describe(self._session, action.repo)
                 self._actions = plan(self._session.project, self._session.work, self._clones)
@@ -100,6 +104,19 @@ class _Setup:
             sync(session)
         else:
             session.link.ask(ops.JOB_FREE, {}, session.workers)
+
+    def _install(self, action: Action, workers: Sequence[int]) -> None:
+        """New hosts all resolve at once, which is quickest. Those that disagree then give way."""
+        session, pins = self._session, self._pins
+        if not pins and (done := [w for w in session.workers if w not in workers][:1]):
+            pins = read_pins(session, done)[done[0]]
+        self._do(held_to(action, pins), workers)
+        if not pins and len(workers) > 1:
+            found = read_pins(session, workers)
+            if others := [worker for worker in workers if found[worker] != found[workers[0]]]:
+                for worker in others:
+                    self._states[worker]["stamps"][action.name] = action.key
+                self._do(held_to(action, found[workers[0]]), others)
 
     def _do(self, action: Action, workers: Sequence[int]) -> None:
         session, repo = self._session, action.repo

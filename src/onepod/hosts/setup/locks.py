@@ -1,0 +1,137 @@
+"""The project's lock file: how hosts install it, and what can be found wrong with it here."""
+
+from __future__ import annotations
+
+import os
+import re
+import subprocess
+import zlib
+from collections.abc import Mapping
+
+from onepod.base.cache import load_cache, save_cache
+from onepod.base.tuples import NamedTuple
+from onepod.config.text import read_cached
+from onepod.hosts.session import Session
+from onepod.hosts.sync.ignore import Ignore
+from onepod.model.errors import UsageError
+from onepod.model.project import Project
+
+USUAL = ("uv.lock", "pylock.toml")
+# --inexact spares what `pip`, steps and the user have added.
+_SYNC = """\
+export UV_PROJECT_ENVIRONMENT=$VIRTUAL_ENV
+uv sync --locked --inexact --all-packages --python "$VIRTUAL_ENV/bin/python" "$@"
+"""
+_INSTALL = 'uv pip install "$@"\n'
+# What uv says when it finds that it has to resolve again, with and without the means to.
+_STALE = re.compile(r"^(error:|\s*\W) (No solution found|The lockfile .* needs to be upd)", re.M)
+
+
+class Lock(NamedTuple):
+    script: str
+    arguments: tuple[str, ...]
+    python: str  # the versions that it allows
+    files: tuple[str, ...]  # it is installed again when one of them changes
+
+
+def read_lock(project: Project) -> Lock:
+    path, text = project.setup.lock, _text(project)
+    folder = os.path.dirname(path) or "."
+    allowed = re.search(r"""^requires-python *= *["'](.*)["']""", _head(text), re.M)
+    python, chosen = allowed[1] if allowed else "", _choices(project)
+    if not path.endswith(".lock"):
+        return Lock(_INSTALL, ("-r", f"./{path}", *chosen), python, (path,))
+    members = re.findall(r'^source = \{ (?:editable|directory|virtual) = "(.*)" \}', text, re.M)
+    files = [os.path.join(folder, member, "pyproject.toml") for member in (".", *members)]
+    if project.setup.groups is not None:
+        chosen.append("--no-default-groups")
+    return Lock(_SYNC, (f"--project={folder}", *chosen), python, (path, *files))
+
+
+def check_lock(project: Project, env: Mapping[str, str]) -> None:
+    """Uses no network. What cannot be told without one is left to the hosts."""
+    path = project.setup.lock
+    if not path.endswith(".lock"):
+        return _check_choices(project)
+    folder = os.path.join(project.root, os.path.dirname(path))
+    said = _uv(folder, os.environ, "export", "--frozen", "--all-packages", *_choices(project))
+    if wrong := re.search(r"^error: ((?:Extra|Group)s? .*)", said, re.M):
+        raise UsageError(
+            f"{path} cannot be installed as [setup] asks: {wrong[1]}",
+            "Correct extras and groups. If it is new in pyproject.toml, run `uv lock`.",
+        )
+    # This machine's choice of index may be what the lock was made with, or may be in the way.
+    as_on_hosts = {name: value for name, value in os.environ.items() if not name.startswith("UV_")}
+    as_on_hosts.update(XDG_CONFIG_HOME=os.devnull, **env)
+    answers = (_uv(folder, each, "lock", "--locked") for each in (as_on_hosts, os.environ))
+    if all(_STALE.search(said) and "Failed to" not in said for said in answers):
+        raise UsageError(
+            f"{path} is out of date: it no longer matches pyproject.toml",
+            f"Run `uv lock` in {os.path.normpath(folder)}, then try again.",
+        )
+
+
+def note_unused_lock(session: Session) -> None:
+    """Once for each project."""
+    project = session.project
+    found = [name for name in USUAL if os.path.isfile(os.path.join(project.root, name))]
+    entry = f"unused-lock-{zlib.crc32(os.fsencode(session.work)):08x}"
+    mark = os.path.join(session.realm.home, "parsed", entry)
+    if found and project.file and not project.setup.lock and not load_cache(mark, found):
+        session.progress.note(
+            f"{found[0]} is not used, so hosts may get other versions than it names. "
+            f'To use it, add lock = "{found[0]}" under [setup].'
+        )
+        save_cache(mark, found, True)
+
+
+def _text(project: Project) -> str:
+    path = project.setup.lock
+    if not os.path.isfile(source := os.path.join(project.root, path)):
+        maker = "uv lock" if path.endswith(".lock") else f"uv export -o {path}"
+        raise UsageError(
+            f"the lock file {path} does not exist",
+            f"Its path starts from the folder of onepod.toml. `{maker}` makes one.",
+        )
+    if Ignore(project.root, project.exclude).is_ignored(path):
+        raise UsageError(
+            f"the lock file {path} is ignored, so hosts would not get it",
+            f'Commit it, or add "!/{path}" to exclude under [sync].',
+        )
+    return read_cached(source, path, str)
+
+
+def _head(text: str) -> str:
+    return text.partition("\n[")[0]
+
+
+def _choices(project: Project) -> list[str]:
+    extras, groups = project.setup.extras, project.setup.groups or ()
+    return [*(f"--extra={name}" for name in extras), *(f"--group={name}" for name in groups)]
+
+
+def _check_choices(project: Project) -> None:
+    """uv passes over an extra or a group that a pylock.toml does not have."""
+    setup, head = project.setup, _head(_text(project))
+    for key, wanted in (("extras", setup.extras), ("dependency-groups", setup.groups or ())):
+        listed = re.search(rf"^{key} *= *\[([^\]]*)", head, re.M)
+        names = re.findall(r"[\w.-]+", listed[1]) if listed else []
+        if missing := [name for name in wanted if name not in names]:
+            raise UsageError(
+                f"{setup.lock} has no {missing[0]} among its {key}",
+                "Choose it when you export the lock, and remove it from [setup].",
+            )
+
+
+def _uv(folder: str, env: Mapping[str, str], *words: str) -> str:
+    """What it complains of."""
+    from uv import find_uv_bin
+
+    quiet = ("--offline", "--no-cache", "--no-python-downloads", "--color=never")
+    try:
+        done = subprocess.run(
+            [find_uv_bin(), *words, *quiet], cwd=folder, env=env, input=b"", capture_output=True
+        )
+    except OSError:
+        return ""
+    return done.stderr.decode(errors="replace") if done.returncode else ""

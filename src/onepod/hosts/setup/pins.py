@@ -1,0 +1,67 @@
+"""The versions that one host resolved, for other hosts and later pods to be held to.
+
+Pins are a text: a comment that names the Python and the processor, then a line for each package.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from onepod.hosts.execute import execute
+from onepod.hosts.session import Session
+from onepod.hosts.setup import repos
+from onepod.hosts.setup.actions import Action, plan
+from onepod.protocol import ops
+
+_SHARED = """\
+record=$VIRTUAL_ENV/onepod-pins.txt
+platform() { echo "# $(cd "$VIRTUAL_ENV/lib" && echo *) $(uname -m)"; }
+freeze() {
+  platform
+  uv pip freeze -q --color never | grep -E '^[^ ]+(==| @ git[+])' || true
+}
+"""
+# The record leaves out what was installed by hand since. Older environments have none.
+_READ = _SHARED + 'cat "$record" 2>/dev/null || freeze\n'
+_HOLD = f"""{_SHARED}\
+pins=$1
+shift
+[ "${{pins%%$'\\n'*}}" = "$(platform)" ] || pins=
+versions=$(grep -v ' @ ' <<<"$pins" | grep == || true)
+if [ "$versions" ]; then
+  wanted=$(mktemp)  # uv would split a path in the environment at its spaces
+  trap 'rm -f "$wanted"' EXIT
+  echo "$versions" >"$wanted"
+  set -- "$@" -c "$wanted"
+fi
+"$@"
+# A commit cannot be a constraint on a branch, so it is put in place afterwards.
+moved=$(grep ' @ ' <<<"$pins" | grep -vxFf <(freeze) || true)
+[ -z "$moved" ] || uv pip install --no-deps -r - <<<"$moved"
+freeze >"$record"
+"""
+
+
+def held_to(action: Action, pins: str) -> Action:
+    """The same work, with the same key. It also leaves the record that `read_pins` reads."""
+    command = ("bash", "--norc", "-e", "-c", _HOLD, action.name, pins, *action.command)
+    return action._replace(command=command)
+
+
+def read_pins(session: Session, workers: Sequence[int]) -> dict[int, str]:
+    command = session.command_args(("bash", "--norc", "-c", _READ))
+    command["secrets"] = ()  # masking could garble a version
+    hosts = execute(session, command, workers, repeatable=True).hosts
+    return {host.worker: "" if host.exit_code else host.stdout for host in hosts}
+
+
+def pins_of_pod(session: Session) -> str:
+    """Nothing if the pod was set up for other requirements than the project's."""
+    sources = [repo for repo in session.project.setup.repos if repo.editable]
+    stamps = session.link.ask(ops.STAMPS, {"work": session.work, "paths": []}, [0])[0]["stamps"]
+    if "packages" not in stamps:
+        return ""
+    clones = {repo.path: repos.describe(session, repo) for repo in sources}
+    actions = plan(session.project, session.work, clones)
+    is_current = any(a.kind == "packages" and a.key == stamps["packages"] for a in actions)
+    return read_pins(session, [0])[0] if is_current else ""

@@ -1,0 +1,1 @@
+from tests.support.users import offline  # noqa: F401
