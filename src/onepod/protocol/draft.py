@@ -19,7 +19,7 @@ def completed(args: m.Start, go: m.Go, mesh: bool) -> m.Job:
     if "ending" in draft:
         job["ending"] = draft["ending"]
     if "bucket" in draft:
-        job["bucket"] = f"{draft['bucket']}-{job['id']}"
+        job["bucket"] = f"{draft['bucket']}-{args['fixed'].get('id', job['id'])}"
     if "git_commit" in draft:
         job["git_commit"], job["git_dirty"] = draft["git_commit"], draft["git_dirty"]
     return {**job, **args["fixed"]}
