@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from functools import partial
 from importlib import import_module
@@ -59,8 +60,16 @@ class Host(Node):
         arguments += ssh.pinned(worker, peer, "pod_key") + ssh.destination(peer, peer["address"])
         return ssh.dial(arguments, self.folder, (self.version, self.route["pod"], worker), _bundle)
 
-    def work_folder(self, work: str) -> str:
-        """Ready for a command to start in, with what set-up mounted."""
+    def work_folder(self, work: str, for_job: bool = False) -> str:
+        """Ready for a command to start in, with what set-up mounted.
+
+        A job does not start without its data. Other commands do, so that the user can look.
+        """
+        if os.path.exists(f"{self.folder}/volumes.json"):
+            from onepod.agent import volumes
+
+            with contextlib.suppress(*() if for_job else (Failure,)):
+                volumes.restore(self, work)
         if os.path.exists(f"{self.folder}/mounts.json"):
             from onepod.agent.mounts import restore
 

@@ -11,13 +11,14 @@ from onepod.config.setupkeys import REPO_KEYS, SETUP_KEYS, STEP_KEYS, read_setup
 from onepod.config.toml import Table, Value, read_document
 from onepod.model.errors import UsageError
 from onepod.model.pods import Options, PodSpec
-from onepod.model.project import EnvVar, Project
+from onepod.model.project import EnvVar, Mount, Project
 from onepod.providers.registry import PROVIDERS
 
 FILE_NAME = "onepod.toml"
 _OWN_KEYS = {name: row.keys for name, row in PROVIDERS.items() if row.keys}
-_TABLES = ("pod", "vars", "env", "setup", "sync", *_OWN_KEYS)
+_TABLES = ("pod", "vars", "env", "setup", "sync", "mount", *_OWN_KEYS)
 _SYNC_KEYS = ("exclude",)
+_MOUNT_KEYS = ("source", "disk", "path", "read_only", "when")
 _HOMES = {
     "[pod]": POD_KEYS,
     "[setup]": SETUP_KEYS,
@@ -25,6 +26,7 @@ _HOMES = {
     **{f"[{name}]": tuple(keys) for name, keys in _OWN_KEYS.items()},
     "[[setup.repo]]": REPO_KEYS,
     "[[setup.step]]": STEP_KEYS,
+    "[[mount]]": _MOUNT_KEYS,
 }
 
 
@@ -109,6 +111,13 @@ def _read_project(path: str, document: Value) -> Project:
     settings = read_pod_settings(table("pod", POD_KEYS))
     for name in _OWN_KEYS.keys() & top.keys():
         settings["options"] = _read_options(table(name, tuple(_OWN_KEYS[name])), _OWN_KEYS[name])
+    exclude = sync["exclude"].texts() if "exclude" in sync else ()
+    mounts: tuple[Mount, ...] = ()
+    if "mount" in top:
+        from onepod.config.mountkeys import kept_from_sync, read_mounts
+
+        mounts = read_mounts(top["mount"], _MOUNT_KEYS)
+        exclude += kept_from_sync(mounts)
     return Project(
         root=os.path.dirname(path),
         file=path,
@@ -117,5 +126,6 @@ def _read_project(path: str, document: Value) -> Project:
         vars=document.variables.items(),
         env=read_env_table(top["env"]) if "env" in top else (),
         setup=read_setup_table(table("setup", SETUP_KEYS)),
-        exclude=sync["exclude"].texts() if "exclude" in sync else (),
+        exclude=exclude,
+        mounts=mounts,
     )

@@ -105,7 +105,7 @@ def _editable(value: Value) -> tuple[str, ...]:
 def _repos(value: Value) -> tuple[Repo, ...]:
     repos = []
     lines: dict[str, int] = {}
-    for entry, table in _entries(value, REPO_KEYS, "url"):
+    for entry, table in active_entries(value, REPO_KEYS, "url"):
         url = _git_word(table, "url")
         name = url.rstrip("/").replace(":", "/").rpartition("/")[2].removesuffix(".git")
         path = (_git_word(table, "path") or f"~/{name}").rstrip("/")
@@ -136,7 +136,7 @@ def _repos(value: Value) -> tuple[Repo, ...]:
 def _steps(value: Value) -> tuple[Step, ...]:
     steps: list[Step] = []
     lines: dict[str, int] = {}
-    for entry, table in _entries(value, STEP_KEYS, "run"):
+    for entry, table in active_entries(value, STEP_KEYS, "run"):
         run = table["run"].text()
         name = table["name"].text() if "name" in table else ""
         if not name:
@@ -150,7 +150,7 @@ def _steps(value: Value) -> tuple[Step, ...]:
     return tuple(steps)
 
 
-def _entries(value: Value, keys: Sequence[str], needed: str) -> Iterator[tuple[Value, Table]]:
+def active_entries(value: Value, keys: Sequence[str], needed: str) -> Iterator[tuple[Value, Table]]:
     """The entries that are switched on. The keys of the others are still checked."""
     for entry in value.items():
         if not entry.is_table:

@@ -25,6 +25,7 @@ class Layout:
         self.token = folder / "token"
         self.hosts = folder / "hosts"
         self.buckets = folder / "buckets"  # they outlast the emulator, as buckets outlast pods
+        # standins/mounting.py knows that one by name, and keeps "disks" beside it.
         self.host_bin = folder / "bin"
         self.host_python = folder / "python"
         self.client_bin = folder / "client-bin"

@@ -33,6 +33,10 @@ def install(layout: Layout) -> None:
     for name in ("sudo", "apt-get", "apt", "dpkg-query"):
         command = shlex.join([PYTHON, "-IS", str(STANDINS / "admin.py"), name])
         _script(layout.host_bin / name, f'exec {command} "$@"')
+    for name in ("gcsfuse", "blkid", "mount", "umount"):
+        command = shlex.join([PYTHON, "-IS", str(STANDINS / "mounting.py"), name])
+        _script(layout.host_bin / name, f'exec {command} "$@"')
+    _script(layout.host_bin / "mountpoint", 'for last; do :; done; test -L "$last"')
     _script(layout.host_bin / "loginctl", LOGINCTL)
     _script(
         layout.host_bin / "hostname",

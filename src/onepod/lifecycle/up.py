@@ -73,7 +73,7 @@ def check_cloud(realm: Realm, project: Project, spec: PodSpec, secrets: bool = T
 
 
 def named_buckets(project: Project, spec: PodSpec) -> list[str]:
-    return [spec.bucket] if spec.bucket else []
+    return list(filter(None, [spec.bucket, *(mount.source for mount in project.mounts)]))
 
 
 def check_setup(project: Project, spec: PodSpec) -> None:
@@ -90,7 +90,8 @@ def check_setup(project: Project, spec: PodSpec) -> None:
 
 
 def check_supported(project: Project, provider: str) -> None:
-    given = {**project.setup._asdict(), "repo": project.setup.repos}
+    given = {**project.setup._asdict(), "repo": project.setup.repos, "mount": project.mounts}
     for key, fix in traits(provider).lacks.items():
         if given[key]:
-            raise UsageError(f"{key} in [setup] does not work on {provider.upper()}", fix)
+            what = "[[mount]]" if key == "mount" else f"{key} in [setup]"
+            raise UsageError(f"{what} does not work on {provider.upper()}", fix)

@@ -95,6 +95,7 @@ class PodInfo(NamedTuple):
     bucket: str = ""  # in a session: the one that `up` was given
     # Unix time at which the cloud will end it, or 0. In a session, at which anything will.
     deadline: float = 0.0
+    disks: tuple[tuple[str, str], ...] = ()  # the name of each, and of its device on the hosts
 
     @property
     def last_call(self) -> float:

@@ -48,6 +48,13 @@ class Setup(NamedTuple):
     groups: tuple[str, ...] | None = None  # None is the lock's default ones
 
 
+class Mount(NamedTuple):
+    path: str
+    source: str = ""  # gs://BUCKET or a folder in it
+    disk: str = ""
+    read_only: bool = False
+
+
 class Project(NamedTuple):
     root: str  # the folder of onepod.toml; without one, the current folder
     file: str = ""  # the path of onepod.toml, if there is one
@@ -57,3 +64,4 @@ class Project(NamedTuple):
     setup: Setup = Setup()
     exclude: tuple[str, ...] = ()
     pod_keys: tuple[str, ...] = ()  # those that the file sets, if only to their defaults
+    mounts: tuple[Mount, ...] = ()

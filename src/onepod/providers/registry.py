@@ -71,6 +71,7 @@ image = "python:3.12"                   # any image with python3 and bash
             "apt": "Put the packages in the image, or install them in a [[setup.step]].",
             "repo": 'Install it with pip = ["git+URL"], or clone it in a step.',
             "git_identity": "Remove it: nobody commits from a job's container.",
+            "mount": "Read gs:// paths directly.",
         },
         farewell="{name} and its jobs are deleted. The cluster itself is still running.",
     ),

@@ -25,6 +25,7 @@ def recall(realm: Realm, name: str) -> PodInfo | None:
         place=Place(*saved["place"]),
         hosts=tuple(Host(*host) for host in saved["hosts"]),
         symptoms=tuple(saved["symptoms"]),
+        disks=tuple(map(tuple, saved.get("disks", ()))),
     )
     return PodInfo(**fields)
 

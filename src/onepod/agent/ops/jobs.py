@@ -67,7 +67,7 @@ def _start_once(host: Host, request: Request[m.Start, m.Ready, Any]) -> tuple[Re
         launch.prepare()
         last = records.latest(host)
         ready: m.Ready = {"vote": last.id + 1 if last else 1, "mesh": mesh}
-        cwd = host.work_folder(args["work"])
+        cwd = host.work_folder(args["work"], for_job=True)
         if args["sync"]:
             from onepod.agent.ops.files import receive_changes
 

@@ -8,12 +8,12 @@ import os
 import shutil
 import signal
 
-from onepod.agent import logind, mounts, names
+from onepod.agent import logind, mounts, names, volumes
 from onepod.agent.host import Host
-from onepod.agent.jobs import records
+from onepod.agent.jobs import chips, records
 from onepod.base import processes
 from onepod.protocol import messages as m, ops
-from onepod.protocol.request import Request
+from onepod.protocol.request import Failure, Request
 
 # In ~/.onepod, for all the pods that this machine is a host of.
 _SHARED = ("agents", "caches", "envs", "bin", "lib", "uv", "incoming")
@@ -25,6 +25,9 @@ def leave(host: Host, request: Request[m.Empty, m.Left]) -> m.Empty:
     for job in records.keys(host):
         records.Record(host, job).follow({"stop": {"state": "cancelled"}, "grace": 3.0})
     mounts.remove_all(host)
+    for work in volumes.listed(host):
+        with contextlib.suppress(Failure):  # it is in use
+            volumes.change(host, work, {}, chips.claim)
     names.remove(host)
     key = host.route["public_key"].strip().encode()
     names.cut(os.path.join(host.home, ".ssh", "authorized_keys"), key + b"\n")

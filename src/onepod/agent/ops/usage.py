@@ -8,7 +8,7 @@ import stat
 import time
 from typing import Iterator
 
-from onepod.agent import devices
+from onepod.agent import devices, volumes
 from onepod.agent.files.manifest import Manifest, mark_of
 from onepod.agent.host import Host
 from onepod.agent.jobs import records, shipper
@@ -113,10 +113,14 @@ def _written(host: Host, work: str) -> Iterator[tuple[str, os.stat_result]]:
     synced, stamps = (os.path.join(host.folder, name) for name in ("sync", "stamps"))
     works = {state.replace("%25", "%"): state for state in disk.names_in(synced)}
     set_up = (name[:-5] for name in disk.names_in(stamps) if name.endswith(".json"))
+    mounts = {folder for each in volumes.listed(host).values() for folder in each}
     for top in sorted({OUTPUTS, work, *works, *set_up, *host.activity.works} - {""}):
         entries = Manifest(os.path.join(synced, works.get(top, ""), "manifest")).entries
         root = os.path.join(host.home, top)
         for folder, folders, names in os.walk(root, onerror=_unless_missing):
+            if folder in mounts and os.path.ismount(folder):  # it outlives the pod
+                folders.clear()
+                continue
             if "pyvenv.cfg" in names:  # after `python -m venv .`, the user's folders are here too
                 folders[:] = set(folders) - _OF_A_VENV
             folders[:] = sorted(name for name in folders if not name.endswith(_REBUILDABLE))

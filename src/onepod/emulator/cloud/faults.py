@@ -220,6 +220,9 @@ class Faults:
         for name, nodes in pods.items():
             if name.rpartition("/")[2] == pod:
                 return nodes
+        for name, nodes in pods.items():
+            if name.rpartition("/")[2].rpartition("--")[0] == pod:  # it won a race of types
+                return nodes
         hint = did_you_mean(pod, (name.rpartition("/")[2] for name in pods))
         raise ApiError("NOT_FOUND", f"the emulator has no ready pod {pod}\n  {hint}")
 

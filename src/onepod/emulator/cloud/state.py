@@ -135,6 +135,7 @@ class Cloud:
                 leader=leader,
                 coordinator=coordinator,
                 names=node.names,
+                disks=tuple(disk.source_disk.rpartition("/")[2] for disk in message.data_disks),
             )
             for worker in range(node.accelerator.hosts):
                 me = Identity(here, worker, self._layout.hosts / secrets.token_hex(6))

@@ -47,6 +47,9 @@ class VmSlice(LiveNode):
         self.message.queued_resource = f"{where}/pods/{pod}"
         external = bool(properties["networkInterfaces"][0].get("accessConfigs"))
         self.message.network_config.enable_external_ips = external
+        for disk in properties["disks"]:
+            if not disk.get("boot"):
+                self.message.data_disks.add(source_disk=disk.get("source", ""))
         items = shapes.metadata_items(properties.get("metadata", {}))
         self.vms = [Vm(f"projects/{project}/zones/{zone}/instances/{n}", items) for n in names]
         self.names, self.properties, self.zone = tuple(names), properties, zone_of(path)
@@ -84,6 +87,10 @@ class VmSlice(LiveNode):
             **{key: value for key, value in given.items() if key != "params"},
             **vm.identity,
             **{key: stamp(when) for key, when in times.items() if when},
+            "disks": [
+                {"deviceName": f"persistent-disk-{index}", "index": index, **disk}
+                for index, disk in enumerate(given["disks"])
+            ],
             "machineType": f"{zone}/machineTypes/{shapes.short(given['machineType'])}",
             "metadata": shapes.metadata_document(vm.metadata, vm.fingerprint),
             "networkInterfaces": [first, *others],

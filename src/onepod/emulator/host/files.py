@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import shlex
 import shutil
+from pathlib import Path
 
 from onepod.emulator.host import login
 from onepod.emulator.host.identity import Identity
@@ -30,6 +31,14 @@ _CHIPS = {
 }
 
 
+def forget_mounts(me: Identity) -> None:
+    """As a reboot does. standins/mounting.py lists them."""
+    table = me.root / "etc/mtab"
+    for folder in filter(Path.is_symlink, map(Path, filter(None, table.read_text().split("\n")))):
+        folder.unlink()
+        folder.mkdir()
+
+
 def create(me: Identity, layout: Layout) -> None:
     standins = shlex.quote(str(layout.host_bin))
     files = {
@@ -39,6 +48,7 @@ def create(me: Identity, layout: Layout) -> None:
         HUGEPAGES: "[always] madvise never",
         "proc/vmstat": "oom_kill 0",
         "etc/environment": "",
+        "etc/mtab": "",
         "etc/profile": login.PROFILE,
         # `bash -l` reads this machine's /etc/profile, whose PATH would bring the real sudo back.
         "home/.profile": f'case $PATH in *{standins}*) ;; *) PATH={standins}:"$PATH" ;; esac',
@@ -52,6 +62,8 @@ def create(me: Identity, layout: Layout) -> None:
             f"  IdentityFile {ssh_path(me.home / '.ssh/id_ed25519')}"
         ),
     }
+    for number, disk in enumerate(me.slice.disks, 1):
+        files[f"dev/disk/by-id/google-persistent-disk-{number}"] = disk
     device, subsystem, device_file = _CHIPS[me.slice.accelerator.family.name]
     slots = _slots(me)
     for chip, slot in enumerate(slots):

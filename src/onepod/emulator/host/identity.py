@@ -21,6 +21,7 @@ class Slice(NamedTuple):
     leader: str  # the internal address of the pod's first host
     coordinator: tuple[str, int]  # where JAX's coordinator can listen
     names: tuple[str, ...] = ()  # of its hosts, if Compute Engine made them
+    disks: tuple[str, ...] = ()  # their names, in the order in which they are attached
 
     def instance(self, worker: int) -> str:
         if self.names:

@@ -39,6 +39,7 @@ class Machine:
         """Returns its SSH ports: for the outside, and for other hosts."""
         if self.sshd is None:  # after that it has a disk and a host key
             files.create(self.me, layout)
+        files.forget_mounts(self.me)
         self.is_on = True
         self._metadata_server = await web.serve(
             lambda request: metadata.answer(

@@ -38,6 +38,9 @@ def answer(
         "instance/zone": f"projects/{me.slice.project}/zones/{me.slice.zone}",
         "instance/network-interfaces/0/ip": me.addresses.internal,
         "instance/network-interfaces/0/access-configs/0/external-ip": me.addresses.external,
+        "instance/service-accounts/default/token": json.dumps(
+            {"access_token": "ya29.emulated", "expires_in": 3599, "token_type": "Bearer"}
+        ),
         "instance/preempted": "FALSE",
         "instance/maintenance-event": "NONE",
         **notices,

@@ -17,6 +17,9 @@ def sudo(arguments: list[str]) -> int:
     while arguments and (arguments[0] == "env" or re.match(r"-|\w+=", arguments[0])):
         arguments = arguments[2 if arguments[0] in ("-u", "-g") else 1 :]
     name = os.path.basename(arguments[0]) if arguments else ""
+    if name in ("blkid", "mount", "umount"):
+        program = str(Path(__file__).with_name("mounting.py"))
+        os.execv(sys.executable, [sys.executable, "-IS", program, name, *arguments[1:]])
     return _PROGRAMS[name](arguments[1:]) if name in _PROGRAMS else 0
 
 

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Literal
 
 from onepod.base.tuples import NamedTuple
-from onepod.hosts.setup import gitscripts, repos
+from onepod.hosts.setup import gitscripts, repos, volumes
 from onepod.hosts.setup.locks import read_lock
 from onepod.hosts.setup.repos import Clone
 from onepod.hosts.setup.requirements import read_requirements
@@ -71,7 +71,7 @@ class Action(NamedTuple):
     key: str
     workers: str = "all"
     makes: str = ""  # a path on the host; if it is gone, this runs again
-    kind: Literal["script", "python", "packages", "clone", "copy", "mount"] = "script"
+    kind: Literal["script", "python", "packages", "clone", "copy", "mount", "volumes"] = "script"
     repo: Repo | None = None
     files: tuple[tuple[str, str], ...] = ()  # names and texts to put in `files_folder` first
 
@@ -88,6 +88,9 @@ def plan(project: Project, work: str, clones: Mapping[str, Clone] | None = None)
     mounts = any(repo.share == "mount" for repo in setup.repos)
     if apt := (*setup.apt, "sshfs") if mounts else setup.apt:
         actions.append(_action("apt", _APT, dict.fromkeys(apt)))
+    if any(mount.source for mount in project.mounts):
+        actions.append(_action("gcsfuse", volumes.GCSFUSE_SOURCE + _APT, ["gcsfuse"]))
+    actions.append(Action("mounts", (), "", kind="volumes"))
     if setup.git_identity:
         actions.append(_action("git identity", _IDENTITY, _git_identity(project.root)))
     for repo in setup.repos:

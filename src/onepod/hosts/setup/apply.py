@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from onepod.base.tuples import NamedTuple
 from onepod.hosts.execute import HostResult, execute
 from onepod.hosts.session import Session
-from onepod.hosts.setup import gitscripts, repos
+from onepod.hosts.setup import gitscripts, repos, volumes
 from onepod.hosts.setup.actions import Action, files_folder, plan, with_arguments
 from onepod.hosts.setup.locks import note_unused_lock
 from onepod.hosts.setup.pins import held_to, read_pins
@@ -74,7 +74,10 @@ class _Setup:
             action = self._actions[number]  # a clone changes those that follow it
             if action.kind in ("copy", "mount"):
                 workers = workers[1:]
-            if action.repo and action.kind == "mount":
+            if action.kind == "volumes":
+                if not (todo := _mount_volumes(self._session)) and not self._session.project.mounts:
+                    continue
+            elif action.repo and action.kind == "mount":
                 todo = self._mount(action.name, action.repo, workers)
             elif todo := self._pending(action, workers):
                 (self._install if action.kind == "packages" else self._do)(action, todo)
@@ -188,6 +191,24 @@ class _Setup:
         if changed := tuple(worker for worker in workers if results[worker]["changed"]):
             session.progress.note(f"setup: {name} done")
         return changed
+
+
+def _mount_volumes(session: Session) -> tuple[int, ...]:
+    wanted: dict[str, m.Volume] = {
+        mount.path: {
+            "name": (mount.source or f"the disk {mount.disk}") + " (read-only)" * mount.read_only,
+            "command": volumes.command(mount, session.info),
+        }
+        for mount in session.project.mounts
+    }
+    args: m.Volumes = {"work": session.work, "volumes": wanted}
+    try:
+        results = session.link.ask(ops.VOLUMES, args, session.workers)
+    except HostError as error:
+        raise SetupError(f"set-up failed at mounts on {error.message}", _CARRY_ON) from None
+    if changed := tuple(worker for worker, result in sorted(results.items()) if result["changed"]):
+        session.progress.note("setup: mounts done")
+    return changed
 
 
 def _send_files(session: Session, action: Action, workers: Sequence[int]) -> None:

@@ -61,7 +61,14 @@ class Properties(TypedDict, total=False):
     scheduling: Scheduling
 
 
+class Disk(TypedDict, total=False):
+    boot: bool
+    source: str
+    deviceName: str
+
+
 class Instance(Resource, Properties, total=False):
+    disks: list[Disk]
     zone: str
     status: str
     networkInterfaces: list[Interface]

@@ -129,6 +129,12 @@ def summarize(place: Place, parts: Parts, now: float) -> PodInfo:
         ),
         flex=scheduling.get("provisioningModel") == "FLEX_START",
         deadline=min(filter(None, map(_deadline, running)), default=0.0),
+        disks=tuple(
+            (disk.get("source", "").rpartition("/")[2], disk.get("deviceName", ""))
+            for instance in instances[:1]
+            for disk in instance.get("disks", [])
+            if not disk.get("boot")
+        ),
     )
 
 

@@ -48,6 +48,7 @@ class Node(TypedDict, total=False):
     acceleratorConfig: AcceleratorConfig
     schedulingConfig: Scheduling
     networkConfigs: list[object]
+    dataDisks: list[dict[str, str]]
     networkEndpoints: list[Endpoint]
     labels: dict[str, str]
     metadata: dict[str, str]

@@ -110,6 +110,10 @@ def summarize(place: Place, parts: Parts) -> PodInfo:
         symptoms=tuple(_symptoms(nodes)),
         flex=FLEX in sample.get("labels", {}),
         deadline=created({"createTime": scheduling.get("terminationTimestamp", "")}),
+        disks=tuple(
+            (disk.get("sourceDisk", "").rpartition("/")[2], f"persistent-disk-{number}")
+            for number, disk in enumerate(sample.get("dataDisks", []), 1)
+        ),
     )
     if queued is not None:
         info = _with_queue_state(info, queued.get("state", {}))
