@@ -17,11 +17,13 @@ WAYS = {
 ROUNDS = 5
 
 
-def first_step(user, flags):
+def first_step(user, pod, flags):
     with open(user.folder / "train.py", "a") as file:
         file.write("# an edit\n")
     began = time.monotonic()
-    with user.start("run", *flags, "--", "python", "train.py", "--steps", "1") as running:
+    with user.start(
+        "run", "-p", pod, *flags, "--", "python", "train.py", "--steps", "1"
+    ) as running:
         next(line for line in running.stdout if b"step    1" in line)
         took = time.monotonic() - began
         running.communicate()
@@ -35,12 +37,14 @@ def main():
         guard.clean_environment(Path(scratch))
         with emulated_user(Path(scratch)) as user:
             copy_digits(user)
-            user("up", "--type", "v4-8")
-            # In this order, since the default would read what the last way writes.
-            seconds = {
-                way: [first_step(user, flags) for _ in range(ROUNDS + 1)]
-                for way, flags in WAYS.items()
-            }
+            # A pod for each, in a home of its own, and in turns so that load weighs on all alike.
+            pods = {way: f"pod{number}" for number, way in enumerate(WAYS)}
+            for pod in pods.values():
+                user("up", pod, "--type", "v4-8")
+            seconds = {way: [] for way in WAYS}
+            for _ in range(ROUNDS + 1):
+                for way, flags in WAYS.items():
+                    seconds[way].append(first_step(user, pods[way], flags))
     medians = {way: statistics.median(each[1:]) for way, each in seconds.items()}
     for way, median in medians.items():
         print(f"{way}: {median:.2f} s, {medians['no cache'] / median:.2f}x")

@@ -15,6 +15,7 @@ GKE = "cloud.google.com/"
     [
         ("v4-32", "spot = true", 4, 4, ("tpu-v4-podslice", "2x2x4", {GKE + "gke-spot": "true"})),
         ("v5e-8", "slices = 3", 2, 4, ("tpu-v5-lite-podslice", "2x4", {})),
+        ("tpu7x-32", "", 4, 4, ("tpu7x", "2x2x4", {GKE + "placement-policy-name": "near"})),
         (
             "v6e-1",
             'reservation = "r"',
@@ -28,6 +29,7 @@ def test_kubectl_accepts_a_dry_run_and_each_template_is_a_job(
     user, api, type, pod, hosts, chips, nodes
 ):
     gke = 'queue = "q"\nprivileged = true\nservice_account = "trainer"' if hosts == 2 else ""
+    gke += 'placement_policy = "near"' if type == "tpu7x-32" else ""
     user.configure(type, pod, gke, '[env]\nTOKEN = { from_env = true }\nA = "no"\nB = "1e3"')
     user.write("big.bin", os.urandom(400_000))
     words = ["echo", '😀 \x7f\u2028 "#: \\', "null", "", "y", "0o17"]

@@ -2,6 +2,8 @@
 
 import time
 
+import pytest
+
 from tests.support.programs import eventually
 
 UP = ("up", "pod", "--no-setup", "--type", "v6e-4")
@@ -35,12 +37,13 @@ def test_the_cloud_ends_a_flex_pod_and_its_job_is_warned_in_time(user):
     eventually(lambda: user.json("status")["state"] == "preempted")
 
 
-def test_with_recovery_the_deadline_is_one_more_preemption(user):
+@pytest.mark.parametrize("type", ["v6e-4", "tpu7x-16"])
+def test_with_recovery_the_deadline_is_one_more_preemption(user, type):
     user.emulator.configure(deadline_speed=40)
-    flags = ("--up", "--down", "--recover", "--type", "v6e-4", "--flex", "--max-duration", "10m")
+    flags = ("--up", "--down", "--recover", "--type", type, "--flex", "--max-duration", "10m")
     job = user.json("run", "-p", "pod", *flags, "--", f"[ $ONEPOD_ATTEMPT = 2 ] || {{ {SAVES}; }}")
     assert (job["state"], job["attempts"], user.emulator.resources()) == ("succeeded", 2, [])
-    assert user("logs").stdout == "saved\n"
+    assert user("logs", "-w", "0").stdout == "saved\n"
 
 
 def test_where_the_cloud_cannot_end_a_pod_that_is_said_and_this_machine_does(user):

@@ -20,6 +20,16 @@ def test_two_types_race_in_one_zone_and_the_job_sees_the_winner(user):
     assert user.emulator.resources() == []
 
 
+@pytest.mark.parametrize(("stock", "winner"), [(4, "tpu7x-8"), (8, "v6e-8")])
+def test_two_providers_race_and_the_loser_leaves_nothing(user, stock, winner):
+    user.emulator.configure(stock={"us-east5-a": stock})
+    types = "v6e-8,tpu7x-8" if stock == 4 else "tpu7x-32,v6e-8"
+    assert user.json(*UP, "--type", types, "--zone", "us-east5-a")["type"] == winner
+    assert len(user.emulator.resources()) == (1 if stock == 4 else 2)
+    user("down", "pod")
+    assert user.emulator.resources() == []
+
+
 def test_recovery_races_again_and_may_get_the_other_type(user, tmp_path):
     user.write("onepod.toml", "[pod]\nname = 'pod'\ntype = ['v6e-8', 'v5p-8']\nzone = 'us-east5-a'")
     user.emulator.configure(stock={"us-east5-a": 8})

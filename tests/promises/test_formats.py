@@ -3,6 +3,10 @@
 import shutil
 from pathlib import Path
 
+from google.auth.credentials import AnonymousCredentials
+from google.cloud import storage
+
+from onepod.emulator import control
 from onepod.model.pods import Disk, Place
 from onepod.store.pods import load_pod
 
@@ -10,7 +14,7 @@ STORED = Path(__file__).with_name("format1")
 
 
 def restore_state(user):
-    ignore = shutil.ignore_patterns("host")
+    ignore = shutil.ignore_patterns("host", "bucket")
     shutil.copytree(STORED, user.emulator.realm.folder, ignore=ignore, dirs_exist_ok=True)
 
 
@@ -41,3 +45,19 @@ def test_a_hosts_job_of_format_1_gives_its_verdict_and_log(user):
     logs = user("logs", text=False)
     assert (logs.stdout, logs.stderr.splitlines()[-1]) == (b"out \xff\n", b"err")
     assert user.json("run", "--", "true")["id"] == 2
+
+
+def test_a_buckets_job_of_format_1_gives_its_verdict_log_and_outputs(user, tmp_path):
+    options = {"api_endpoint": control.exports(user.emulator.realm)["STORAGE_EMULATOR_HOST"]}
+    bucket = storage.Client("p", AnonymousCredentials(), client_options=options).create_bucket(
+        "old"
+    )
+    for path in filter(Path.is_file, (STORED / "bucket").rglob("*")):
+        bucket.blob(str(path.relative_to(STORED / "bucket"))).upload_from_filename(path)
+    user.write("onepod.toml", "[pod]\nname = 'p'\nbucket = 'gs://old'")
+    user.env["ONEPOD_OWNER"] = "someone"
+    [job] = user.json("jobs")
+    assert (job["id"], job["name"], job["state"], job["exit_code"]) == (1, "echo", "succeeded", 0)
+    assert user("logs", "-w", "1").stdout == "out 1\n"
+    user("pull", "n", tmp_path / "n", "-w", "1")
+    assert (tmp_path / "n").read_text() == "1\n"

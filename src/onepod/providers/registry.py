@@ -56,6 +56,7 @@ PROVIDERS = {
         host_chips=4,
         keys={
             **dict.fromkeys(("image", "context", "namespace", "queue", "topology"), str),
+            "placement_policy": str,
             "service_account": str,
             "privileged": bool,
             "keep": list,

@@ -147,6 +147,8 @@ def _host(spec: PodSpec, job: int, work: Work) -> Json:
         "cloud.google.com/gke-tpu-accelerator": ACCELERATORS[kind.family.name],
         "cloud.google.com/gke-tpu-topology": options.get("topology", kind.topology),
     }
+    if policy := options.get("placement_policy"):
+        nodes["cloud.google.com/placement-policy-name"] = policy
     tolerations = [{"key": "google.com/tpu", "operator": "Exists"}]
     if spec.reservation:
         nodes["cloud.google.com/reservation-name"] = spec.reservation.rpartition("/")[2]
