@@ -27,8 +27,9 @@ def test_top_doctor_and_the_resolver_know_it(user):
     assert (found["source"], found["worker"], found["num_workers"]) == ("metadata", 1, 2)
 
 
-def test_a_suite_runs_on_it(user):
-    user.write("s.toml", "[[test]]\nname = 't'\ntype = 'tpu7x-16'\nrun = ['test $ONEPOD_TYPE']")
+def test_a_suite_runs_on_it_with_the_projects_disk(user):
+    user.write("onepod.toml", "[[mount]]\ndisk = 'data'\npath = '~/d'\nread_only = true")
+    user.write("s.toml", "[[test]]\nname = 't'\ntype = 'tpu7x-16'\nrun = ['mountpoint ~/d']")
     assert [test["status"] for test in user.json("test", "s.toml")["tests"]] == ["passed"]
     assert user.emulator.resources() == []
 

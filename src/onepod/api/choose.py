@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Literal
 from onepod.hosts.session import Session, new_session
 from onepod.model.errors import NotFoundError, UsageError
 from onepod.model.names import check_pod_name, pod_name_from
-from onepod.model.pods import Disk, PodSpec
+from onepod.model.pods import PodSpec
 from onepod.model.progress import Progress
 from onepod.model.project import Project
 from onepod.model.realm import Realm
@@ -122,10 +122,7 @@ def wanted_spec(
     base = earlier.get(name, PodSpec())
     base = apply_settings(base._replace(labels=()) if "labels" in configured else base, configured)
     spec = override(base._replace(name=name), **settings)
-    attached = {disk.source.rpartition("/")[2] for disk in spec.disks}
-    for mount in project.mounts:
-        if mount.disk and mount.disk.rpartition("/")[2] not in attached:
-            spec = spec._replace(disks=(*spec.disks, Disk(mount.disk, mount.read_only)))
+    spec = project.with_disks(spec)
     if name in earlier and spec.type != earlier[name].type and traits(spec.provider).is_cloud:
         given = {*configured, *settings}  # what only followed from the old type does not hold
         spec = override(spec, **{key: "" for key in ("provider", "runtime") if key not in given})

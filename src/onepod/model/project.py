@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Literal
 
 from onepod.base.tuples import NamedTuple
-from onepod.model.pods import PodSpec
+from onepod.model.pods import Disk, PodSpec
 
 
 class Secret(NamedTuple):
@@ -65,3 +65,9 @@ class Project(NamedTuple):
     exclude: tuple[str, ...] = ()
     pod_keys: tuple[str, ...] = ()  # those that the file sets, if only to their defaults
     mounts: tuple[Mount, ...] = ()
+
+    def with_disks(self, spec: PodSpec) -> PodSpec:
+        """With those that the mounts need."""
+        attached = {"", *(disk.source.rpartition("/")[2] for disk in spec.disks)}
+        more = (m for m in self.mounts if m.disk.rpartition("/")[2] not in attached)
+        return spec._replace(disks=(*spec.disks, *(Disk(m.disk, m.read_only) for m in more)))

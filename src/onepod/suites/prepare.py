@@ -67,7 +67,8 @@ def _check(
             "Raise the limit, or choose other tests with -k.",
         )
     else:
-        spec = plan(realm, case.pod._replace(name="test")).spec._replace(name="")
+        wanted = suite.project_for(case).with_disks(case.pod)
+        spec = plan(realm, wanted._replace(name="test")).spec._replace(name="")
     check_setup(suite.project_for(case), spec._replace(type="") if pod else spec)
     paths = (case.source.jsonl, case.source.tensorboard)
     if any(path.startswith(("gs://", "$GCS_OUTPUT")) for path in paths):
