@@ -49,7 +49,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", help="a GPT-2 on the Hub (default: a tiny random one)")
     parser.add_argument("--text", type=Path, help="a file to learn from (default: facts of TPUs)")
-    parser.add_argument("--steps", type=int, default=100)
+    parser.add_argument("--steps", type=int, default=40)
     args = parser.parse_args()
 
     jax.distributed.initialize()

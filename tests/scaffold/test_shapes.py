@@ -93,8 +93,10 @@ def test_what_is_not_used_is_named_with_the_line_to_add(offline):
     names = ("my tools/setup.sh", "environment.yml", "poetry.lock", "Dockerfile")
     for name in (*names, "lib/requirements.txt", "docs/requirements.txt"):
         offline.write(name, "")
+    offline.write("pyproject.toml", "[project]\nname = oops")
     said = offline("init").stderr
-    assert said.count("is not used. ") == 5
+    assert said.count("is not used. ") == 6
+    assert "init --force: pyproject.toml:2" in said
     assert "run = \"bash 'my tools/setup.sh'\"" in said
     assert 'requirements = ["lib/requirements.txt"]' in said
     assert "# poetry.lock is not used." in (offline.folder / "onepod.toml").read_text()

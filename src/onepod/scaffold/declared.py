@@ -27,11 +27,11 @@ class Declared:
     """A file that cannot be read tells nothing, and is no error."""
 
     def __init__(self, folder: str, with_lock: bool) -> None:
-        self._folder = folder
+        self._folder, self.trouble = folder, ""
         try:
             self._top: Node | None = parse(self.text("pyproject.toml"), "pyproject.toml")
-        except UsageError:
-            self._top = None
+        except UsageError as error:
+            self._top, self.trouble = None, " ".join(error.message.split())
         names = ("uv.lock", "pylock.toml") if self._keys("") else ("pylock.toml",)
         self.lock = next((name for name in names if with_lock and self.text(name)), "")
         self.locked = self.text(self.lock)
