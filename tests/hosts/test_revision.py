@@ -17,7 +17,12 @@ def test_only_changes_to_tracked_files_make_it_dirty(repo):
     (repo / "tiny.py").touch()
     assert revision_of(str(repo)) == (commit, False)
     git(repo, "add", "notes.txt")
+    assert revision_of(str(repo)) == revision_of(str(repo)) == (commit, True)
+    git(repo, "reset")
+    (repo / "tiny.py").write_text("changed")
     assert revision_of(str(repo)) == (commit, True)
+    git(repo, "checkout", ".")
+    assert revision_of(str(repo)) == (commit, False)
 
 
 def test_work_trees_packed_refs_and_detached_heads_have_their_own_commit(repo, monkeypatch):

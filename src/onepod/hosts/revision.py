@@ -1,20 +1,33 @@
 """Which commit a project is at, and whether its tracked files differ from it.
 
 Git answers in a process of its own, which `begin` starts well before the answer is needed.
-It starts ahead of the command's other modules, so this one loads nothing.
+It starts ahead of the command's other modules, so this one loads very little.
+One changed file settles the matter, so git looks first at the one that did last time.
 """
 
 from __future__ import annotations
 
 import os
+import zlib
+
+from onepod.base.cache import load_cache, save_cache
+from onepod.model.realm import current_realm
 
 Revision = tuple[str, bool]  # the commit, or "" if there is none, and whether files differ
 _Child = tuple[int, int]  # a process, and the pipe from it
 
 # Git sets these for its hooks. They would point it away from the folder that is asked about.
 REDIRECTS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_CONFIG")
-_STATUS = ("status", "--porcelain=v2", "--branch", "--no-ahead-behind", "--no-renames", "-uno", ".")
-_begun: dict[str, list[_Child]] = {}
+_STATUS = (
+    "status",
+    "--porcelain=v2",
+    "--branch",
+    "--no-ahead-behind",
+    "--no-renames",
+    "-uno",
+    "-z",
+)
+_begun: dict[str, tuple[str, list[_Child]]] = {}
 
 
 def begin(root: str = "") -> None:
@@ -29,15 +42,13 @@ def begin(root: str = "") -> None:
 
 def revision_of(root: str) -> Revision:
     """As of the last `begin`, or else of now."""
-    children = _begun.pop(root) if root in _begun else _ask(root)
-    answers = [_answer(child) for child in children]
-    if not answers or not all(answers):
-        return "", False
-    lines = answers[0].decode(errors="replace").splitlines()
-    commit = lines[0].removeprefix("# branch.oid ")
-    if not commit.isalnum():  # "(initial)"
-        return "", False
-    return commit, any(not line.startswith("#") for line in lines)
+    suspect, children = _begun.pop(root) if root in _begun else _ask(root)
+    commit, changed = _read(children)
+    if suspect and not changed:
+        commit, changed = _read(_start(root, ""))
+    if changed != suspect:
+        save_cache(_memory(root), root, changed)
+    return commit, bool(changed)
 
 
 def variables_of(commit: str, dirty: bool) -> dict[str, str]:
@@ -47,11 +58,35 @@ def variables_of(commit: str, dirty: bool) -> dict[str, str]:
     return {"ONEPOD_GIT_COMMIT": commit, "ONEPOD_GIT_DIRTY": dirt, "WANDB_GIT_COMMIT": commit}
 
 
-def _ask(root: str) -> list[_Child]:
+def _memory(root: str) -> str:
+    name = f"changed-{zlib.crc32(os.fsencode(root)):08x}"
+    return os.path.join(current_realm().home, "parsed", name)
+
+
+def _ask(root: str) -> tuple[str, list[_Child]]:
+    suspect = load_cache(_memory(root), root) or ""
+    return suspect, _start(root, suspect)
+
+
+def _read(children: list[_Child]) -> tuple[str, str]:
+    """The commit, and a file that differs from it."""
+    answers = [_answer(child) for child in children]
+    if not answers or not all(answers):
+        return "", ""
+    lines = os.fsdecode(answers[0]).split("\0")
+    commit = lines[0].removeprefix("# branch.oid ")
+    if not commit.isalnum():  # "(initial)"
+        return "", ""
+    first = next(line for line in lines if not line.startswith("#"))
+    return commit, first.split(" ", 10 if first.startswith("u") else 8)[-1]
+
+
+def _start(root: str, only: str) -> list[_Child]:
     if not (top := _nearest(root, ".git")):
         return []
+    status = (*_STATUS, "--", f":(literal){os.path.join(top, only)}" if only else ".")
     # A repository that tracks nothing of the project, such as one of dotfiles, says nothing of it.
-    questions = [_STATUS] if top == root else [_STATUS, ("ls-files",)]
+    questions = [status] if top == root or only else [status, ("ls-files",)]
     try:
         return [_spawn(root, question) for question in questions]
     except OSError:  # there is no git
