@@ -19,6 +19,7 @@ class User:
         self.folder.mkdir(parents=True, exist_ok=True)
         self.env = dict(env)
         self.emulator = emulator
+        self.program = ONEPOD
 
     def write(self, name, text):
         path = self.folder / name
@@ -28,7 +29,7 @@ class User:
 
     def __call__(self, *words, code=0, input=b"", text=True, **variables):
         """Runs onepod to its end, and checks its exit code unless `code` is None."""
-        argv, env = [ONEPOD, *map(str, words)], {**self.env, **variables}
+        argv, env = [self.program, *map(str, words)], {**self.env, **variables}
         done = subprocess.run(argv, cwd=self.folder, env=env, input=input, capture_output=True)
         report = f"{done.stdout[-3000:]!r}\n{done.stderr[-3000:].decode(errors='replace')}"
         assert code in (None, done.returncode), f"exit code {done.returncode}: {report}"
@@ -47,7 +48,7 @@ class User:
             "stdout": subprocess.PIPE,
             "stderr": subprocess.PIPE,
         }
-        argv = [ONEPOD, *map(str, words)]
+        argv = [self.program, *map(str, words)]
         return subprocess.Popen(argv, cwd=self.folder, env=self.env, **{**streams, **options})
 
     def work(self, worker, pod="pod"):

@@ -99,7 +99,7 @@ class Pod:
         """
         from onepod.hosts.execute import execute
 
-        args, seconds = self._session.command_args(command, env), optional_duration(timeout)
+        args, seconds = self._session.users_command(command, env), optional_duration(timeout)
         return self._reach(
             lambda s: execute(s, args, s.select(workers), on_output, stdin, timeout=seconds)
         )

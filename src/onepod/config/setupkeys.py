@@ -11,6 +11,7 @@ from onepod.model.project import Repo, Setup, Step
 from onepod.model.workers import parse_selector
 
 SETUP_KEYS = (
+    "image",
     "python",
     "lock",
     "extras",
@@ -30,7 +31,7 @@ _HOMES = {"[setup], above the first [[setup.repo]] or [[setup.step]]": SETUP_KEY
 
 def read_setup_table(table: Table) -> Setup:
     python = table.get("python")
-    return Setup(
+    setup = Setup(
         python=python.check(parse_python, python.text()) if python else "",
         apt=tuple(_apt(table["apt"])) if "apt" in table else (),
         pip=_texts(table, "pip"),
@@ -43,6 +44,28 @@ def read_setup_table(table: Table) -> Setup:
         extras=tuple(_names(table["extras"])) if "extras" in table else (),
         groups=tuple(_names(table["groups"])) if "groups" in table else None,
     )
+    return _with_image(setup, table) if "image" in table and table["image"].text() else setup
+
+
+def _with_image(setup: Setup, table: Table) -> Setup:
+    value = table["image"]
+    image = value.text()
+    if not (image.isascii() and image[0].isalnum() and image.isprintable()) or " " in image:
+        raise value.error(
+            f"{image!r} cannot name an image", 'Write it as "REGISTRY/NAME:TAG", with no options.'
+        )
+    for key in ("python", "lock", "extras", "groups", "apt", "pip", "requirements", "editable"):
+        if getattr(setup, key):
+            raise table[key].error(
+                f"{key} cannot go with image: it installs on the host, unseen by the container",
+                f"Install that in the image, and remove {key}.",
+            )
+    if any(repo.editable for repo in setup.repos):
+        raise value.error(
+            "an editable repo cannot go with image: the container would not see the install",
+            "Remove editable, and name the repo's folder in PYTHONPATH under [env].",
+        )
+    return setup._replace(image=image)
 
 
 def parse_python(text: str) -> str:

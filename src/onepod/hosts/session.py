@@ -75,6 +75,13 @@ class Session(NamedTuple):
             "defaults": self._defaults(),
         }
 
+    def users_command(self, command: Command, env: Mapping[str, str] | None = None) -> m.Command:
+        """The same for the user's own commands, which run in the project's image if it has one."""
+        args = self.command_args(command, env)
+        if self.project.setup.image:
+            args["image"] = self.project.setup.image
+        return args
+
     def _defaults(self) -> dict[str, str | list[str]]:
         """Variables that hosts set unless the user has. A list has a value for each worker."""
         type = self.info.type or self.project.pod.type

@@ -25,7 +25,7 @@ def shell(session: Session, worker: int) -> int:
         raise UsageError("a shell needs a terminal as its input", "To run a script, use exec.")
     size = _size()
     args: m.Terminal = {
-        **session.command_args("shell"),
+        **session.users_command("shell"),
         "term": os.environ.get("TERM", ""),
         "size": size,
     }

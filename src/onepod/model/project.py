@@ -46,6 +46,7 @@ class Setup(NamedTuple):
     lock: str = ""
     extras: tuple[str, ...] = ()
     groups: tuple[str, ...] | None = None  # None is the lock's default ones
+    image: str = ""
 
 
 class Mount(NamedTuple):

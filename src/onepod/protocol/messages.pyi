@@ -78,6 +78,8 @@ class Environment(Work, total=False):
 class Command(Environment):
     command: str | list[str]
     secrets: Sequence[str]  # names in "env"
+    image: NotRequired[str]  # it runs in a container of this
+    pull: NotRequired[bool]  # in place of the command, the image is fetched if it is absent
 
 class ExecOptions(TypedDict, total=False):
     timeout: float | None
@@ -198,6 +200,7 @@ class KeeperOrder(TypedDict):
     command: str | list[str]
     environment: dict[str, str]
     limits: dict[str, int]
+    container: NotRequired[str]  # the mark of its processes there
     warnings: list[str]
     secrets: Sequence[str]
     timeout: float | None

@@ -66,6 +66,7 @@ PROVIDERS = {
 image = "python:3.12"                   # any image with python3 and bash
 # context = "gke_project_region_name"   # without it, kubectl's current context""",
         lacks={
+            "image": "Move that line under [gke].",
             "lock": "Run `uv export -o requirements.txt`, and name that file in requirements.",
             "extras": 'Write them with the folder, as in editable = [".[tpu]"].',
             "groups": "List the group's packages in pip, or in a requirements file.",

@@ -123,6 +123,11 @@ def _command(session: Session) -> str:
 
 
 def _start(session: Session) -> Job:
+    if session.project.setup.image:
+        raise UsageError(
+            "onepod's Ray commands do not work with image in [setup]",
+            "Remove image, or start the image's own Ray with `onepod run`.",
+        )
     args = session.command_args(_command(session))
     pod, info = Pod(session), session.info
     chips = tpu.describe(pod.name, info.type or session.project.pod.type, info.hosts)

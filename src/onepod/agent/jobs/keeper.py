@@ -156,7 +156,7 @@ class Keeper:
             self._timeout_at = None
             self._stop({"state": "timed_out"}, _TIMEOUT_GRACE)
         if self._kill_at and self._kill_at <= now < self._lenient_until:
-            if release.deserves_time(self._order["folder"]):
+            if release.deserves_time(self._order["folder"], self._order.get("container")):
                 self._kill_at = now + 0.2
             else:
                 self._lenient_until = 0.0

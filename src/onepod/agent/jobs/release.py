@@ -62,7 +62,7 @@ def awaited(job: str) -> Iterator[None]:
         os.close(folder)
 
 
-def deserves_time(job: str) -> bool:
+def deserves_time(job: str, container: str | None) -> bool:
     """For the keeper: whether one of its processes holds chips, with nobody waiting for its end."""
     try:
         folder = os.open(job, os.O_RDONLY)
@@ -72,4 +72,5 @@ def deserves_time(job: str) -> bool:
             os.close(folder)
     except OSError:
         return False
-    return not processes.descendants(os.getpid()).isdisjoint(devices.holders().values())
+    members = processes.marked(container) if container else processes.descendants(os.getpid())
+    return not members.isdisjoint(devices.holders().values())

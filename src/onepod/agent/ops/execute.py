@@ -65,15 +65,21 @@ def _run(
     if request.cancelled.is_set():
         raise Failure("cancelled", "the request was cancelled")
     args = request.args
-    argv = [*wrapper, *processes.argv_of(args["command"])]
     mark = os.urandom(8).hex()
     folder = host.work_folder(args["work"])
+    environment = host.environment(args, **{processes.MARK: mark})
+    argv = processes.argv_of(args["command"])
+    if "image" in args:
+        from onepod.agent import container
+
+        argv, _ = container.wrap(host, args, environment)
+    argv = [*wrapper, *argv]
     try:
         process = subprocess.Popen(
             argv,
             bufsize=0,
             cwd=folder,
-            env=host.environment(args, **{processes.MARK: mark}),
+            env=environment,
             stdin=subprocess.PIPE if args.get("stdin") else subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,

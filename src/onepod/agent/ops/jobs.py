@@ -132,6 +132,10 @@ def _launch(
         "secrets": args.get("secrets", []),
         "timeout": args.get("timeout"),
     }
+    if "image" in args:
+        from onepod.agent import container
+
+        order["command"], order["container"] = container.wrap(host, args, order["environment"])
     with sockets.listen(record.socket) as listener:
         record.write("job", job)
         chips.sign(claim, job)

@@ -27,14 +27,21 @@ _KEYBOARD_SIGNALS = (signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP, signal.SIGHU
 def terminal(host: Host, request: Request[m.Terminal, m.Empty, m.Resize]) -> m.Ended:
     args = request.args
     environment = host.environment(args, TERM=_known_term(args["term"]))
+    folder = host.work_folder(args["work"])
+    # Not a login shell: /etc/profile would take the project's environment off PATH.
+    argv = [environment.get("SHELL") or "bash", "-i"]
+    if "image" in args:
+        from onepod.agent import container
+
+        args["command"] = ["bash", "-i"]
+        argv, _ = container.wrap(host, args, environment, terminal=True)
     near, far = os.openpty()
     with open(near, "r+b", buffering=0) as screen:
         try:
             _resize(screen, args["size"])
-            # Not a login shell: /etc/profile would take the project's environment off PATH.
             process = subprocess.Popen(
-                [environment.get("SHELL") or "bash", "-i"],
-                cwd=host.work_folder(args["work"]),
+                argv,
+                cwd=folder,
                 env=environment,
                 stdin=far,
                 stdout=far,

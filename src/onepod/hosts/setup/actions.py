@@ -71,7 +71,9 @@ class Action(NamedTuple):
     key: str
     workers: str = "all"
     makes: str = ""  # a path on the host; if it is gone, this runs again
-    kind: Literal["script", "python", "packages", "clone", "copy", "mount", "volumes"] = "script"
+    kind: Literal["script", "python", "packages", "clone", "copy", "mount", "volumes", "image"] = (
+        "script"
+    )
     repo: Repo | None = None
     files: tuple[tuple[str, str], ...] = ()  # names and texts to put in `files_folder` first
 
@@ -98,15 +100,18 @@ def plan(project: Project, work: str, clones: Mapping[str, Clone] | None = None)
             url = os.path.join(project.root, os.path.expanduser(repo.url))
             repo = repo._replace(url=os.path.normpath(url))
         actions += _clone_and_share(repo, clones[repo.path])
-    actions += _python(project, work, clones)
-    python = next(action for action in actions if action.kind == "python")
+    if not setup.image:
+        actions += _python(project, work, clones)
+    python = [action.key for action in actions if action.kind == "python"]
     for step in setup.steps:
         inputs = [
-            python.key,
+            *python,
             *_digests(project.root, _expand(project.root, step.inputs, step.name)),
         ]
         action = _action(f"step {step.name}", step.run, (), inputs)
         actions.append(action._replace(workers=step.workers))
+    if setup.image:  # last, so that a step can build it, or log in to its registry
+        actions.append(_action("image", "", (), [setup.image])._replace(kind="image"))
     return actions
 
 

@@ -158,6 +158,8 @@ class _Setup:
         # "keep": if this process is killed the action runs on, and a repeat waits for it.
         # "repeatable": so does a new agent, if the one that began the action is killed.
         command = session.command_args(action.command)
+        if action.kind == "image":
+            command.update({"image": session.project.setup.image, "pull": True})
         options: m.ExecOptions = {
             "stamp": (action.name, action.key),
             "redo": [worker for worker in workers if self._is_done(action, worker)],

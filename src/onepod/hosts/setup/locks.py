@@ -77,7 +77,8 @@ def note_unused_lock(session: Session) -> None:
     found = [name for name in USUAL if os.path.isfile(os.path.join(project.root, name))]
     entry = f"unused-lock-{zlib.crc32(os.fsencode(session.work)):08x}"
     mark = os.path.join(session.realm.home, "parsed", entry)
-    if found and project.file and not project.setup.lock and not load_cache(mark, found):
+    is_settled = project.setup.lock or project.setup.image
+    if found and project.file and not is_settled and not load_cache(mark, found):
         session.progress.note(
             f"{found[0]} is not used, so hosts may get other versions than it names. "
             f'To use it, add lock = "{found[0]}" under [setup].'

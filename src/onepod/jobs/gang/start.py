@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 class Start:
     def __init__(self, session: Session, spec: JobSpec) -> None:
-        args = session.command_args(spec.command, spec.env)
+        args = session.users_command(spec.command, spec.env)
         args["defaults"].update(spec.defaults)
         self._session, self._spec = session, (spec := spec.checked())
         # The hosts may raise the draft's id. Nothing changes fixed fields.
