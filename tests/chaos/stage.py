@@ -110,15 +110,17 @@ class Stage:
             pids = processes_with("cmdline", Path(realm.folder, "runs", POD, "1"))
         for pid in pids:
             if self.victim == "laptop-disk":
-                _fail_writes(pid, 0.4)
+                _fail_writes(pid, 0.4, realm.home)
             else:
                 os.kill(pid, signal.SIGKILL)
             self.struck = True
 
 
-def _fail_writes(pid, seconds):
+def _fail_writes(pid, seconds, home):
     limit = resource.prlimit(pid, resource.RLIMIT_FSIZE)
     resource.prlimit(pid, resource.RLIMIT_FSIZE, (100, limit[1]))
     time.sleep(seconds)
-    with suppress(ProcessLookupError):
-        resource.prlimit(pid, resource.RLIMIT_FSIZE, limit)
+    for _ in range(2):  # whatever it has started meanwhile has the limit too
+        for each in (pid, *processes_with("environ", f"ONEPOD_HOME={home}")):
+            with suppress(ProcessLookupError):
+                resource.prlimit(each, resource.RLIMIT_FSIZE, limit)

@@ -67,7 +67,7 @@ def test_a_command_that_needs_hosts_says_so_in_one_line(offline, words):
 @pytest.mark.parametrize(
     ("config", "said"),
     [
-        ({"type": "v3-8"}, "cannot place a v3-8"),
+        ({"type": "v3-8"}, "gke cannot supply a v3-8"),
         ({"pod": 'disks = ["data"]'}, "disks in [pod] does not work on GKE"),
         ({"pod": "reserved = true"}, "by its name"),
         ({"gke": 'queue = "My Queue"'}, "cannot be the queue"),
