@@ -12,7 +12,7 @@ from onepod.model.project import Setup
 from onepod.scaffold.init import write_config
 from tests.hosts.sync.test_ignore import write
 
-JAX, TORCH = ("jax[tpu]",), ("torch", "torch_xla[tpu]")
+JAX, TORCH = ("jax[tpu]",), ("torch==2.9.*", "torch_xla[tpu]==2.9.*")
 
 
 def init(folder, **spec):

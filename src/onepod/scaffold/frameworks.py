@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 _JAX = frozenset(("jax", "jaxlib", "flax", "optax", "equinox"))
 _TORCH = frozenset(("torch", "torch_xla"))
+_NEWEST_XLA = "2.9"  # torch is releases ahead of it, and neither names the other as a dependency
 # Older releases keep their libtpu on such a page, and not on PyPI.
 _LIBTPU_PAGE = re.compile(r"""(?:-f|--find-links)[ =]+["']?(https://[^\s"']*libtpu[^\s"']*)""")
 
@@ -37,9 +38,7 @@ def _jax(texts: Sequence[str]) -> tuple[str, ...]:
 def _torch(texts: Sequence[str]) -> tuple[str, ...]:
     """The two work together only if their first two numbers are the same."""
     torch, xla = _pin("torch", texts), _pin("torch[-_]xla", texts)
-    if not (torch or xla):
-        return "torch", "torch_xla[tpu]"
-    series = ".".join((torch or xla).split(".")[:2]) + ".*"
+    series = ".".join((torch or xla or _NEWEST_XLA).split(".")[:2]) + ".*"
     return f"torch=={torch or series}", f"torch_xla[tpu]=={xla or series}"
 
 
