@@ -3,11 +3,15 @@
 import io
 import os
 import shutil
+import socket
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from google.auth.credentials import AnonymousCredentials
 from google.cloud import storage
 
+from onepod.agent.jobs.shipper import Unchanged, Unfit
+from onepod.base.storage import Storage
 from onepod.emulator import control
 from tests.support.programs import eventually
 
@@ -89,3 +93,30 @@ def test_a_bucket_far_from_the_pod_is_warned_of_and_a_bad_name_refused(user, obj
         in user("up", "--zone", "europe-west4-a").stderr
     )
     assert "not a bucket" in user("up", "--bucket", "s3://Runs", code=2).stderr
+
+
+def test_a_file_that_cannot_be_copied_holds_up_no_other(user, objects):
+    user("up", "--no-setup", "--type", "v4-8")
+    user("run", "--", "cd $ONEPOD_OUTPUT; echo 1 > $(printf 'a\\377'); echo 2 > weights")
+    said = user("down").stderr
+    assert any(name.endswith("output/worker-0/weights") for name in objects())
+    assert "Not all is in" in said
+    assert "not UTF-8" in said
+    assert "Only on the pod: 1 file " in said
+
+
+def test_a_checkpoint_that_is_rewritten_during_its_upload_never_arrives_whole(tmp_path):
+    (path := tmp_path / "weights").write_bytes(bytes(size := 64 << 20))
+    os.utime(path, (1, 1))
+    with (
+        socket.create_server(("127.0.0.1", 0)) as server,
+        Unchanged(str(path), path.stat()) as file,
+        ThreadPoolExecutor() as pool,
+    ):
+        store = Storage(f"http://127.0.0.1:{server.getsockname()[1]}", str)
+        upload = pool.submit(store.write, "gs://runs/weights", file)
+        with server.accept()[0] as client, client.makefile("rb") as request:
+            with path.open("r+b") as rewritten:
+                rewritten.write(b"new")
+            assert len(request.read(size)) < size
+        assert isinstance(upload.exception(), Unfit)

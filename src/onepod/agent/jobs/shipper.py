@@ -9,6 +9,7 @@ import contextlib
 import io
 import json
 import os
+import re
 import stat
 import subprocess
 import sys
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 
 _PIECE_BYTES = 4 << 20  # objects cannot be added to, so the last piece is written again until this
 _SMALL_BYTES, _QUIET_SECONDS = 16 << 20, 10  # a large file waits until it is no longer written
+_LONGEST_NAME = 1024  # of an object, in bytes
 _LONGEST_PAUSE, _VERDICT_SECONDS, _LAST_TRIES_SECONDS = 60, 3, 3600
 
 
@@ -113,24 +115,53 @@ class Shipper:
                 return
 
     def _ship_output(self, storage: Storage, sent: m.Shipped, is_last: bool) -> None:
-        target = shelf.output(self._job["bucket"], self._worker)
+        """A file that cannot be copied holds up no other. A bucket that is out of reach does."""
         for folder, _, names in os.walk(self._output):
             for source in (os.path.join(folder, name) for name in sorted(names)):
-                path = source[len(self._output) + 1 :]
                 try:
-                    status = os.lstat(source)
-                    if not stat.S_ISREG(status.st_mode) or sent["files"].get(path) == mark(status):
-                        continue
-                    age = time.time() - status.st_ctime
-                    if not is_last and status.st_size > _SMALL_BYTES and age < _QUIET_SECONDS:
-                        continue
-                    time.sleep(min(max(0.02 - age, 0), 0.02))  # a later write then changes the mark
-                    file = open(source, "rb")  # noqa: SIM115
-                except FileNotFoundError:
-                    continue
-                with file:
-                    storage.write(f"{target}/{path}", file)
-                sent["files"][path] = mark(status)
+                    self._ship_file(storage, sent, source, is_last)
+                except Unfit as error:
+                    sent["error"] = f"{source[len(self._output) + 1 :]!r}: {error}"
+
+    def _ship_file(self, storage: Storage, sent: m.Shipped, source: str, is_last: bool) -> None:
+        path = source[len(self._output) + 1 :]
+        url = f"{shelf.output(self._job['bucket'], self._worker)}/{path}"
+        try:
+            status = os.lstat(source)
+            if not stat.S_ISREG(status.st_mode) or sent["files"].get(path) == mark(status):
+                return
+            if re.search("[\r\n\udc80-\udcff]", path) or len(url.encode()) > _LONGEST_NAME:
+                raise Unfit("its name is too long, not UTF-8, or more than a line. Rename it")
+            age, is_large = time.time() - status.st_ctime, status.st_size > _SMALL_BYTES
+            if not is_last and is_large and age < _QUIET_SECONDS:
+                return
+            time.sleep(min(max(0.02 - age, 0), 0.02))  # a later write then changes the mark
+            file = Unchanged(source, status) if is_large else io.FileIO(source)
+        except FileNotFoundError:
+            return
+        except OSError as error:
+            raise Unfit(error.strerror) from None
+        with file:
+            storage.write(url, file)
+        sent["files"][path] = mark(status)
+
+
+class Unfit(Exception):
+    """Why one file cannot be copied now."""
+
+
+class Unchanged(io.FileIO):
+    """Breaks an upload off if the file is written to, so the bucket keeps its last whole copy."""
+
+    def __init__(self, path: str, status: os.stat_result) -> None:
+        super().__init__(path)
+        self._expected = (status.st_size, status.st_mtime_ns)
+
+    def read(self, size: int | None = -1) -> bytes:
+        data, now = super().read(size), os.fstat(self.fileno())
+        if (now.st_size, now.st_mtime_ns) != self._expected:
+            raise Unfit("it changed while it was copied")
+        return data
 
 
 def mark(status: os.stat_result) -> list[int]:
