@@ -64,6 +64,18 @@ def test_a_job_never_runs_without_its_data(user):
     assert "the disk x is not attached to pod" in user("setup", code=1).stderr
 
 
+def test_a_sync_never_writes_to_a_mount_whose_entry_was_taken_out(user):
+    user.write("onepod.toml", (pod := POD.replace("v5p-16", "v5p-8")) + BUCKET)
+    user.write("my data/text", "a sample\n")
+    user("up")
+    upload(user, "a b/text", "words\n")
+    user.write("onepod.toml", pod)
+    assert "onepod setup" in user("run", "--", "true", code=125).stderr
+    assert user("exec", "--", "cat my\\ data/text").stdout == "words\n"
+    user("setup")
+    assert user("run", "--", "cat my\\ data/text").stdout == "a sample\n"
+
+
 @pytest.mark.parametrize(
     ("entry", "cause"),
     [

@@ -56,6 +56,18 @@ def restore(host: Host, work: str) -> None:
                 _mount(host, folder, volume)
 
 
+def refuse_sync(host: Host, work: str, paths: list[str]) -> None:
+    """A mount stays until set-up removes it. A sync would move what it holds to the boot disk."""
+    for folder, volume in listed(host).get(work, {}).items():
+        inside = os.path.relpath(folder, f"{host.home}/{work}")
+        if any(f"{path}/".startswith(f"{inside}/") for path in paths):
+            raise Failure(
+                "failed",
+                f"the sync would write to {volume['name']}, which is still mounted at {inside}. "
+                "Unmount it with `onepod setup`, or put its [[mount]] back",
+            )
+
+
 def _mount(host: Host, folder: str, volume: m.Volume) -> bool:
     failure = f"could not mount {volume['name']} at {folder}"
     return _run(host, volume["command"], folder, failure).endswith("mounted")

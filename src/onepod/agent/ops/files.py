@@ -13,7 +13,7 @@ from onepod.agent.jobs import chips
 from onepod.base import disk
 from onepod.base.polling import polls
 from onepod.protocol import messages as m, ops, tree, wire
-from onepod.protocol.items import Packer
+from onepod.protocol.items import DELETION, Packer
 from onepod.protocol.request import Failure, Request
 
 _WAIT_SECONDS = 3.0
@@ -33,6 +33,11 @@ def receive_changes(host: Host, request: Request[m.Work, Any, m.Batch]) -> m.Syn
     with _mirror(host, request) as mirror, mirror.stage() as stage:
         while not stage.take(*(batch := request.receive())):
             pass
+        if os.path.exists(f"{host.folder}/volumes.json"):
+            from onepod.agent import volumes
+
+            arriving = [s.item.path for s in stage.staged if s.item.kind != DELETION]
+            volumes.refuse_sync(host, request.args["work"], arriving)
         result: m.Synced = {"deleted": mirror.commit(stage)}
         if mirror.set_aside:
             result.update(
