@@ -12,18 +12,22 @@ from onepod.model.realm import Realm
 
 
 def resolve_env(
-    project: Project, extra: Mapping[str, str] | None = None, realm: Realm | None = None
+    project: Project,
+    extra: Mapping[str, str] | None = None,
+    realm: Realm | None = None,
+    pod_project: str = "",
 ) -> tuple[dict[str, str], tuple[str, ...]]:
     """The variables, with `extra` on top, and the names of those that are secrets.
 
     A secret stays one when `extra` gives its value. With no `realm`, Secret Manager is not asked.
+    `pod_project` is the Google Cloud project of the pod, which a flag may have chosen.
     """
     given = {check_env_name(name): str(value) for name, value in (extra or {}).items()}
     for name, text in given.items():
         if "\0" in text:
             raise UsageError(f"the value of {name} holds a NUL character", "Remove it.")
     variables = {
-        name: _value(name, value, project, realm)
+        name: _value(name, value, project, realm, pod_project or project.pod.project)
         for name, value in project.env
         if name not in given
     }
@@ -41,14 +45,16 @@ def check_secret(name: str) -> Secret:
     return Secret(name)
 
 
-def _value(name: str, value: str | Secret | None, project: Project, realm: Realm | None) -> str:
+def _value(
+    name: str, value: str | Secret | None, project: Project, realm: Realm | None, pod_project: str
+) -> str:
     if value is None:
         return _secret(name, project)
     if isinstance(value, str):
         return value
     from onepod.providers.google.secrets import read_secret
 
-    return read_secret(realm, project.pod.project, value.secret) if realm else "***"
+    return read_secret(realm, pod_project, value.secret) if realm else "***"
 
 
 def check_env_name(name: str) -> str:

@@ -17,6 +17,7 @@ from onepod.model.project import Project
 from onepod.model.realm import Realm
 from onepod.model.workers import Workers, select_workers
 from onepod.protocol import messages as m
+from onepod.providers.registry import cloud_project
 
 if TYPE_CHECKING:
     from onepod.model.jobs import Command
@@ -64,7 +65,9 @@ class Session(NamedTuple):
         words = [command] if isinstance(command, str) else [os.fspath(word) for word in command]
         if not words or not words[0].strip():
             raise UsageError("there is no command to run", "Give one after --, as in: -- hostname")
-        variables, secrets = resolve_env(self.project, env, self.realm)
+        variables, secrets = resolve_env(
+            self.project, env, self.realm, cloud_project(self.info.place)
+        )
         if any("\0" in text for text in (*words, *variables.values())):
             raise UsageError("a command or a variable holds a NUL character, which none can")
         return {

@@ -18,7 +18,7 @@ from onepod.model.progress import Progress
 from onepod.model.project import Project
 from onepod.model.realm import Realm
 from onepod.model.workers import select_workers
-from onepod.providers.registry import traits
+from onepod.providers.registry import cloud_project, traits
 from onepod.store.pods import load_pod
 
 
@@ -69,7 +69,7 @@ def check_cloud(realm: Realm, project: Project, spec: PodSpec, secrets: bool = T
 
         check_buckets(realm, urls, (), Progress())
     if secrets:
-        resolve_env(project, None, realm)
+        resolve_env(project, None, realm, cloud_project(spec))
 
 
 def named_buckets(project: Project, spec: PodSpec) -> list[str]:

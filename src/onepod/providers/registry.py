@@ -10,6 +10,7 @@ from onepod.model.errors import UsageError, did_you_mean
 from onepod.model.realm import Realm
 
 if TYPE_CHECKING:
+    from onepod.model.pods import Place, PodSpec
     from onepod.providers.base import Provider
 
 
@@ -110,3 +111,8 @@ def need_hosts(pod: str, provider: str) -> None:
             f"this cannot work on {pod}: with provider {provider}, hosts exist only inside a job, "
             "so use `onepod run`"
         )
+
+
+def cloud_project(pod: Place | PodSpec) -> str:
+    """The Google Cloud project that holds the pod, or "" where that is not known."""
+    return pod.project if traits(pod.provider).is_cloud else ""

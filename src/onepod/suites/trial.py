@@ -21,6 +21,7 @@ from onepod.model.jobs import JobSpec, JobStatus
 from onepod.model.progress import Progress
 from onepod.model.project import Project
 from onepod.model.realm import Realm
+from onepod.providers.registry import cloud_project
 from onepod.store import journal
 from onepod.store.batches import Claim, drop_claim
 from onepod.store.pods import load_pod
@@ -162,7 +163,9 @@ class Trial(Recovery):
             job = self._script(pod, case.run if case.setup else [*first, *case.run], env)
         if job.state == "lost":
             return job
-        values, secrets = resolve_env(self.project(), None, self.realm)
+        values, secrets = resolve_env(
+            self.project(), None, self.realm, cloud_project(self.state.place)
+        )
         reading = Reading(source, [values[name] for name in secrets])
         if source != Source():
             with self._phase("collect", "reading metrics"):
