@@ -117,6 +117,18 @@ def test_withdrawal_reaches_every_zone_whatever_is_raised(cloud, raised, seen, l
     assert zones(cloud) == left
 
 
+def test_requests_that_are_still_queued_are_withdrawn_before_one_that_was_granted(cloud):
+    cloud.configure(stock={B: 0, C: 0})
+    script = Script(
+        ("creating", lambda: cloud.configure(provision_seconds=0, stock={B: 0})),
+        (f"request in {B}", lambda: None),
+        (f"request in {A}", lambda: None),
+    )
+    cloud.configure(provision_seconds=6)
+    info, _ = obtain(cloud.realm, SPEC, script)
+    assert (info.place.zone, script.steps, zones(cloud)) == (C, [], {C})
+
+
 def test_a_zone_that_cannot_be_asked_is_reported_as_maybe_billing(cloud):
     places = [cloud.create(zones=(zone,)).place for zone in (A, B)]
     control.inject(cloud.realm, "deny-zone", A)

@@ -6,6 +6,7 @@ import http.client
 import io
 import json
 import os
+import socket
 import ssl
 import urllib.error
 import urllib.request
@@ -127,6 +128,8 @@ class Storage:
                 urllib.error.URLError,
                 ConnectionError,
                 TimeoutError,
+                socket.timeout,  # another class in Python 3.8
+                ssl.SSLError,
                 http.client.HTTPException,
                 ValueError,
             ) as error:

@@ -43,13 +43,14 @@ def acquire(
 
     However this ends, at most the pod that it returns is left, or the error says what else is.
     """
-    race = _Race(provider, spec, progress, list(waiting), dict(refused or {}))
+    race = _Race(provider, spec, progress, list(waiting), dict(refused or {}), set())
     try:
         winner = race.run(requests)
         race.asked.remove(winner.place)
         return winner
     finally:
-        withdraw(provider, owner, race.asked, progress)
+        # One that was granted can take an hour to go, and those behind it would be granted too.
+        withdraw(provider, owner, sorted(race.asked, key=race.granted.__contains__), progress)
 
 
 def withdraw(provider: Router, owner: str, places: Iterable[Place], progress: Progress) -> None:
@@ -93,6 +94,7 @@ class _Race:
     progress: Progress
     asked: list[Place]  # wherever there may be something to withdraw
     refusals: dict[Place, OnepodError]  # the zones that have dropped out
+    granted: set[Place]
 
     def run(self, requests: Sequence[Request]) -> PodInfo:
         unsent = {r.place: r for r in requests if r.place not in self.refusals}
@@ -111,6 +113,8 @@ class _Race:
                 except ZoneError as error:
                     self.refusals[place] = error
                     continue
+                if info and info.state in _GRANTED:
+                    self.granted.add(place)
                 if info and info.state == "ready":
                     return info
                 if info and info.state in _HOPEFUL:
