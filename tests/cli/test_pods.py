@@ -24,9 +24,10 @@ def test_up_is_safe_to_repeat_and_ls_status_and_down_agree(user):
     created = user.json(*UP)
     assert [host["worker"] for host in created["hosts"]] == [0, 1]
     assert (created["state"], created["type"], created["emulated"]) == ("ready", "v4-16", True)
+    moving = dict.fromkeys(("chip_hours", "cost", "price_per_hour"))  # a price may come late
     for later in (user.json("up", "--no-setup"), user.json("status"), *user.json("ls")):
         assert later["chip_hours"] >= created["chip_hours"]
-        assert {**later, "chip_hours": 0} == {**created, "chip_hours": 0}
+        assert later | moving == created | moving
     assert "as 1 x v4-16, not 1 x v4-8" in user("up", "--type", "v4-8", code=2).stderr
     user("down", "pod")
     assert (names(user), user.json("ls")) == (set(), [])

@@ -1,4 +1,7 @@
+import subprocess
+import sys
 import time
+from pathlib import Path
 
 import pytest
 
@@ -52,6 +55,24 @@ def test_every_command_shows_the_cost_and_up_says_the_price_first(user):
     assert run["cost"] >= 1
     assert f"1 passed; about ${run['cost']:.2f}" in done.stderr
     assert f"${run['cost']:.2f}" in (user.folder / "r.html").read_text()
+
+
+QUICK_COMMAND = """
+import os, sys
+from onepod.cli import main
+from onepod.providers.google import prices
+prices._FIRST_WAIT_SECONDS = 0
+prices._read_catalog = lambda realm: sys.stdin.read()  # as slow as the real catalog
+os._exit(main(["up", "pod", "--type", "v4-8", "--dry-run"]))
+"""
+
+
+def test_the_catalog_is_read_to_its_end_after_a_short_command(user):
+    command = [sys.executable, "-c", QUICK_COMMAND]
+    with subprocess.Popen(command, env=user.env, cwd=user.folder, stdin=subprocess.PIPE) as quick:
+        assert quick.wait() == 0
+    eventually(Path(user.emulator.realm.folder, "prices/rates").exists)
+    assert user.json(*UP, "--type", "v4-8", "--dry-run")["price_per_hour"] == 4
 
 
 def test_a_price_that_cannot_be_had_is_unknown_and_stops_nothing(user):

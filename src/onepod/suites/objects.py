@@ -41,7 +41,7 @@ class Test:
     timeout: str | float | timedelta | None = None
     queue_timeout: str | float | timedelta | None = None
     retries: int | None = None
-    env: Mapping[str, str | Mapping[Literal["from_env"], bool]] | None = None
+    env: Mapping[str, str | Mapping[Literal["from_env", "secret"], bool | str]] | None = None
     output: str | None = None
     metrics: Metrics | None = None
     expect: Mapping[str, Sequence[str]] | None = None
@@ -64,6 +64,12 @@ class Test:
     labels: Mapping[str, str] | None = None
     disks: Sequence[str] | None = None
     legacy_env: bool | None = None
+    flex: bool | None = None
+    max_duration: str | float | timedelta | None = None
+    boot_disk_size: str | int | None = None
+    metadata: Mapping[str, str] | None = None
+    price: float | None = None
+    bucket: str | None = None
 
     # Where it was made, so that an error can give the line.
     _stack: tuple[tuple[str, int], ...] = field(

@@ -14,6 +14,7 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import Literal, TypedDict
 
+from onepod import background
 from onepod.base.cache import load_cache, save_cache
 from onepod.model.accelerators import Accelerator
 from onepod.model.errors import OnepodError
@@ -101,6 +102,13 @@ def _refresh(realm: Realm) -> None:
     if _age(realm, "rates") == float("inf") and _age(realm, "waited") > _AGAIN_SECONDS:
         save_cache(_path(realm, "waited"), _FORMAT, None)
         reader.join(_FIRST_WAIT_SECONDS)
+        if reader.is_alive():  # and a short command would take it along
+            with contextlib.suppress(OnepodError, OSError):
+                background.start(__name__, realm, "", _path(realm, "reader"))
+
+
+def main(realm: Realm, _: str) -> None:
+    _read_catalog(realm)
 
 
 def _read_catalog(realm: Realm) -> None:
