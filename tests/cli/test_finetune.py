@@ -7,7 +7,7 @@ from tests.support.programs import REPO, eventually
 
 def test_the_example_resumes_from_its_bucket_and_ends_as_an_unbroken_run(user):
     shutil.copytree(REPO / "examples/finetune", user.folder, dirs_exist_ok=True)
-    user("run", "--up", "--dry-run", "--", "true")  # which would refuse a stale lock
+    assert "`uv lock` makes one" in user("run", "--up", "--", "true", code=2).stderr
     config = (user.folder / "onepod.toml").read_text().partition("[setup]")[0]
     user.write("onepod.toml", f"{config.replace('v4-16', 'v6e-1')}[[setup.step]]\nrun = '{BORROW}'")
     user("up", "--zone", "us-east5-b")
