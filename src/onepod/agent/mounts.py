@@ -89,7 +89,8 @@ def _mount(folder: str, source: str, host: Host) -> bool:
             said = "; ".join(log.read().decode(errors="replace").splitlines())
         if not done.returncode:
             return True
-        if "kex_exchange" not in said:  # sshd turns some away when many log in at once
+        # sshd turns some away when many log in at once, and ssh does not always say so.
+        if "kex_exchange" not in said and not said.startswith("read: Connection reset"):
             break
         time.sleep((attempt + 1) * os.urandom(1)[0] / 256)
     raise Failure("failed", f"could not mount {folder} from worker 0: {said}")
