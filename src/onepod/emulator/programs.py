@@ -14,6 +14,11 @@ from onepod.emulator.host.login import LOGINCTL
 from onepod.emulator.layout import PYTHON, STANDINS, Layout, replace_file
 from onepod.emulator.network import EXTERNAL, INTERNAL
 
+_IN_PYTHON = {
+    **dict.fromkeys(("sudo", "apt-get", "apt", "dpkg-query"), "admin.py"),
+    **dict.fromkeys(("gcsfuse", "blkid", "mount", "umount"), "mounting.py"),
+}
+
 
 def install(layout: Layout) -> None:
     for folder in (layout.host_bin, layout.host_python, layout.client_bin):
@@ -30,11 +35,8 @@ def install(layout: Layout) -> None:
             f'  "pip install "*pylock*.toml*) exec {pylock} {uv} "$@";; esac',
             f'exec {uv} "$@"',
         )
-    for name in ("sudo", "apt-get", "apt", "dpkg-query"):
-        command = shlex.join([PYTHON, "-IS", str(STANDINS / "admin.py"), name])
-        _script(layout.host_bin / name, f'exec {command} "$@"')
-    for name in ("gcsfuse", "blkid", "mount", "umount"):
-        command = shlex.join([PYTHON, "-IS", str(STANDINS / "mounting.py"), name])
+    for name, file in _IN_PYTHON.items():
+        command = shlex.join([PYTHON, "-IS", str(STANDINS / file), name])
         _script(layout.host_bin / name, f'exec {command} "$@"')
     _script(layout.host_bin / "mountpoint", 'for last; do :; done; test -L "$last"')
     _script(layout.host_bin / "loginctl", LOGINCTL)

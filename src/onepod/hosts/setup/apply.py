@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from onepod.base.tuples import NamedTuple
 from onepod.hosts.execute import HostResult, execute
@@ -186,13 +186,7 @@ class _Setup:
             "path": repo.path,
             "source": self._clones[repo.path].folder,
         }
-        try:
-            results = session.link.ask(ops.MOUNT, args, workers)
-        except HostError as error:
-            raise SetupError(f"set-up failed at {name} on {error.message}", _CARRY_ON) from None
-        if changed := tuple(worker for worker in workers if results[worker]["changed"]):
-            session.progress.note(f"setup: {name} done")
-        return changed
+        return _mounting(session, name, lambda: session.link.ask(ops.MOUNT, args, workers))
 
 
 def _mount_volumes(session: Session) -> tuple[int, ...]:
@@ -204,12 +198,20 @@ def _mount_volumes(session: Session) -> tuple[int, ...]:
         for mount in session.project.mounts
     }
     args: m.Volumes = {"work": session.work, "volumes": wanted}
+    ask = session.link.ask
+    return _mounting(session, "mounts", lambda: ask(ops.VOLUMES, args, session.workers))
+
+
+def _mounting(
+    session: Session, name: str, ask: Callable[[], Mapping[int, m.Mounted]]
+) -> tuple[int, ...]:
+    """The workers on which the request changed anything."""
     try:
-        results = session.link.ask(ops.VOLUMES, args, session.workers)
+        results = ask()
     except HostError as error:
-        raise SetupError(f"set-up failed at mounts on {error.message}", _CARRY_ON) from None
-    if changed := tuple(worker for worker, result in sorted(results.items()) if result["changed"]):
-        session.progress.note("setup: mounts done")
+        raise SetupError(f"set-up failed at {name} on {error.message}", _CARRY_ON) from None
+    if changed := tuple(worker for worker in sorted(results) if results[worker]["changed"]):
+        session.progress.note(f"setup: {name} done")
     return changed
 
 
