@@ -16,6 +16,7 @@ from pathlib import Path
 
 import pytest
 
+from onepod.agent import getuv
 from tests.support.emulator import Key
 from tests.support.programs import eventually, need
 
@@ -149,7 +150,8 @@ def test_python_is_a_bare_interpreter_and_uv_leaves_libtpu_out(pod, tmp_path):
         wheel.writestr("wants-1.dist-info/METADATA", about)
         wheel.writestr("wants-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
         wheel.writestr("wants-1.dist-info/RECORD", "")
-    pod.output(f"uv venv -q env && uv pip install -q -p env --no-index {wheel.filename}")
+    pod.output(f"python3 {getuv.__file__} ./uv && ./uv venv -q env")
+    pod.output(f"./uv pip install -q -p env --no-index {wheel.filename}")
 
 
 def test_metadata_and_devices_describe_the_hosts_place(cloud, tmp_path):

@@ -36,7 +36,7 @@ SHAPES = {
     ),
     "a lock, an extra and groups": (
         {"pyproject.toml": LOCKED, "uv.lock": JAX_LOCK, "requirements.txt": "jax"},
-        Setup("3.11", lock="uv.lock", extras=("tpu",), groups=("test",)),
+        Setup("3.12", lock="uv.lock", extras=("tpu",), groups=("test",)),
     ),
     "a lock that was made for CPUs": (
         {"pyproject.toml": PLAIN, "uv.lock": JAX_LOCK},
@@ -59,7 +59,7 @@ SHAPES = {
             "pyproject.toml": '[tool.poetry.dependencies]\npython = "^3.11"\njax = "*"',
             "poetry.lock": JAX_LOCK,
         },
-        Setup("3.11", pip=("jax[tpu]==0.6.2",), editable=(".",)),
+        Setup("3.12", pip=("jax[tpu]==0.6.2",), editable=(".",)),
     ),
 }
 
@@ -86,7 +86,7 @@ def test_a_lock_that_git_ignores_is_synced_all_the_same(tmp_path):
 
 def test_gke_gets_no_key_that_it_refuses(tmp_path):
     write(tmp_path, ("pyproject.toml", LOCKED), ("uv.lock", JAX_LOCK))
-    assert init(tmp_path, provider="gke").setup == Setup("3.11", editable=(".[tpu]",))
+    assert init(tmp_path, provider="gke").setup == Setup("3.12", editable=(".[tpu]",))
 
 
 def test_what_is_not_used_is_named_with_the_line_to_add(offline):

@@ -28,6 +28,8 @@ class Layout:
         # standins/mounting.py knows that one by name, and keeps "disks" beside it.
         self.host_bin = folder / "bin"
         self.host_python = folder / "python"
+        self.bare_bin = folder / "bare-bin"  # this machine's programs, less those an image lacks
+        self.wheels = folder / "wheels"
         self.client_bin = folder / "client-bin"
         self.external_map = folder / "external.ssh_config"
         self.internal_map = folder / "internal.ssh_config"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import shlex
 import shutil
+import zipfile
 from contextlib import suppress
 from pathlib import Path
 
@@ -21,20 +22,13 @@ _IN_PYTHON = {
 
 
 def install(layout: Layout) -> None:
-    for folder in (layout.host_bin, layout.host_python, layout.client_bin):
+    for folder in (layout.host_bin, layout.host_python, layout.client_bin, layout.wheels):
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir()
+    shutil.rmtree(layout.bare_bin, ignore_errors=True)
     (layout.host_bin / "python3").symlink_to(PYTHON)
     with suppress(FileNotFoundError):
-        # Lock files pass by the override below.
-        uv, skip = shlex.quote(find_uv_bin()), "--no-install-package libtpu"
-        pylock = shlex.join([PYTHON, "-IS", str(STANDINS / "pylock.py")])
-        _script(
-            layout.host_bin / "uv",
-            f'case "$*" in sync*) set -- "$@" {skip} {skip}-nightly;;',
-            f'  "pip install "*pylock*.toml*) exec {pylock} {uv} "$@";; esac',
-            f'exec {uv} "$@"',
-        )
+        _offer_uv(layout)
     for name, file in _IN_PYTHON.items():
         command = shlex.join([PYTHON, "-IS", str(STANDINS / file), name])
         _script(layout.host_bin / name, f'exec {command} "$@"')
@@ -59,6 +53,20 @@ def install(layout: Layout) -> None:
     shutil.copyfile(STANDINS / "startup.py", layout.host_python / "sitecustomize.py")
     never = "; sys_platform == 'never'\n"
     replace_file(layout.uv_override, f"libtpu{never}libtpu-nightly{never}")
+
+
+def _offer_uv(layout: Layout) -> None:
+    """No host has uv. A wheel in the image's package mirror holds a script that runs ours."""
+    uv, skip = shlex.quote(find_uv_bin()), "--no-install-package libtpu"
+    pylock = shlex.join([PYTHON, "-IS", str(STANDINS / "pylock.py")])
+    lines = (  # lock files pass by the override of libtpu
+        "#!/bin/sh",
+        f'case "$*" in sync*) set -- "$@" {skip} {skip}-nightly;;',
+        f'  "pip install "*pylock*.toml*) exec {pylock} {uv} "$@";; esac',
+        f'exec {uv} "$@"',
+    )
+    with zipfile.ZipFile(layout.wheels / "uv-0-py3-none-any.whl", "w") as wheel:
+        wheel.writestr("uv-0.data/scripts/uv", "\n".join(lines))
 
 
 def _system_program(name: str, layout: Layout) -> str | None:

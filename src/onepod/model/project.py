@@ -7,6 +7,9 @@ from typing import Literal
 from onepod.base.tuples import NamedTuple
 from onepod.model.pods import Disk, PodSpec
 
+# The oldest that JAX supports, and so the likeliest to have wheels for other packages.
+DEFAULT_PYTHON = "3.12"
+
 
 class Secret(NamedTuple):
     secret: str  # its name in Secret Manager

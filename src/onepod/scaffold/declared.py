@@ -12,9 +12,11 @@ from onepod.config.text import read_text
 from onepod.config.toml.node import Node
 from onepod.config.toml.parser import parse
 from onepod.model.errors import UsageError
+from onepod.model.project import DEFAULT_PYTHON
 
-# The oldest that is allowed is the likeliest to have wheels for old pins. TPU images have 3.10.
-_MINORS = (*range(10, 30), 9, 8)
+# The default, else the nearest to it that is allowed.
+_DEFAULT = int(DEFAULT_PYTHON.partition(".")[2])
+_MINORS = (*range(_DEFAULT, 30), *range(_DEFAULT - 1, 7, -1))
 _EXTRAS = (
     "project.optional-dependencies",
     "tool.poetry.extras",
@@ -81,11 +83,11 @@ class Declared:
         lines = [line.strip() for line in self.text(".python-version").splitlines()]
         first = next((line for line in lines if line and not line.startswith("#")), "")
         try:
-            return parse_python(first) or self._oldest_python()
+            return parse_python(first) or self._allowed_python()
         except UsageError:  # pyenv also keeps the names of environments here
-            return self._oldest_python()
+            return self._allowed_python()
 
-    def _oldest_python(self) -> str:
+    def _allowed_python(self) -> str:
         node = self._at("project.requires-python") or self._at("tool.poetry.dependencies.python")
         wanted = re.sub(
             r"^[\^~](?=\d)", ">=", node.value if node and type(node.value) is str else ""

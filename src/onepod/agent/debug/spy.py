@@ -8,6 +8,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -15,7 +16,7 @@ from typing import Any, Mapping, Sequence
 
 from onepod.agent.debug.members import read
 from onepod.agent.host import Host
-from onepod.base import processes
+from onepod.base import CODE, processes
 from onepod.protocol import messages as m
 
 _REQUIREMENT = "py-spy>=0.4.1,<0.5"
@@ -77,11 +78,16 @@ def program(host: Host) -> tuple[str, str]:
 
 
 def _install(folder: str, variables: Mapping[str, str]) -> None:
-    installer = ["uv"] if shutil.which("uv", path=variables["PATH"]) else ["python3", "-m"]
-    variables = {**variables, "PIP_REQUIRE_VIRTUALENV": "false"}
     os.makedirs(os.path.dirname(folder), exist_ok=True)
+    if not (uv := shutil.which("uv", path=variables["PATH"])):  # set-up brings none for an image
+        uv = os.path.expanduser("~/.onepod/bin/uv")
+        _run(
+            [sys.executable, "-IS", f"{CODE}/onepod/agent/getuv.py", uv],
+            variables,
+            _INSTALL_SECONDS,
+        )
     with tempfile.TemporaryDirectory(dir=os.path.dirname(folder)) as draft:
-        argv = [*installer, "pip", "install", "-q", "--only-binary=:all:", "--target"]
+        argv = [uv, "pip", "install", "-q", "--only-binary=:all:", "--target"]
         _run([*argv, f"{draft}/new", _REQUIREMENT], variables, _INSTALL_SECONDS)
         shutil.rmtree(folder, ignore_errors=True)
         os.rename(f"{draft}/new", folder)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 import re
+import threading
+from contextlib import suppress
 from pathlib import Path
 
 from onepod.emulator.host.identity import Identity
@@ -11,6 +13,8 @@ from onepod.emulator.host.remains import MARKER, short_tmp
 from onepod.emulator.layout import Layout
 
 _SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/opt/homebrew/bin"
+_ABSENT = re.compile(r"pip[\d.]*|uvx?|docker|podman")
+_linking = threading.Lock()
 # How this machine reaches package indexes, and switches that keep tools off the network.
 _PASSED = re.compile(
     r"(UV|PIP|SSL_CERT)_\w+|\w+_CA_BUNDLE|GIT_SSL_CAINFO|(?i:(https?|all|no)_proxy)"
@@ -33,7 +37,7 @@ def build(me: Identity, layout: Layout, metadata_address: str, metrics_port: int
     return {
         **_from_this_machine(layout),
         "HOME": str(me.home),
-        "PATH": f"{layout.host_bin}:{_SYSTEM_PATH}",
+        "PATH": f"{layout.host_bin}:{me.root}/usr/local/bin:{_programs(me, layout)}",
         "LANG": "C.UTF-8",
         "TMPDIR": str(short_tmp(me.root)),
         "PYTHONPATH": str(layout.host_python),
@@ -50,6 +54,21 @@ def build(me: Identity, layout: Layout, metadata_address: str, metrics_port: int
         **_for_jax(me),
         **_FOR_RAY,
     }
+
+
+def _programs(me: Identity, layout: Layout) -> str:
+    """Compute Engine's TPU image has neither pip nor a container engine."""
+    if not me.slice.names:
+        return _SYSTEM_PATH
+    with _linking:
+        if not layout.bare_bin.exists():
+            layout.bare_bin.mkdir()
+            for folder in filter(Path.is_dir, map(Path, _SYSTEM_PATH.split(":"))):
+                for program in folder.iterdir():
+                    hidden = "." if _ABSENT.fullmatch(program.name) else ""  # from all but apt-get
+                    with suppress(FileExistsError):
+                        (layout.bare_bin / f"{hidden}{program.name}").symlink_to(program)
+    return str(layout.bare_bin)
 
 
 def _for_jax(me: Identity) -> dict[str, str]:

@@ -53,6 +53,7 @@ def create(me: Identity, layout: Layout) -> None:
         "etc/profile": login.PROFILE,
         # `bash -l` reads this machine's /etc/profile, whose PATH would bring the real sudo back.
         "home/.profile": f'case $PATH in *{standins}*) ;; *) PATH={standins}:"$PATH" ;; esac',
+        "home/.pip/pip.conf": f"[global]\nfind-links = {layout.wheels.as_uri()}",
         "home/.bashrc": f"PS1='$USER@{me.instance}:\\w\\$ '",
         # Without it, Ray's dashboard asks three clouds' metadata addresses which one it is on.
         "home/ray_bootstrap_config.yaml": "{}",
@@ -63,6 +64,8 @@ def create(me: Identity, layout: Layout) -> None:
             f"  IdentityFile {ssh_path(me.home / '.ssh/id_ed25519')}"
         ),
     }
+    if me.slice.names:
+        files["etc/bare"] = str(layout.bare_bin)  # the stand-ins know it by name
     for number, disk in enumerate(me.slice.disks, 1):
         files[f"dev/disk/by-id/google-persistent-disk-{number}"] = disk
     device, subsystem, device_file = _CHIPS[me.slice.accelerator.family.name]
@@ -74,7 +77,7 @@ def create(me: Identity, layout: Layout) -> None:
         files[device_file.format(chip)] = ""
 
     folders = {name.rpartition("/")[0] for name in files}
-    folders |= {logs.TPU_LOGS, "usr/lib", "var/log", "var/lib/packages"}
+    folders |= {logs.TPU_LOGS, "usr/lib", "usr/local/bin", "var/log", "var/lib/packages"}
     folders |= {"dev/shm", "etc/profile.d", "run/systemd/seats", login.LINGER}
     for folder in sorted(folders):
         (me.root / folder).mkdir(parents=True, exist_ok=True)

@@ -38,10 +38,20 @@ def apt_get(arguments: list[str]) -> int:
         for name, version in versions.items():
             _entry(name).write_text(version)
             print(f"Setting up {name} (recorded by the emulator, not installed) ...")
+        if {"docker.io", "podman"} & set(versions) and (_root() / "etc/bare").exists():
+            _reveal_engines()
     elif verb in ("remove", "purge"):
         for name in versions:
             _entry(name).unlink(missing_ok=True)
     return 0
+
+
+def _reveal_engines() -> None:
+    """Those of this machine, which a bare host does not have on its PATH."""
+    programs = Path((_root() / "etc/bare").read_text().strip())
+    for name in ("docker", "podman"):
+        if not os.path.lexists(link := _root() / "usr/local/bin" / name):
+            link.symlink_to(programs / f".{name}")
 
 
 def dpkg_query(arguments: list[str]) -> int:

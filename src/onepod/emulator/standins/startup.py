@@ -53,6 +53,15 @@ class _NoPublicRoute:
                 names["node_ip_address_from_perspective"] = lambda address=None: own
 
 
+class _NoPip:
+    """Another. Outside a virtual environment, a bare host's Python has neither of these."""
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
+        is_system = name in ("pip", "ensurepip") and sys.prefix == sys.base_prefix
+        if is_system and os.path.exists(f"{os.environ.get('ONEPOD_HOST_ROOT')}/etc/bare"):
+            raise ModuleNotFoundError(f"No module named {name!r}", name=name)
+
+
 def _allow_tracing() -> None:
     """A real host reads a job's stacks through sudo, which an emulated one does not have."""
     scope = "/proc/sys/kernel/yama/ptrace_scope"
@@ -82,7 +91,7 @@ def _run_the_hidden_one() -> None:
 
 if __name__ == "sitecustomize" and not hasattr(sys, "onepod_emulated_host"):
     vars(sys)["onepod_emulated_host"] = True
-    sys.meta_path[:0] = [_LoopbackCollectives(), _ShuffledRanks(), _NoPublicRoute()]
+    sys.meta_path[:0] = [_LoopbackCollectives(), _ShuffledRanks(), _NoPublicRoute(), _NoPip()]
     _see_only_own_chips()
     _allow_tracing()
     _run_the_hidden_one()

@@ -11,7 +11,7 @@ from typing import Literal
 
 from onepod.base.tuples import NamedTuple
 from onepod.hosts.setup import gitscripts, repos, volumes
-from onepod.hosts.setup.locks import read_lock
+from onepod.hosts.setup.locks import read_lock, required_python
 from onepod.hosts.setup.repos import Clone
 from onepod.hosts.setup.requirements import read_requirements
 from onepod.model.errors import UsageError
@@ -37,12 +37,10 @@ done
 apt install -y -- "${missing[@]}"
 """
 
+# Not Podman: without root it cannot lock the memory that the chips need.
+_HAS_ENGINE = "{ command -v podman || command -v docker; } >/dev/null && exit\n"
+
 _ENVIRONMENT = """\
-if ! command -v uv >/dev/null; then
-  mkdir -p ~/.onepod/bin
-  PATH=${PATH#"$VIRTUAL_ENV/bin:"} python3 -m pip install -q --upgrade --target ~/.onepod/uv uv
-  ln -sf ~/.onepod/uv/bin/uv ~/.onepod/bin/uv
-fi
 venv=~/.onepod/envs/$1
 shift
 PATH=${PATH#"$venv/bin:"}
@@ -76,6 +74,7 @@ class Action(NamedTuple):
     )
     repo: Repo | None = None
     files: tuple[tuple[str, str], ...] = ()  # names and texts to put in `files_folder` first
+    allowed: str | None = None  # the project's requires-python, if the Python is ours to choose
 
 
 def files_folder(work: str) -> str:
@@ -92,6 +91,8 @@ def plan(project: Project, work: str, clones: Mapping[str, Clone] | None = None)
         actions.append(_action("apt", _APT, dict.fromkeys(apt)))
     if any(mount.source for mount in project.mounts):
         actions.append(_action("gcsfuse", volumes.GCSFUSE_SOURCE + _APT, ["gcsfuse"]))
+    if setup.image:
+        actions.append(_action("container engine", _HAS_ENGINE + _APT, ["docker.io"]))
     actions.append(Action("mounts", (), "", kind="volumes"))
     if setup.git_identity:
         actions.append(_action("git identity", _IDENTITY, git_identity(project.root)))
@@ -169,11 +170,16 @@ def _python(project: Project, work: str, clones: Mapping[str, Clone]) -> Iterato
         packages += shlex.split(entry) if entry.startswith("-") else [entry]
 
     # With nothing of Python in the config, the image's own packages stay visible.
-    flags = ["--python", setup.python or (lock and lock.python) or "python3"]
-    flags += [] if packages or lock or setup.python else ["--system-site-packages"]
+    is_bare = not (packages or lock or setup.python)
+    allowed = "" if is_bare or setup.python else lock.python if lock else required_python(project)
+    flags = ["--system-site-packages"] * is_bare + [
+        "--python",
+        setup.python or allowed or "python3",
+    ]
     locked = lock.arguments if lock else ()
     # Made anew when the sources change: an installer takes a source for the release of its number.
     python = _action("python", _ENVIRONMENT, [work, *flags], [*folders, *locked])
+    python = python._replace(allowed=None if is_bare or setup.python else allowed)
     yield python._replace(kind="python", makes=f"~/.onepod/envs/{work}/bin/python")
     below = python
     if lock:

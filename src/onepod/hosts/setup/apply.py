@@ -9,14 +9,14 @@ from collections.abc import Callable, Mapping, Sequence
 from onepod.base.tuples import NamedTuple
 from onepod.hosts.execute import HostResult, execute
 from onepod.hosts.session import Session
-from onepod.hosts.setup import gitscripts, repos, volumes
+from onepod.hosts.setup import gitscripts, python, repos, volumes
 from onepod.hosts.setup.actions import Action, files_folder, plan, with_arguments
 from onepod.hosts.setup.locks import note_unused_lock
 from onepod.hosts.setup.pins import held_to, read_pins
 from onepod.link.failures import name_workers
 from onepod.model.durations import format_duration
 from onepod.model.errors import HostError, SetupError
-from onepod.model.project import Repo
+from onepod.model.project import DEFAULT_PYTHON, Repo
 from onepod.protocol import messages as m, ops, shelf
 from onepod.store import buckets
 
@@ -134,7 +134,7 @@ class _Setup:
             if not self._mesh:
                 source = repos.pass_through_here(session, repo, workers)
             action = with_arguments(action, repos.copy_arguments(repo, clone, source))
-        failed = self._execute(action, workers)
+        failed = (self._make_python if action.kind == "python" else self._execute)(action, workers)
         if repo and failed and failed[0].exit_code == gitscripts.UNREACHED:
             lines = failed[0].stdout.splitlines()
             names = [line.partition(gitscripts.UNREACHED_LINE)[2] for line in lines]
@@ -145,6 +145,26 @@ class _Setup:
             raise _failure(action, failed)
         took = format_duration(time.monotonic() - started)
         session.progress.note(f"setup: {action.name} done in {took}")
+
+    def _make_python(self, action: Action, workers: Sequence[int]) -> list[HostResult]:
+        """With the default version, if all these hosts can get it. Else none of them uses it."""
+        first = action
+        if action.allowed is not None and python.allows_default(action.allowed):
+            first = action._replace(command=(*action.command[:-1], DEFAULT_PYTHON))
+        failed = self._execute(python.with_uv(first), workers)
+        if lacking := [host for host in failed if host.exit_code == python.NO_UV]:
+            python.send_uv(self._session, lacking)
+            failed = self._execute(first, [host.worker for host in failed])
+        if not failed or first is action:
+            return failed
+        self._session.progress.note(
+            f"warning: {name_workers(host.worker for host in failed)} could not get Python "
+            f"{DEFAULT_PYTHON}, which uv downloads from GitHub. The hosts' own Python may get an "
+            "older JAX. `onepod setup --force` tries again, and python under [setup] chooses."
+        )
+        for worker in workers:
+            self._states[worker]["stamps"][action.name] = action.key
+        return self._execute(action, workers)
 
     def _execute(self, action: Action, workers: Sequence[int]) -> list[HostResult]:
         """The hosts that failed, each with the end of its output as `stdout`."""

@@ -37,8 +37,7 @@ class Lock(NamedTuple):
 def read_lock(project: Project) -> Lock:
     path, text = project.setup.lock, _text(project)
     folder = os.path.dirname(path) or "."
-    allowed = re.search(r"""^requires-python *= *["'](.*)["']""", _head(text), re.M)
-    python, chosen = allowed[1] if allowed else "", _choices(project)
+    python, chosen = _requires_python(_head(text)), _choices(project)
     if not path.endswith(".lock"):
         return Lock(_INSTALL, ("-r", f"./{path}", *chosen), python, (path,))
     members = re.findall(r'^source = \{ (?:editable|directory|virtual) = "(.*)" \}', text, re.M)
@@ -46,6 +45,18 @@ def read_lock(project: Project) -> Lock:
     if project.setup.groups is not None:
         chosen.append("--no-default-groups")
     return Lock(_SYNC, (f"--project={folder}", *chosen), python, (path, *files))
+
+
+def required_python(project: Project) -> str:
+    """The versions that pyproject.toml allows."""
+    path = os.path.join(project.root, "pyproject.toml")
+    is_there = project.file and os.path.isfile(path)
+    return _requires_python(read_cached(path, "pyproject.toml", str)) if is_there else ""
+
+
+def _requires_python(text: str) -> str:
+    allowed = re.search(r"""^requires-python *= *["']([^"']*)""", text, re.M)
+    return allowed[1] if allowed else ""
 
 
 def check_lock(project: Project, env: Mapping[str, str]) -> None:

@@ -69,7 +69,7 @@ def bring(
     }
     python = sys.executable
     if not session.local_homes():  # else it is this very machine
-        _install(session, is_bare=bool(vm))
+        _install(session)
         python, variables["PYTHONPATH"] = (
             f"{home}/.onepod/envs/{WORK}/bin/python",
             f"{home}/{_PLACE}",
@@ -97,7 +97,7 @@ def begin(machine: Machine, journal: Journal, secrets: Mapping[str, str]) -> Non
     machine.run(["sh", "-c", ': >"$0/begun" && exec "$0/start"', home_of(journal)], secrets)
 
 
-def _install(session: Session, is_bare: bool) -> None:
+def _install(session: Session) -> None:
     """This very code, on the versions of its dependencies that it has here."""
     wanted = map(Requirement, importlib.metadata.requires("onepod") or ())
     pins = (
@@ -105,7 +105,7 @@ def _install(session: Session, is_bare: bool) -> None:
         for need in wanted
         if not need.marker
     )
-    setup = Setup(python=">=3.10", apt=("python3-pip",) if is_bare else (), pip=tuple(pins))
+    setup = Setup(python=">=3.10", pip=tuple(pins))
     set_up(session._replace(project=session.project._replace(setup=setup)))
     with tempfile.TemporaryDirectory() as folder:
         shutil.copytree(f"{CODE}/onepod", f"{folder}/onepod", ignore=lambda *_: ["__pycache__"])

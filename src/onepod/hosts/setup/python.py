@@ -1,0 +1,61 @@
+"""Which Python a project gets, and how the uv that installs it reaches a host."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Sequence
+
+from onepod.hosts.execute import HostResult
+from onepod.hosts.session import Session
+from onepod.hosts.setup.actions import Action
+from onepod.link.failures import name_workers
+from onepod.model.errors import SetupError
+from onepod.model.project import DEFAULT_PYTHON
+
+NO_UV = 76  # the exit code. The last two lines of output are the cause and the processor.
+_UV = "~/.onepod/bin/uv"
+_WITH_UV = f"""\
+if ! uv --version >/dev/null 2>&1; then
+  mkdir -p ~/.onepod/bin
+  script=~/.onepod/lib/current/onepod/agent/getuv.py
+  PATH=${{PATH#"$VIRTUAL_ENV/bin:"}} python3 -IS "$script" {_UV} ||
+    {{ uname -m >&2; exit {NO_UV}; }}
+fi
+exec "$@"
+"""
+
+
+def with_uv(action: Action) -> Action:
+    """The same work, with the same key, after fetching uv if the host has none."""
+    command = ("bash", "--norc", "-e", "-c", _WITH_UV, action.name, *action.command)
+    return action._replace(command=command)
+
+
+def send_uv(session: Session, failed: Sequence[HostResult]) -> None:
+    """This machine's own, to hosts that no index gave one."""
+    from uv import find_uv_bin
+
+    from onepod.hosts.copy import push
+
+    workers = [host.worker for host in failed]
+    cause = failed[0].stdout.splitlines()[-2]
+    problem = f"{name_workers(workers)} could not download uv ({cause})"
+    if (sys.platform, {os.uname().machine}) != ("linux", {h.stdout.split()[-1] for h in failed}):
+        raise SetupError(
+            f"{problem}, and this machine's uv is for another system",
+            "Hosts need a package index. With internal addresses only, give their network Cloud "
+            "NAT, or name your mirror in UV_DEFAULT_INDEX under [env]. Then run `onepod setup`.",
+        )
+    session.progress.note(f"setup: {problem}; sending this machine's")
+    push(session, find_uv_bin(), _UV, workers)
+
+
+def allows_default(versions: str) -> bool:
+    """`versions` is a requires-python, or empty."""
+    from packaging.specifiers import InvalidSpecifier, SpecifierSet
+
+    try:
+        return f"{DEFAULT_PYTHON}.99" in SpecifierSet(versions)
+    except InvalidSpecifier:
+        return False
