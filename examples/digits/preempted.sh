@@ -1,5 +1,6 @@
 #!/bin/sh
 # Trains on an emulated two-host tpu7x-16, which is preempted in mid-run and replaced.
+# On Google Cloud, a spot tpu7x needs the project to be on an allowlist.
 set -eu
 cd "$(dirname "$0")"
 export ONEPOD_EMULATE=1

@@ -78,7 +78,7 @@ def test_a_mistaken_fault_is_explained(cloud, words, message):
 
 
 def test_every_fault_of_a_pod_finds_one_of_compute_engine_by_its_name(gce):
-    gce.create(type="tpu7x-16", slices=2)
+    gce.create(type="tpu7x-32")
     for kind, fault in FAULTS.items():
         if kind in ("oom-kill", "segfault", "halt-core"):
             with pytest.raises(UsageError, match="no job is running on worker 3"):

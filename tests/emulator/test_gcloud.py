@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from google.cloud import tpu_v2
+from google.cloud import tpu_v2, tpu_v2alpha1
 
 from onepod.emulator import control
 from onepod.model.pods import Disk, Place, PodSpec
@@ -80,18 +80,27 @@ def test_a_node_made_by_gcloud_alone_can_be_described_and_deleted(cloud):
     ],
     ids=["smallest", "spot-multislice", "reserved-with-everything"],
 )
-def test_onepod_asks_for_what_gcloud_asks_for(cloud, fields, flags):
+@pytest.mark.parametrize("with_notice", [True, False])
+def test_onepod_asks_for_what_gcloud_asks_for(cloud, fields, flags, with_notice):
     cloud.configure(stock={ZONE: 0})
     labels = [("onepod-pod", "pod"), ("onepod-owner", "tester"), *fields.get("labels", ())]
     common = ["--valid-until-duration=2100s", "--labels=" + ",".join(map("=".join, labels))]
-    tpus(cloud, "queued-resources", "create", "pod", "--async", *common, *flags.split())
-    cloud.submit(**fields)  # a repeat of the same request, by its labels
+    [plan] = cloud.provider.plan(cloud.provider.complete(PodSpec("pod", **fields)), "tester")
+    words = ["compute", "tpus", "queued-resources", "create", "pod", "--async", f"--zone={ZONE}"]
+    if with_notice:
+        words = ["alpha", *words, "--autocheckpoint-enabled"]
+    else:
+        plan = plan.fallback
+    gcloud(cloud, *words, *common, *flags.split())
+    cloud.provider.submit(plan)  # a repeat of the same request, by its labels
     theirs, ours = control.create_requests(cloud.realm)[-2:]
 
-    [plan] = cloud.provider.plan(cloud.provider.complete(PodSpec("pod", **fields)), "tester")
+    # The alpha track spells this default out, even for spot. Google's library has no such field.
+    assert theirs["body"].pop("provisioningModel", "STANDARD") == "STANDARD"
     assert plan.body == theirs["body"]
     assert plan.url.endswith(f"{theirs['path']}?queuedResourceId=pod")
     assert ours["path"] == theirs["path"]
     assert ours["query"]["queuedResourceId"] == theirs["query"]["queuedResourceId"]
-    sent = [tpu_v2.QueuedResource.from_json(json.dumps(r["body"])) for r in (ours, theirs)]
+    types = tpu_v2alpha1 if with_notice else tpu_v2
+    sent = [types.QueuedResource.from_json(json.dumps(r["body"])) for r in (ours, theirs)]
     assert sent[0] == sent[1]

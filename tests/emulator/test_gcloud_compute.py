@@ -42,6 +42,7 @@ def plain(body):
 def planned(gce, folder, **fields):
     """The bodies that onepod would send, and gcloud's flags for what onepod adds to a VM."""
     [request] = gce.provider.plan(gce.provider.complete(PodSpec("pod", **fields)), "tester")
+    request = request.fallback or request  # gcloud 528 has no flag for a notice of preemption
     bodies = [call.body for call in (*request.before, request)]
     vm = bodies[0].get("properties", bodies[0])
     script = folder / "script"
@@ -112,10 +113,14 @@ def test_gcloud_creates_lists_and_deletes_the_slice_that_onepod_asks_for(gce, tm
             "--no-address --network=net --subnet=sub",
         ),
         (
-            {"reservation": "ours", "service_account": "a@b.c", "disks": (Disk("data", True),)},
+            {
+                "reservation": "ours/reservationBlocks/b",
+                "service_account": "a@b.c",
+                "disks": (Disk("data", True),),
+            },
             "--provisioning-model=RESERVATION_BOUND --instance-termination-action=DELETE "
-            "--reservation-affinity=specific --reservation=ours --service-account=a@b.c "
-            "--disk=name=data,mode=ro",
+            "--reservation-affinity=specific --reservation=ours/reservationBlocks/b "
+            "--service-account=a@b.c --disk=name=data,mode=ro",
         ),
     ],
     ids=["spot", "reserved"],

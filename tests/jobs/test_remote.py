@@ -79,7 +79,11 @@ def test_what_a_vm_could_not_do_is_refused_and_leaves_nothing(user):
     assert "needs a bucket" in user(*OVERNIGHT, "vm", "--", "true", code=2).stderr
     assert "local, vm, or ssh:HOST" in user(*OVERNIGHT, "cloud", "--", "true", code=2).stderr
     user.write("onepod.toml", CONFIG + BUCKET)
-    for denied, fix in (("compute.instances.delete", "instanceAdmin"), ("tpu.*", "tpu.")):
+    for denied, fix in (
+        ("compute.instances.delete", "instanceAdmin"),
+        ("tpu.*", "tpu."),
+        ("*.actAs", "give it roles/iam.serviceAccountUser"),
+    ):
         user.emulator.configure(hosts_denied=[denied])
         assert fix in user(*OVERNIGHT, "vm", "--", "true", code=125).stderr
         assert user.emulator.resources() == []

@@ -1,5 +1,7 @@
 """A race between zones, of which some are closed, lack the type, or do not answer."""
 
+import json
+
 import pytest
 
 from onepod.emulator import control
@@ -7,9 +9,10 @@ from onepod.lifecycle import capacity
 from onepod.lifecycle.create import obtain
 from onepod.lifecycle.delete import take_down
 from onepod.lifecycle.find import survey
-from onepod.model.errors import CloudError, ZoneError
+from onepod.model.errors import CapacityError, CloudError, OutageError, QuotaError, ZoneError
 from onepod.model.pods import PodSpec
 from onepod.model.progress import Progress
+from onepod.providers.router import Router
 from onepod.store.pods import PodRecord, load_pod, save_pod
 from tests.support.emulator import emulator  # noqa: F401
 
@@ -28,7 +31,10 @@ class Script(Progress):
     """Takes each step when the progress line first has its words."""
 
     def __init__(self, *steps):
-        self.steps = list(steps)
+        self.steps, self.notes = list(steps), []
+
+    def note(self, text):
+        self.notes.append(text)
 
     def waiting(self, text):
         if self.steps and self.steps[0][0] in text:
@@ -60,6 +66,85 @@ def test_when_every_zone_drops_out_each_gives_its_reason(cloud):
     assert "v4-8 was not found in zone" in reasons[B]
     assert "too little quota" in reasons[C]
     assert load_pod(cloud.realm, "pod") is None
+
+
+@pytest.mark.parametrize("type", ["v4-8", "tpu7x-16"])
+def test_a_refusal_in_words_never_seen_costs_only_its_zone(cloud, type):
+    cloud.configure(refusals={B: "Not today."}, stock={A: 0})
+    script = Script((f"queued in {A}", lambda: cloud.configure(stock={})))
+    info, _ = obtain(cloud.realm, SPEC._replace(type=type, zones=(A, B)), script)
+    assert (info.place.zone, script.steps) == (A, [])
+    assert zones(cloud) <= {A, "us-central2", "global"}
+
+
+def test_a_request_that_fails_by_way_of_suspending_keeps_its_cause_in_every_zone(cloud):
+    cloud.configure(addresses=1, delete_seconds=0.5)
+    spec = SPEC._replace(type="v4-16", zones=(A, B))
+    with pytest.raises(QuotaError, match="Add --internal-ips") as caught:
+        obtain(cloud.realm, spec, Progress())
+    assert str(caught.value).count("You have reached IN_USE_ADDRESSES limit") == 2
+    assert zones(cloud) == set()
+    assert obtain(cloud.realm, spec._replace(internal_ips=True), Progress())[0].state == "ready"
+
+
+@pytest.mark.parametrize(
+    ("fault", "error", "words"),
+    [("stockout", CapacityError, "Waiting for resources"), ("quota", QuotaError, "TPUS_PER")],
+)
+def test_a_group_waits_out_the_timeout_and_then_says_what_for(cloud, fault, error, words):
+    control.inject(cloud.realm, fault, A)
+    spec, script = PodSpec("pod", "tpu7x-16", zones=(A,), spot=True, timeout=1), Script()
+    with pytest.raises(error, match=f"(?s){words}.*The request waited.*needs an allowlist"):
+        obtain(cloud.realm, spec, script)
+    assert sum("waits for quota" in note for note in script.notes) == (fault == "quota")
+    assert cloud.resources() == []
+
+
+def test_a_flex_start_vm_that_lapses_is_asked_for_again_and_a_deleted_one_is_not(cloud):
+    def stock_up():
+        cloud.configure(stock={}, deadline_speed=1)
+
+    cloud.configure(stock={A: 0}, deadline_speed=2000)
+    spec = PodSpec("pod", "v6e-8", zones=(A,), provider="gce", flex=True)
+    script = Script(("queued", lambda: None), ("asking", stock_up))
+    info, _ = obtain(cloud.realm, spec, script)
+    assert (info.state, script.steps, len(control.create_requests(cloud.realm))) == ("ready", [], 2)
+
+    cloud.configure(stock={A: 0})
+    place = info.place._replace(name="other")
+    script = Script(("queued", lambda: Router(cloud.realm).delete(place)))
+    with pytest.raises(CloudError, match="someone else deleted"):
+        obtain(cloud.realm, spec._replace(name="other"), script)
+
+
+@pytest.mark.parametrize(
+    ("type", "field"),
+    [
+        ("v4-8", '"autocheckpointEnabled": true'),
+        ("tpu7x-8", '"preemptionNoticeDuration": {"seconds": "120"}'),
+        ("tpu7x-16", '"preemptionNoticeDuration": {"seconds": "120"}'),
+    ],
+)
+def test_notice_is_asked_for_and_its_refusal_costs_only_the_notice(cloud, type, field):
+    for name, previews in (("with", True), ("without", False)):
+        cloud.configure(previews=previews)
+        before, script = len(control.create_requests(cloud.realm)), Script()
+        assert obtain(cloud.realm, PodSpec(name, type, spot=True), script)[0].state == "ready"
+        sent = [json.dumps(call) for call in control.create_requests(cloud.realm)[before:]]
+        asked = [field in call for call in sent if "onepod-owner" in call]
+        assert asked == ([True] if previews else [True, False])
+        assert any("no early notice" in note for note in script.notes) != previews
+
+
+def test_one_zones_outage_hides_only_its_pods_and_is_said(cloud):
+    for name, zone in (("lost", A), ("seen", B)):
+        obtain(cloud.realm, PodSpec(name, "tpu7x-16", zones=(zone,)), Progress())
+    cloud.configure(down_zones=[A])
+    script = Script()
+    assert [info.place.name for info in survey(cloud.realm, "", script)] == ["seen"]
+    assert [note.partition(":")[0] for note in script.notes] == ["lost is not listed"]
+    with pytest.raises(OutageError):  # there is nobody to tell
+        survey(cloud.realm)
 
 
 def test_a_pod_in_a_zone_that_has_closed_is_not_taken_for_gone(cloud):

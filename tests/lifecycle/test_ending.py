@@ -32,7 +32,7 @@ def start(user, pod, line, *flags):
 def test_down_and_idle_timeout_are_kept_by_the_pod_as_far_as_nothing_is_lost(user, tmp_path):
     pods = {
         "done": ("--type", "v4-16", *BUCKET),
-        "sliced": ("--type", "tpu7x-8", "--slices", "2", *BUCKET),
+        "sliced": ("--type", "tpu7x-16", *BUCKET),
         "bucketless": ("--type", "v4-8"),
         "idle": ("--type", "v4-8"),
         "holding": ("--type", "v4-8"),

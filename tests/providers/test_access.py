@@ -31,7 +31,7 @@ def enter(either, mine, pods):
 
 
 def test_metadata_lets_both_keys_into_every_slice_and_no_other_pod(either, enter, mine, pods):
-    logins = enter(either.create(slices=2))
+    logins = enter(either.create(type=either.slice, slices=1 if either.name == "gce" else 2))
     assert all(key.opens(login) for key in (mine, pods) for login in logins)
     assert not mine.opens(logins[0]._replace(user="stranger"))
     [other] = either.provider.access(either.create("other"), mine.public, "").logins

@@ -4,13 +4,22 @@ import json
 import re
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from onepod.emulator import control
-from onepod.model.errors import AccessError, CapacityError, QuotaError, UsageError, ZoneError
+from onepod.lifecycle.find import check_ready
+from onepod.model.errors import (
+    AccessError,
+    CapacityError,
+    PodGone,
+    QuotaError,
+    UsageError,
+    ZoneError,
+)
 from onepod.model.pods import Disk, Place, PodSpec
-from onepod.providers.gce import states
+from onepod.providers.gce import finding, states, supervisor
 from onepod.providers.gce.api import Api
 from onepod.providers.gce.states import Parts, Slice
 from onepod.providers.google import rest
@@ -70,6 +79,10 @@ def test_every_request_and_reply_fits_googles_discovery_document(gce, discovery,
             and re.fullmatch(re.sub(r"\{.*?\}", "[^/]+", m["path"]), path)
         )
 
+    def advised(known):
+        """Lists across zones recommend a parameter that the document does not define."""
+        return re.findall("`(returnPartialSuccess)`", known["description"])
+
     seen = []
     with rest.watched(lambda *reply: seen.append(reply)):
         gce.configure(page_size=1, stock={ZONE: 0})
@@ -87,7 +100,7 @@ def test_every_request_and_reply_fits_googles_discovery_document(gce, discovery,
     for verb, url, status, reply in seen:
         known = method(verb, url)
         used.add(known["id"])
-        assert set(re.findall(r"[?&](\w+)=", url)) <= set(known["parameters"])
+        assert set(re.findall(r"[?&](\w+)=", url)) <= {*known["parameters"], *advised(known)}
         if status == 200:
             assert "fieldFromTheFuture" in reply
             check(reply, known["response"], discovery["schemas"])
@@ -113,16 +126,12 @@ def test_workers_are_in_the_order_that_hosts_report(gce, tmp_path, attributes):
     gce.configure(guest_attributes=attributes)
     user = User(tmp_path, gce.env)
     script = "startup-script=#!/bin/sh\necho ran > $HOME/mark"
-    user("up", "pod", "--type", "tpu7x-16", "--slices", "2", "--metadata", script, "--no-setup")
-    line = "echo $TPU_WORKER_ID $MEGASCALE_SLICE_ID/$MEGASCALE_NUM_SLICES $(hostname -i)"
-    said = user("exec", "--", f"{line} $MEGASCALE_COORDINATOR_ADDRESS").stdout.splitlines()
+    user("up", "pod", "--type", "tpu7x-32", "--metadata", script, "--no-setup")
+    said = user("exec", "--", "echo $TPU_WORKER_ID $(hostname -i)").stdout.splitlines()
     hosts = gce.provider.describe(Place("gce", "", ZONE, "pod")).hosts
-    leader = hosts[0].address
-    assert sorted(said) == [
-        f"[{n}] {n % 2} {n // 2}/2 {hosts[n].address} {leader}" for n in range(4)
-    ]
+    assert sorted(said) == [f"[{n}] {n} {hosts[n].address}" for n in range(4)]
     home = gce.host_home("pod", 3)
-    names = [(gce.host_home("pod", n).parent / "etc/hostname").read_text() for n in range(2)]
+    names = [(gce.host_home("pod", n).parent / "etc/hostname").read_text() for n in range(4)]
     assert names != sorted(names)
     assert eventually(lambda: (home / "mark").exists())
     functions = sorted(path.name[-4:] for path in (home.parent / "sys/bus/pci/devices").iterdir())
@@ -130,16 +139,31 @@ def test_workers_are_in_the_order_that_hosts_report(gce, tmp_path, attributes):
     user("down", "pod", "--yes")
 
 
-@pytest.mark.parametrize("made", range(1, 5))
+@pytest.mark.parametrize("made", range(1, 3))
 def test_a_half_made_pod_is_found_and_can_be_finished_or_deleted(gce, api, made):
-    planned = calls(gce, type="tpu7x-16", slices=2)
+    planned = calls(gce, type="tpu7x-16")
     for call in planned[:made]:
         send(api, call)
     [info] = gce.provider.discover("")
     assert (info.state, info.type, info.running_since) == ("failed", "tpu7x-16", 0)
     if made == 2:
-        assert gce.create(type="tpu7x-16", slices=2).uid == info.uid
+        assert gce.create(type="tpu7x-16").uid == info.uid
     gce.provider.delete(info.place)
+    assert gce.resources() == []
+
+
+def test_a_pod_of_several_slices_that_already_exists_is_found_and_deleted_whole(gce, api):
+    template, policy, group = calls(gce, type="tpu7x-16")
+    template.body["properties"]["labels"]["onepod-slices"] = "2"
+    send(api, template)
+    for name in ("pod-0", "pod-1"):
+        send(api, policy, name=f"{name}-{ZONE}")
+        link = {"workloadPolicy": f"{policy.url}/{name}-{ZONE}"}
+        send(api, group, name=name, resourcePolicies=link)
+    assert [host.slice for host in gce.wait(group.place).hosts] == [0, 0, 1, 1]
+    with pytest.raises(UsageError, match="pod-0 is one slice of"):
+        gce.provider.delete(group.place._replace(name="pod-0"))
+    gce.provider.delete(group.place)
     assert gce.resources() == []
 
 
@@ -170,7 +194,10 @@ def test_a_vm_that_is_off_is_stopped_or_preempted_by_its_cause(gce, type):
     for fault, state in ((("stop", "pod"), "stopped"), (("preempt", "pod", 0), "preempted")):
         gce.wait(place)
         control.inject(gce.realm, *fault)
-        assert gce.provider.describe(place).state == state
+        info = gce.provider.describe(place)
+        assert info.state == state
+        with pytest.raises(PodGone, match="cannot be started" if "stop" in fault else "Replace it"):
+            check_ready(info)
         control.inject(gce.realm, "clear")
 
 
@@ -211,11 +238,13 @@ def test_one_vm_is_refused_at_once(gce, fault, error):
     assert gce.resources() == []
 
 
-def test_a_flex_start_vm_waits_for_stock_and_a_group_fails_for_quota(gce):
+def test_a_flex_start_vm_waits_for_stock_and_a_group_for_quota(gce):
     gce.configure(stock={ZONE: 0}, quota={ZONE: 4})
     place = gce.submit(flex=True)
     assert gce.provider.describe(place).state == "queued"
-    assert gce.wait(gce.submit("big", "tpu7x-16"), "failed").cause == "quota"
+    big = gce.submit("big", "tpu7x-16")
+    eventually(lambda: gce.provider.describe(big).cause == "quota")
+    assert gce.provider.describe(big).state == "queued"
     gce.provider.delete(gce.submit("withdrawn", flex=True))
     gce.configure(stock={})
     assert gce.wait(place).flex
@@ -225,6 +254,8 @@ def test_a_flex_start_vm_waits_for_stock_and_a_group_fails_for_quota(gce):
     ("fields", "words"),
     [
         ({"type": "v5e-4"}, "Use --provider tpu-api"),
+        ({"slices": 2}, "Use --provider gke,"),
+        ({"type": "v6e-16", "slices": 2}, "Use --provider tpu-api or --provider gke"),
         ({"reserved": True}, "Give --reservation NAME"),
         ({"max_duration": 5}, "from 30 seconds"),
         ({"metadata": (("onepod-worker", "0"),)}, "onepod's own"),
@@ -233,6 +264,80 @@ def test_a_flex_start_vm_waits_for_stock_and_a_group_fails_for_quota(gce):
 def test_what_compute_engine_cannot_do_is_refused_before_any_request(gce, fields, words):
     with pytest.raises(UsageError, match=words):
         calls(gce, **{"type": "tpu7x-8", **fields})
+
+
+@pytest.mark.parametrize(
+    ("codes", "is_trying", "state", "cause"),
+    [
+        ("ZONE_RESOURCE_POOL_EXHAUSTED_WITH_DETAILS", True, "queued", "capacity"),
+        ("ZONE_RESOURCE_POOL_EXHAUSTED_WITH_DETAILS QUOTA_EXCEEDED", True, "queued", "quota"),
+        ("INSUFFICIENT_CAPACITY", True, "queued", "capacity"),
+        ("VM_MIN_COUNT_NOT_REACHED", True, "queued", "capacity"),
+        ("NOT_YET_INVENTED", True, "queued", ""),
+        ("NOT_YET_INVENTED ZONE_RESOURCE_POOL_EXHAUSTED", False, "failed", "capacity"),
+        ("VM_MIN_COUNT_NOT_REACHED PERMISSIONS_ERROR", False, "failed", ""),
+    ],
+)
+@pytest.mark.parametrize("is_bare", [False, True])
+def test_a_group_waits_while_the_cloud_tries_and_its_codes_say_why(
+    codes, is_trying, state, cause, is_bare
+):
+    errors = {"errors": [{"code": c, "message": f"<{n}>"} for n, c in enumerate(codes.split())]}
+    bulk = {"inProgress": is_trying, "lastProgressCheck": errors if is_bare else {"error": errors}}
+    group = {"targetSize": 2, "status": {"isStable": not is_trying, "bulkInstanceOperation": bulk}}
+    info = states.summarize(Place("gce", "p", ZONE, "pod"), Parts({}, {}, [Slice(group, [])]), 0)
+    assert (info.state, info.cause) == (state, cause)
+    assert info.detail.endswith(errors["errors"][-1]["message"])
+
+
+@pytest.mark.parametrize(
+    ("model", "logged", "topology", "state"),
+    [
+        ("SPOT", "", "INCOMPLETE", "preempted"),
+        ("SPOT", "compute.instances.guestTerminate", "FAILED", "preempted"),
+        ("SPOT", "compute.instances.preempted compute.instances.guestTerminate", "", "preempted"),
+        ("SPOT", "compute.instances.preempted delete", "", "deleting"),
+        ("SPOT", "compute.instances.guestTerminate", "INCOMPLETE", "stopped"),
+        ("STANDARD", "", "FAILED", "stopped"),
+    ],
+)
+def test_a_slice_that_is_off_is_preempted_only_if_it_is_spot(model, logged, topology, state):
+    place, vm = Place("gce", "p", ZONE, "pod"), {"name": "a", "id": "1", "status": "TERMINATED"}
+    log = [
+        {"operationType": kind, "insertTime": f"2026-01-01T00:00:0{n}Z"}
+        for n, kind in enumerate(logged.split())
+    ]
+    group = {"targetSize": 1, "status": {"appliedAcceleratorTopologies": [{"state": topology}]}}
+    parts = Parts({}, {"scheduling": {"provisioningModel": model}}, [Slice(group, [vm])])
+    parts = finding.inquire(SimpleNamespace(items=lambda *_: log), place, parts)
+    assert states.summarize(place, parts, 0).state == state
+
+
+@pytest.mark.parametrize(
+    ("given", "sent"),
+    [
+        ("ours/reservationBlocks/b-1", "ours/reservationBlocks/b-1"),
+        ("r/reservationBlocks/b/reservationSubBlocks/s",) * 2,
+        (f"projects/p/locations/{ZONE}/reservations/r", "projects/p/reservations/r"),
+        (
+            f"projects/p/locations/{ZONE}/reservations/r/reservationBlocks/b",
+            "projects/p/reservations/r/reservationBlocks/b",
+        ),
+    ],
+)
+def test_a_reservation_may_name_a_block(gce, cloud, given, sent):
+    [call] = calls(gce, type="v6e-4", reservation=given)
+    assert call.body["reservationAffinity"]["values"] == [sent]
+    if "Blocks" in given:
+        with pytest.raises(UsageError, match="--provider gce"):
+            calls(cloud, type="v6e-4", reservation=given)
+
+
+@pytest.mark.parametrize("zone", ["us-south1-ai1b", "us-south1-b"])
+def test_a_supervisors_vm_is_never_in_an_ai_zone(gce, zone):
+    place = supervisor.place_for(Place("gce", "emulated-project", zone, "pod"), 1)
+    gce.provider.submit(supervisor.request(place, PodSpec(), "tester", ""))
+    assert gce.wait(place).place.zone == "us-south1-b"
 
 
 def test_the_longest_name_fits_every_resource(gce):

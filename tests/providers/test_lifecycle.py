@@ -14,19 +14,19 @@ from tests.support.programs import eventually
 ZONE = "us-central2-b"
 
 
-def test_workers_are_numbered_across_slices(either):
-    info = either.create(type=either.slice, slices=11, spot=True)
-    assert (info.type, info.owner, info.spot) == (either.slice, "tester", True)
+def test_workers_are_numbered_across_slices(cloud):
+    info = cloud.create(type=cloud.slice, slices=11, spot=True)
+    assert (info.type, info.owner, info.spot) == (cloud.slice, "tester", True)
     assert [(host.worker, host.slice) for host in info.hosts] == [(n, n // 2) for n in range(22)]
-    last = either.provider.describe(info.place._replace(name="pod-10"))
+    last = cloud.provider.describe(info.place._replace(name="pod-10"))
     assert [host.address for host in last.hosts] == [host.address for host in info.hosts[-2:]]
 
 
-def test_one_slice_of_a_pod_is_not_deleted_alone(either):
-    info = either.create(type=either.slice, slices=2)
+def test_one_slice_of_a_pod_is_not_deleted_alone(cloud):
+    info = cloud.create(type=cloud.slice, slices=2)
     with pytest.raises(UsageError, match="pod-0 is one slice of"):
-        either.provider.delete(info.place._replace(name="pod-0"))
-    assert either.provider.describe(info.place) == info
+        cloud.provider.delete(info.place._replace(name="pod-0"))
+    assert cloud.provider.describe(info.place) == info
 
 
 def test_a_pod_waits_for_stock_and_keeps_its_identity(either):

@@ -35,6 +35,7 @@ def test_every_state_of_the_api_has_a_row():
     [
         (8, "Quota limit 'TPUV4PerProjectPerZoneForTPUAPI' has been exceeded.", "quota"),
         (8, 'There is no more capacity in the zone "us-central2-b"', "capacity"),
+        (8, "You have reached IN_USE_ADDRESSES limit. [EID: 0x1]", "addresses"),
         (4, "The deadline passed", "expired"),
         (13, "An internal error has occurred", ""),
     ],
@@ -108,6 +109,9 @@ def test_a_node_made_from_a_topology_has_a_type():
         ("PERMISSION_DENIED", "Location z is not found or access is unauthorized.", ZoneError, "z"),
         ("PERMISSION_DENIED", "not have permission to submit requests for", ZoneError, "zone"),
         ("INVALID_ARGUMENT", "the accelerator v4-8 was not found in zone z", ZoneError, "lacks"),
+        ("INVALID_ARGUMENT", 'The requested zone "z" is not supported.', ZoneError, "another zone"),
+        ("INVALID_ARGUMENT", "FLEX_START provisioning model is not supported", ZoneError, "to buy"),
+        ("RESOURCE_EXHAUSTED", "Quota 'IN_USE_ADDRESSES' exceeded.", QuotaError, "--internal-ips"),
     ],
 )
 def test_a_lasting_refusal_is_explained_and_not_retried(status, message, kind, words):

@@ -12,7 +12,10 @@ import pytest
 from tests.support.programs import eventually
 
 PROJECT, ACCOUNT = "hush-hush-4711", "ada.lovelace@corp.example"
-STEPS = ["up", "exec", "sync", "setup", "collective", "top", "doctor", "finish", "down"]
+STEPS = [
+    *("up", "exec", "worker_number", "sync", "setup", "collective", "top", "doctor", "finish"),
+    *("self_delete", "down"),
+]
 
 
 def states(report):
@@ -50,12 +53,23 @@ def test_it_passes_tells_nothing_private_and_leaves_the_users_pod_and_project_al
     assert (report["host"]["devices"], report["host"]["devices_with_metrics"]) == (8, 8)
     assert report["ranks"] == [0, 1]
     assert re.fullmatch(r"\d+\.\d+\.\d+", report["host"]["jaxlib"])
-    created = report["replies"]["POST v2/projects/*/locations/*/queuedResources 200"]
+    created = report["replies"]["POST v2alpha1/projects/*/locations/*/queuedResources 200"]
     assert created[".name"] == "string"
     assert created[".metadata.@type"].endswith("google.cloud.common.OperationMetadata")
     assert_safe(user, done.stdout)
     assert user.emulator.resources() == before
     assert os.listdir(user.folder) == ["onepod.toml"]
+
+
+def test_on_compute_engine_it_finds_what_a_slices_hosts_may_not_do(user):
+    denied = {"denied": ["compute.instances.setMetadata"], "hosts_denied": ["*.delete"]}
+    user.emulator.configure(os_login=True, **denied)
+    report = user.json("selftest", "--type", "tpu7x-16", "--provider", "gce", "-y", code=1)
+    errors = {step["name"]: step["error"] for step in report["steps"] if step["state"] != "passed"}
+    assert set(errors) == {"set_metadata", "self_delete"}
+    assert "roles/compute.instanceAdmin.v1" in errors["self_delete"]
+    assert_safe(user, json.dumps(report))
+    assert user.emulator.resources() == []
 
 
 def test_a_refusal_is_reported_without_the_projects_name(user):
@@ -99,6 +113,7 @@ def test_signals_end_it_but_not_its_cleaning_up(user, number, step):
 
 def test_nothing_is_created_without_a_yes_or_a_place_for_the_report(user):
     assert "needs --type" in user("selftest", "-y", code=2).stderr
+    assert "or gce" in user("selftest", "--type", "v4-8", "--provider", "gke", code=2).stderr
     assert "Add --yes" in user("selftest", "--type", "v4-8", code=2).stderr
     words = ("selftest", "--type", "v4-8", "-y", "--report", "no/such/file")
     assert "cannot write the report" in user(*words, code=2).stderr

@@ -17,7 +17,7 @@ _INTERRUPTED = 130
 
 
 def add_selftest(parser: Parser) -> None:
-    add_settings(parser, but="--provider --disk --idle-timeout --supervisor")
+    add_settings(parser, but="--disk --idle-timeout --supervisor")
     parser.add_argument("--report", metavar="FILE", help="where to write the report")
     parser.add_argument("-y", "--yes", action="store_true", help="do not ask")
     common.add_json(parser)
@@ -64,7 +64,8 @@ def _intent(plan: Plan, emulated: bool) -> str:
         f"  {spec.slices} x {kind.name} ({size}), {capacity or 'on demand'}, "
         f"in {' or '.join(spec.zones)}\n"
         f"It waits up to {format_duration(spec.timeout)} for capacity, installs JAX, tries exec, "
-        "sync, a collective, top and doctor,\nand deletes the pod, also after a failure or Ctrl-C. "
+        "sync, a collective, top and doctor,\nand has the pod delete itself. onepod deletes it "
+        "after a failure or Ctrl-C. "
         + ("The emulator is free." if emulated else "Google bills it until then.")
     )
 

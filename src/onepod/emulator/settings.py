@@ -38,6 +38,15 @@ class Settings(NamedTuple):
     api_down: bool = False  # every call to the TPU API gets 503
     denied_zones: Sequence[str] = ()  # every call that names one gets 403
     typeless_zones: Sequence[str] = ()  # these have no accelerator type at all
+    down_zones: Sequence[str] = ()  # every call that names one gets 503
+    refusals: Mapping[str, str] = {}  # by zone: the words with which it refuses a pod, with code 3
+    addresses: int = 4096  # the most external addresses that one queued resource can get
+    previews: bool = True  # whether notice of preemption and Autocheckpoint may be asked for
+
+    @property
+    def silent_zones(self) -> list[str]:
+        """Those that a listing leaves out."""
+        return [*self.denied_zones, *self.down_zones]
 
     def changed(self, changes: Mapping[str, Any]) -> Settings:
         for name, value in changes.items():
@@ -62,7 +71,7 @@ def _objection(name: str, value: Any) -> str:
     if isinstance(default, float):
         return "" if type(value) in (int, float) and value >= 0 else "a number of seconds"
     if isinstance(default, dict):
-        kind, words = (str, "text") if name == "project_metadata" else (int, "chip counts")
+        kind, words = (int, "chip counts") if name in ("quota", "stock") else (str, "text")
         fits = isinstance(value, dict) and all(type(item) is kind for item in value.values())
         return "" if fits else f"a table of {words}"
     if not isinstance(value, list | tuple) or not all(isinstance(item, str) for item in value):

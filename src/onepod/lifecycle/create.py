@@ -86,9 +86,8 @@ def obtain(realm: Realm, spec: PodSpec, progress: Progress) -> tuple[PodInfo, bo
             if traits(spec.provider).is_cloud:
                 progress.note(cost.quote(cost.prices_of(realm, planned)))
             try:
-                wanted = [request for request in requests if request.place not in asked]
                 info = capacity.acquire(
-                    provider, spec, owner(realm), wanted, asked, progress, closed
+                    provider, spec, owner(realm), requests, asked, progress, closed
                 )
             except BaseException:
                 with contextlib.suppress(OnepodError):  # the first error says more
@@ -117,6 +116,8 @@ def _clear_away(realm: Realm, info: PodInfo, progress: Progress) -> None:
         )
     if verdict.words:
         progress.note(f"{name} in {zone} is replaced. {verdict.words}")
+    if info.state == "failed":  # its cause is about to go with it
+        progress.note(f"{name} in {zone} had failed. Google says: {info.detail}")
     progress.waiting(f"deleting the {info.state} pod in {zone}")
     Router(realm).delete(info.place)
 

@@ -52,19 +52,11 @@ def locate(realm: Realm, name: str, project: Scope = "") -> PodInfo:
 
 def survey(realm: Realm, project: Scope = "", progress: Progress | None = None) -> list[PodInfo]:
     """This user's pods: those in the database, and any others that the cloud has."""
+    # With nobody to tell, a pod that is left out could be taken for gone.
+    local_faults = (errors.ZoneError, errors.OutageError) if progress else (errors.ZoneError,)
     records, progress = list_pods(realm), progress or Progress()
     found = []
-    for record in records:
-        try:
-            found += describe_all(realm, record.places)
-        except errors.OnepodError as error:
-            if traits(record.spec.provider).keeps_hosts and not isinstance(error, errors.ZoneError):
-                raise
-            # One place that is out of reach must not hide the pods that bill.
-            progress.note(f"{record.spec.name} is not listed: {error.message}")
-    with contextlib.suppress(errors.ZoneError):  # they may be in a project that is not searched
-        found += describe_all(realm, remotes.vms(realm))
-    try:
+    try:  # first: if no zone answers, this says so
         found += [i for i in discover(realm, project, progress) if i.owner == owner(realm)]
     except (errors.UsageError, errors.AccessError) as error:
         is_meant = isinstance(project, PodSpec) and not traits(project.provider).is_cloud
@@ -72,6 +64,16 @@ def survey(realm: Realm, project: Scope = "", progress: Progress | None = None) 
             raise
         if isinstance(error, errors.AccessError):
             progress.note(f"Only pods made from here are listed: {error.message}")
+    for record in records:
+        try:
+            found += describe_all(realm, record.places)
+        except errors.OnepodError as error:
+            if traits(record.spec.provider).keeps_hosts and not isinstance(error, local_faults):
+                raise
+            # One place that is out of reach must not hide the pods that bill.
+            progress.note(f"{record.spec.name} is not listed: {error.message}")
+    with contextlib.suppress(*local_faults):  # they may be in a project that is not searched
+        found += describe_all(realm, remotes.vms(realm))
     return sorted({info.place: info for info in found}.values(), key=lambda i: i.place.name)
 
 
@@ -142,8 +144,7 @@ def check_ready(info: PodInfo) -> None:
         raise kind(message, info.detail, "Wait for it with: onepod up")
     advice = "Replace it with `onepod up`"
     if info.state == "stopped":
-        start = traits(info.place.provider).restart.format(**in_cloud(info.place)._asdict())
-        advice = f"Start it with `{start}`"
+        advice = traits(info.place.provider).restart.format(**in_cloud(info.place)._asdict())
     raise errors.PodGone(message, info.detail, f"{advice}, or remove it with `onepod down`.")
 
 

@@ -78,6 +78,10 @@ class Host(NamedTuple):
     address: str  # as the other hosts reach it
 
 
+# Why a pod is not ready. "addresses" is the quota of external ones; "pending" is not yet said.
+Cause = Literal["", "quota", "addresses", "capacity", "expired", "maintenance", "pending"]
+
+
 class PodInfo(NamedTuple):
     """A pod as its provider sees it now."""
 
@@ -91,7 +95,7 @@ class PodInfo(NamedTuple):
     owner: str = ""  # who made it with onepod; "" if onepod did not
     spot: bool = False
     detail: str = ""  # the provider's own words for the state
-    cause: Literal["", "quota", "capacity", "expired", "maintenance"] = ""
+    cause: Cause = ""
     symptoms: tuple[str, ...] = ()
     flex: bool = False
     bucket: str = ""  # in a session: the one that `up` was given

@@ -17,6 +17,10 @@ class Request(NamedTuple):
     body: Mapping[str, Any]
     text: str = ""  # what a dry run prints, if not the above
     before: tuple[Request, ...] = ()  # calls that come first and are part of this one
+    fallback: Request | None = (
+        None  # the same without a notice of the pod's end, if that is refused
+    )
+    caveat: str = ""  # a cause of refusals that the cloud's own words may not name
 
 
 class SelfRemoval(NamedTuple):
@@ -42,6 +46,10 @@ class Provider(Protocol):
 
     def submit(self, request: Request) -> None:
         """Sends a request. Returns when it is accepted, which is before hosts exist."""
+
+    def check_vanished(self, place: Place) -> None:
+        """For a request that has left nothing: raises its cause, if the cloud itself ended it."""
+        return
 
     def describe(self, place: Place) -> PodInfo | None:
         """The pod in one place, whoever made it, or None if nothing of it is left."""

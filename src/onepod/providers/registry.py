@@ -27,19 +27,21 @@ class Traits(NamedTuple):
     lacks: Mapping[str, str] = {}  # the keys of [setup] that cannot work there, and what does
     question: str = "Delete {name} ({what}) and all files on it?"  # `down` asks this
     farewell: str = "{name} is deleted. Nothing is billing."
-    restart: str = ""  # how to start a pod that is stopped
+    restart: str = ""  # what to do about a pod that is stopped
 
 
 PROVIDERS = {
     "tpu-api": Traits(
         "tpu_api:TpuApi",
         ("v2", "v3", "v4", "v5litepod", "v5p", "v6e"),
-        restart="gcloud compute tpus tpu-vm start {name} --zone {zone} --project {project}",
+        restart="Start it with "
+        "`gcloud compute tpus tpu-vm start {name} --zone {zone} --project {project}`",
     ),
     "gce": Traits(
         "gce:Gce",
         ("v5p", "v6e", "tpu7x"),
-        restart="gcloud compute instances start VM... --zone {zone} --project {project}",
+        restart="A VM with TPUs cannot be started again. Save its disks with "
+        "`gcloud compute disks snapshot DISK... --zone {zone} --project {project}`",
     ),
     "hosts": Traits(
         "hosts.provider:Hosts",

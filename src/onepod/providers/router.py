@@ -22,6 +22,9 @@ class Router:
         place = request.place
         self._provider(place.provider).submit(request._replace(place=in_cloud(place)))
 
+    def check_vanished(self, place: Place) -> None:
+        self._provider(place.provider).check_vanished(in_cloud(place))
+
     def describe(self, place: Place) -> PodInfo | None:
         info = self._provider(place.provider).describe(in_cloud(place))
         return info._replace(place=place) if info and place.variant else info

@@ -13,12 +13,13 @@ from contextlib import suppress
 from onepod.base.signals import caught
 from onepod.config.podkeys import override
 from onepod.lifecycle.plan import Plan, plan
-from onepod.model.errors import OnepodError
+from onepod.model.errors import OnepodError, UsageError
 from onepod.model.pods import PodSpec
 from onepod.model.progress import Progress
 from onepod.model.realm import Realm
 from onepod.protocol.wire import Json
 from onepod.providers.google import rest
+from onepod.providers.registry import traits
 from onepod.selftest import project, report
 from onepod.selftest.report import Outcome
 from onepod.selftest.scrub import Scrubber, private_words
@@ -31,7 +32,10 @@ _IDLE_SECONDS = 1800.0  # in case this process is killed outright
 def plan_test(realm: Realm, settings: Mapping[str, object]) -> Plan:
     """Sends nothing. `settings` are keys of [pod]; the user's onepod.toml plays no part."""
     spec = PodSpec(f"selftest-{os.urandom(4).hex()}", idle_timeout=_IDLE_SECONDS)
-    return plan(realm, override(spec, **settings))
+    spec = override(spec, **settings)
+    if not traits(spec.provider).is_cloud or "," in spec.provider:
+        raise UsageError("selftest tries one of Google's APIs", "Use --provider tpu-api, or gce.")
+    return plan(realm, spec)
 
 
 def run(realm: Realm, plan: Plan, progress: Progress, show: Callable[[Outcome], None]) -> Json:

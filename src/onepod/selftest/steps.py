@@ -7,6 +7,7 @@ import json
 import os
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from onepod.api.pod import Pod
@@ -18,7 +19,7 @@ from onepod.lifecycle.delete import take_down
 from onepod.lifecycle.plan import Plan
 from onepod.lifecycle.up import make_ready
 from onepod.link.failures import name_workers
-from onepod.model.errors import HostError, NotFoundError, UsageError
+from onepod.model.errors import CloudError, HostError, LinkError, NotFoundError, UsageError
 from onepod.model.jobs import Command
 from onepod.model.pods import Host
 from onepod.model.progress import Progress
@@ -26,13 +27,17 @@ from onepod.model.project import Project
 from onepod.model.realm import Realm
 from onepod.monitor.collect import pod_snapshot
 from onepod.monitor.doctor.visit import Visit
+from onepod.protocol import ops
 from onepod.protocol.wire import Json
+from onepod.providers.gce import names, order
+from onepod.providers.router import Router
 from onepod.selftest import project as programs
 from onepod.store.pods import load_pod
 
 _COMMAND_SECONDS = 120
 _COLLECTIVE_SECONDS = 300
 _METRICS_SECONDS = 30
+_DELETE_SECONDS = 900
 _LAST_LINES = 10
 _DIGEST = "import hashlib; print(hashlib.sha256(open('data.bin', 'rb').read()).hexdigest())"
 
@@ -49,15 +54,19 @@ class Steps:
 
     def in_order(self) -> list[tuple[Callable[[], None], bool]]:
         """Each step but `down`, and whether those after it need it to have passed."""
+        is_gce = all(request.place.provider == names.PROVIDER for request in self._plan.requests)
         return [
             (self.up, True),
             (self.exec, True),
+            (self.worker_number, False),
+            *[(self.set_metadata, False)] * is_gce,
             (self.sync, True),
             (self.setup, True),
             (self.collective, True),
             (self.top, False),
             (self.doctor, False),
             (self.finish, False),
+            (self.self_delete, False),
         ]
 
     def up(self) -> None:
@@ -75,6 +84,14 @@ class Steps:
         answers = [_answer(text) or {} for text in self._on_all(programs.FACTS_COMMAND)]
         self._expect([own.get("worker") == n for n, own in enumerate(answers)], "a wrong number")
         self.seen.update(answers[0])
+
+    def worker_number(self) -> None:
+        """JAX reads it from the metadata server, to find its coordinator."""
+        self._expect_numbers("agent-worker-number")
+
+    def set_metadata(self) -> None:
+        """`up` has written each VM's number with setMetadata, which a group might forbid."""
+        self._expect_numbers(order.NOTE)
 
     def sync(self) -> None:
         """A new file, then a change inside it."""
@@ -121,6 +138,30 @@ class Steps:
         self._on_all(programs.FINISH_COMMAND)
         self._check_job()
 
+    def self_delete(self) -> None:
+        """Worker 0 makes the calls with which a pod ends itself when nobody is watching."""
+        cloud, place = Router(self._realm), self._session.info.place
+        removal = cloud.self_removal(place)
+        if removal is None:
+            raise CloudError(f"{self._name} is gone already")
+        self._progress.waiting("having a host delete its own pod")
+        for url in (url for urls in reversed(removal.calls) for url in urls):
+            with suppress(LinkError):  # the host may be gone before it answers
+                said = self._session.link.poll(ops.MAY_DELETE, {"url": url}, [0], _METRICS_SECONDS)
+                if said and (refusal := said[0]["refusal"]):
+                    fix = f"Its service account needs {removal.role}."
+                    raise CloudError("a host could not delete its own pod", refusal, fix)
+        for waited in polls(_DELETE_SECONDS, 0.1, 5):
+            if cloud.self_removal(place) is None:
+                return
+            if (
+                waited > _COMMAND_SECONDS
+                and (info := cloud.describe(place))
+                and info.state == "ready"
+            ):
+                break
+        raise CloudError("a host asked for its pod's deletion, and the pod is still there")
+
     def down(self) -> None:
         # A request is recorded before it is sent, so with no record there is nothing to delete.
         if self._is_ours and load_pod(self._realm, self._name):
@@ -138,6 +179,13 @@ class Steps:
                 *failed.stderr.splitlines()[-_LAST_LINES:],
             )
         return [host.stdout for host in hosts]
+
+    def _expect_numbers(self, key: str) -> None:
+        """That attribute of each host starts with its number in its slice."""
+        said = self._on_all(("bash", "-c", f"{order.LOOKUP}ask attributes/{key} || true"))
+        size = sum(host.slice == 0 for host in self.hosts)
+        is_right = [text.split()[:1] == [str(n % size)] for n, text in enumerate(said)]
+        self._expect(is_right, f"no {key} in the metadata, or a wrong one")
 
     def _wait_for_sums(self) -> list[Json]:
         """The job's own timeout bounds this."""

@@ -1,16 +1,26 @@
-"""What SSH access needs beside the TPU API: the Compute project, OS Login and the token's owner."""
+"""Accounts and their rights: the Compute project, OS Login, IAM and the token's owner."""
 
 from __future__ import annotations
 
 import hashlib
+import json
+from fnmatch import fnmatchcase
 
 from onepod.emulator.api.routes import Route
 from onepod.emulator.cloud.errors import ApiError
 from onepod.emulator.cloud.messages import parse
 from onepod.emulator.cloud.state import Cloud
+from onepod.emulator.host.account import TOKEN
 from onepod.emulator.host.guest import OS_LOGIN_USER
-from onepod.emulator.settings import ACCOUNT
+from onepod.emulator.settings import ACCOUNT, PROJECT_NUMBER, Settings
 from onepod.emulator.web import Request
+
+ACT_AS = "iam.serviceAccounts.actAs"
+
+
+def is_granted(settings: Settings, permission: str, is_host: bool) -> bool:
+    denied = [*settings.denied, *(settings.hosts_denied if is_host else ())]
+    return not any(fnmatchcase(permission, pattern) for pattern in denied)
 
 
 class AccountService:
@@ -24,13 +34,21 @@ class AccountService:
             Route("GET", f"{user}/loginProfile", "oslogin.profiles.get", self._profile),
             Route("POST", f"{user}:importSshPublicKey", "oslogin.keys.import", self._import_key),
             Route("POST", "/tokeninfo", "", lambda request: {"email": ACCOUNT}),
+            Route("POST", "/v1/projects/.+:testIamPermissions", "iam.permissions.test", self._test),
         ]
+
+    def _test(self, request: Request) -> object:
+        is_host = request.headers["authorization"].endswith(TOKEN)
+        asked = json.loads(request.body)["permissions"]
+        held = [name for name in asked if is_granted(self._cloud.settings, name, is_host)]
+        return {"permissions": held} if held else {}
 
     def _project(self, request: Request, project: str) -> object:
         items = [{"key": k, "value": v} for k, v in self._cloud.project_metadata.items()]
         return {
             "kind": "compute#project",
             "name": project,
+            "defaultServiceAccount": f"{PROJECT_NUMBER}-compute@developer.gserviceaccount.com",
             "commonInstanceMetadata": {"kind": "compute#metadata", "items": items},
         }
 

@@ -96,7 +96,12 @@ class ComputeService:
                 for zone in set(zones) - set(settings.typeless_zones)
             )
             documents = {path: _machine_type(request, path) for path in paths}
-        closed = {path.split("/")[3] for path in documents} & set(settings.denied_zones)
+        closed = {path.split("/")[3] for path in documents} & set(settings.silent_zones)
+        if (
+            closed & set(settings.down_zones)
+            and request.query.get("returnPartialSuccess", "").lower() != "true"
+        ):
+            raise ComputeError("internalError", "Internal error. Please try again.")
         documents = {path: d for path, d in documents.items() if path.split("/")[3] not in closed}
         page, more = self._page(request, f"{project}/", documents)
         empty = {"code": "NO_RESULTS_ON_PAGE", "message": "There are no results on this page."}

@@ -7,10 +7,9 @@ import json
 import logging
 import random
 import re
-from fnmatch import fnmatchcase
 from urllib.parse import parse_qs
 
-from onepod.emulator.api.accounts import AccountService
+from onepod.emulator.api.accounts import ACT_AS, AccountService, is_granted
 from onepod.emulator.api.catalog import CatalogService
 from onepod.emulator.api.compute import ComputeService
 from onepod.emulator.api.controls import ControlService
@@ -97,17 +96,20 @@ class Gateway:
                 f"{title} API has not been used in project {project} before or it is disabled."
             )
             raise ApiError("PERMISSION_DENIED", message, "SERVICE_DISABLED")
-        for zone in settings.denied_zones:
-            if re.search(f"/(locations|zones)/{re.escape(zone)}/", request.path):
+        for zone in re.findall("/(?:locations|zones)/([^/]+)/", request.path):
+            if zone in settings.denied_zones:
                 message = f"Permission denied on 'locations/{zone}' (or it may not exist)."
                 raise ApiError("PERMISSION_DENIED", message, "LOCATION_POLICY_VIOLATED")
-        denied = [*settings.denied, *(settings.hosts_denied if is_host else ())]
-        if permission and any(fnmatchcase(permission, pattern) for pattern in denied):
-            raise ApiError(
-                "PERMISSION_DENIED",
-                f"Permission '{permission}' denied on '{request.path.split('/', 2)[2]}'",
-                "IAM_PERMISSION_DENIED",
-            )
+            if zone in settings.down_zones:
+                raise ApiError(*_PASSING["503"])
+        has_account = re.search(r"\.(nodes|instances|instanceTemplates)\.create", permission)
+        for needed in filter(None, (permission, has_account and ACT_AS)):
+            if not is_granted(settings, needed, is_host):
+                raise ApiError(
+                    "PERMISSION_DENIED",
+                    f"Permission '{needed}' denied on '{request.path.split('/', 2)[2]}'",
+                    "IAM_PERMISSION_DENIED",
+                )
 
     def _next_failure(self, route: Route) -> str:
         settings = self._cloud.settings

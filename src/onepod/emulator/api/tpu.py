@@ -141,6 +141,8 @@ class TpuService:
         message = parse_tpu(kind, request.path.split("/")[1], known or request.body)
         body = json.loads(request.body or b"{}")
         self.create_requests.append({"path": request.path, "query": request.query, "body": body})
+        if b'"autocheckpointEnabled"' in request.body and not self._cloud.settings.previews:
+            raise ApiError("INVALID_ARGUMENT", "Autocheckpoint is not available to this project")
         if not re.search(r"/[a-z]+-[a-z]+\d+-[a-z0-9]+$", parent):
             raise ApiError("INVALID_ARGUMENT", f"Malformed name: '{parent}'")
         return message
@@ -167,7 +169,7 @@ class TpuService:
             raise ApiError("INVALID_ARGUMENT", f"Invalid page size: '{wanted}'")
         size = min(int(wanted) or self._cloud.settings.page_size, self._cloud.settings.page_size)
         names = sorted(name for name in messages if name.startswith(prefix) and name > after)
-        closed = {zone_of(name) for name in names} & set(self._cloud.settings.denied_zones)
+        closed = {zone_of(name) for name in names} & set(self._cloud.settings.silent_zones)
         names = [name for name in names if zone_of(name) not in closed]
         reply: dict[str, object] = {
             field: [document(messages[name]) for name in names[:size]],

@@ -120,6 +120,8 @@ class Queue:
         if zone in self._cloud.settings.typeless_zones:
             message = f"the accelerator {template.accelerator_type} was not found in zone {zone}"
             raise ApiError("INVALID_ARGUMENT", f"Cloud TPU received a bad request. {message}")
+        if words := self._cloud.settings.refusals.get(zone):
+            raise ApiError("INVALID_ARGUMENT", words)
         claimed = {name for entry in self.entries.values() for name in entry.node_names}
         for name in node_names:
             if name in claimed or name in self._cloud.nodes:
@@ -146,7 +148,13 @@ class Queue:
                 node.message.queued_resource = entry.message.name
                 node.message.multislice_node = len(nodes) > 1
                 node.message.scheduling_config.spot = entry.message.HasField("spot")
-                node.message.scheduling_config.reserved = bool(entry.message.reservation_name)
+                is_reserved = entry.message.reservation_name or entry.message.HasField("guaranteed")
+                node.message.scheduling_config.reserved = bool(is_reserved)
+            public = (n for n in nodes if n.message.network_config.enable_external_ips)
+            if sum(node.accelerator.hosts for node in public) > self._cloud.settings.addresses:
+                entry.enter("SUSPENDING", "SERVICE")  # as in a preemption, and with no cause yet
+                await asyncio.sleep(self._cloud.settings.delete_seconds)
+                raise ApiError("RESOURCE_EXHAUSTED", "You have reached IN_USE_ADDRESSES limit.")
             self._cloud.add(nodes)
             await self._cloud.boot(nodes)
             entry.enter("ACTIVE")

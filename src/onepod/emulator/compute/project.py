@@ -26,6 +26,7 @@ _TOPOLOGY_STATES = {
     Node.READY: "ACTIVE",
     Node.CREATING: "ACTIVATING",
     Node.STARTING: "REACTIVATING",
+    Node.PREEMPTED: "FAILED",
 }
 
 
@@ -135,6 +136,14 @@ class Project:
         words = f"Machine type with name '{machine}' does not exist in zone '{zone}'."
         is_offered = machine in rules.PLAIN_TYPES or zone not in self.cloud.settings.typeless_zones
         rules.need(is_offered, "machineType", words)
+        settings = self.cloud.settings
+        rules.need(zone not in settings.refusals, "zone", settings.refusals.get(zone, ""))
+        is_plain = machine in rules.PLAIN_TYPES
+        rules.need(
+            not (is_plain and "-ai" in zone), "machineType", "An AI zone needs accelerators."
+        )
+        is_allowed = settings.previews or "preemptionNoticeDuration" not in properties["scheduling"]
+        rules.need(is_allowed, "scheduling", "A notice is not available to this project.")
         self._slices[path] = VmSlice(self.cloud, self.log, path, properties, names)
         return self._slices[path]
 
@@ -148,7 +157,8 @@ class Project:
         vms = self._new_slice(path, body, [body["name"]])
         asked = body.get("params", {}).get("requestValidForDuration", {}).get("seconds", 0)
         is_flex = body["scheduling"].get("provisioningModel") == "FLEX_START"
-        work = vms.deliver(partial(self._quota_left, vms.zone), float(asked) if is_flex else 0)
+        patience = float(asked) / self.cloud.settings.deadline_speed if is_flex else 0
+        work = vms.deliver(partial(self._quota_left, vms.zone), patience)
         return self._operate("insert", path, vms.vms[0].identity, work)
 
     def _start_group(self, path: str, body: Json) -> Json:

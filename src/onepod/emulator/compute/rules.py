@@ -42,6 +42,9 @@ def check_vm(properties: Json) -> None:
         need(stays == "TERMINATE", "scheduling.onHostMaintenance", "It cannot migrate.")
     is_restarted = model == "SPOT" and scheduling.get("automaticRestart")
     need(not is_restarted, "scheduling.automaticRestart", "A Spot VM cannot restart by itself.")
+    notice = float(scheduling.get("preemptionNoticeDuration", {}).get("seconds", 0))
+    is_valid = not notice or (notice, model) == (120, "SPOT")
+    need(is_valid, "scheduling.preemptionNoticeDuration", "It is 0, or 120 s for a Spot VM.")
     seconds, field = run_seconds(properties), "scheduling.maxRunDuration"
     need(not seconds or (seconds >= 30 and action), field, "It is 30 s or more, with an action.")
     if model == "FLEX_START":
@@ -69,6 +72,11 @@ def check_group(group: Json, properties: Json, policy: Json) -> None:
     kind = accelerator(properties, group.get("targetSize", 0))
     fits = math.prod(map(int, re.findall(r"\d+", topology))) == kind.chips and kind.hosts > 1
     need(fits, "targetSize", f"It must fill the topology '{topology}'.")
+
+
+def can_boot(properties: Json) -> bool:
+    threads = properties.get("advancedMachineFeatures", {}).get("threadsPerCore")
+    return short(properties["machineType"]) != "ct6e-standard-8t" or bool(threads == 1)
 
 
 def accelerator(properties: Json, hosts: int) -> Accelerator:

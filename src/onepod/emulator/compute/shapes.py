@@ -22,7 +22,7 @@ _REASONS = {
     "alreadyExists": (409, "RESOURCE_ALREADY_EXISTS"),
     "conditionNotMet": (412, "CONDITION_NOT_MET"),
     "internalError": (500, "INTERNAL_ERROR"),
-    "stockout": (503, "ZONE_RESOURCE_POOL_EXHAUSTED"),
+    "stockout": (503, "ZONE_RESOURCE_POOL_EXHAUSTED_WITH_DETAILS"),
 }
 
 
@@ -38,7 +38,11 @@ class ComputeError(ApiError):
         return {"error": {"code": self.http_status, "errors": errors, "message": self.message}}
 
     def in_operation(self) -> Json:
-        return {"errors": [{"code": self._word, "message": self.message}]}
+        errors = [{"code": self._word, "message": self.message}]
+        if self.reason in ("stockout", "quotaExceeded"):  # the cause need not come first
+            summary = "Requested minimum count of VMs could not be created."
+            errors.insert(0, {"code": "VM_MIN_COUNT_NOT_REACHED", "message": summary})
+        return {"errors": errors}
 
 
 def missing(path: str) -> ComputeError:

@@ -125,6 +125,9 @@ class VmSlice(LiveNode):
         if self.message.state == Node.DELETING:
             return
         self.error = None
+        if not rules.can_boot(self.properties):
+            self.vms = []
+            raise ComputeError("internalError", "Internal error. Please try again.")
         cloud.add([self])
         try:
             await cloud.boot([self])
@@ -140,7 +143,8 @@ class VmSlice(LiveNode):
                 self._cloud.operations.spawn(machine.start_up(self._cloud.settings.guest_delay))
             return
         self._stopped = time.time()
-        for vm in self.vms:
+        # Nothing says that a slice's preemption is logged for its VMs, so here it is not.
+        for vm in self.vms if event != "preempt" or len(self.vms) == 1 else ():
             self._log.begin(_EVENTS[event], vm.identity)
         scheduling = self.properties["scheduling"]
         if event == "preempt" and scheduling.get("provisioningModel") == "SPOT" and self._deletes:
@@ -165,8 +169,8 @@ class VmSlice(LiveNode):
             )
         if self._cloud.in_stock(self.zone, self.accelerator.chips):
             return None
-        words = "does not have enough resources available to fulfill the request."
-        return ComputeError("stockout", f"The zone '{self.zone}' {words}")
+        words = "Currently there are not enough resources available to fulfill the request."
+        return ComputeError("stockout", f"Waiting for resources. {words}")
 
     async def _live(self) -> None:
         if seconds := rules.run_seconds(self.properties) / self._cloud.settings.deadline_speed:

@@ -16,6 +16,7 @@ from onepod.model.errors import OnepodError
 from onepod.model.pods import Place
 from onepod.model.project import Project
 from onepod.model.realm import current_realm
+from onepod.providers.google.permissions import check_may_create
 from onepod.providers.google.storage import opened
 from onepod.store import remotes
 from onepod.store.journal import Journal
@@ -33,6 +34,9 @@ def accept(folder: str, terms: dict[str, Any]) -> None:
         spec = spec_from_json(pod["spec"])
         save_pod(realm, PodRecord(spec, tuple(places), pod["created"], pod["adopted"]))
     describe(realm, (places or [plan(realm, job.pod).requests[0].place])[0])  # its credentials
+    if (job.up or job.recover) and not (pod and pod["adopted"]):
+        requests = plan(realm, job.pod).requests
+        print(*check_may_create(realm, requests, job.pod.service_account), sep="\n")
     has_config = journal.order.has_config
     project = load_project(journal.code, job.variables) if has_config else Project(journal.code)
     if job.up:

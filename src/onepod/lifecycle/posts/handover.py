@@ -89,7 +89,8 @@ def bring(
         folder_of(realm, journal),
         json.dumps(terms),
     ]
-    machine.run(["env", *settings, *words], secrets)
+    if warnings := machine.run(["env", *settings, *words], secrets).strip():
+        progress.note(warnings.decode(errors="replace"))
 
 
 def begin(machine: Machine, journal: Journal, secrets: Mapping[str, str]) -> None:

@@ -20,6 +20,12 @@ _CAUSES: dict[str, tuple[str, Severity, str, str]] = {
         "was refused for want of quota, which suspended and failed requests hold too",
         f"Delete those that are left over: {_QUEUE}",
     ),
+    "addresses": (
+        "quota-exhausted",
+        "error",
+        "has no hosts for want of external addresses, in the region's quota IN_USE_ADDRESSES",
+        "Do without them: onepod down {name}, then onepod up {name} --internal-ips",
+    ),
     "capacity": (
         "no-capacity",
         "error",

@@ -47,7 +47,8 @@ class Api(NamedTuple):
 
     def everywhere(self, kind: str, filter: str) -> Iterator[Any]:
         path = f"{API}/projects/{self.project}/aggregated/{kind}"
-        for page in self.client.pages(self.action, path, {"filter": filter}):
+        query = {"filter": filter, "returnPartialSuccess": "true"}  # or one zone can fail it all
+        for page in self.client.pages(self.action, path, query):
             for scope in page.get("items", {}).values():
                 yield from scope.get(kind, []) if isinstance(scope, dict) else ()
             if silent := page.get("unreachables"):

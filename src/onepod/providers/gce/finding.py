@@ -11,7 +11,7 @@ from onepod.providers.gce import machines, names, order
 from onepod.providers.gce.api import Api, each
 from onepod.providers.gce.planning import ZONE
 from onepod.providers.gce.replies import Group, Instance, Operation, Template, metadata, unix_time
-from onepod.providers.gce.states import ENDINGS, INSTANCE_STATES, Parts, Slice
+from onepod.providers.gce.states import ENDINGS, INSTANCE_STATES, PREEMPTED, Parts, Slice
 from onepod.providers.google import labels
 from onepod.providers.google.failures import Refusal
 
@@ -122,4 +122,6 @@ def _ending(api: Api, place: Place, instance: Instance) -> str:
     )
     since = unix_time(instance.get("lastStartTimestamp"))
     events = ((unix_time(entry.get("insertTime")), entry.get("operationType", "")) for entry in log)
-    return max((e for e in events if e[1] in ENDINGS and e[0] >= since), default=(0, "stop"))[1]
+    kinds = [kind for when, kind in sorted(events) if kind in ENDINGS and when >= since]
+    # The guest's own shutdown, which a preemption causes, may be logged after it.
+    return PREEMPTED if PREEMPTED in kinds and kinds[-1] != "delete" else "".join(kinds[-1:])

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
+import re
 from typing import Any
 
-from onepod.model.accelerators import parse_accelerator
+from onepod.model.accelerators import Accelerator, parse_accelerator
 from onepod.model.errors import UsageError
 from onepod.model.pods import Disk, Place, PodSpec
 from onepod.providers.base import Request
@@ -16,6 +17,8 @@ from onepod.providers.google.cloud import COMPUTE_ENDPOINT
 Json = dict[str, Any]
 TYPE, SLICES, ZONE = (f"{labels.PREFIX}{word}" for word in ("type", "slices", "zone"))
 BOOT_DISK_GB = 100  # the image's own 10 do not hold JAX
+NOTICE_SECONDS = 120  # before a spot VM is shut down. The API takes this, or none
+_ALLOWLIST = "tpu7x as spot or flex-start needs an allowlist: ask Google to put the project on it."
 _DAYS_120 = 120 * 86400
 # The cloud gives up this long after the client would have, within what the API allows.
 _EXPIRY_SLACK, _LONGEST_WAIT = 300, 7200
@@ -23,6 +26,12 @@ _EXPIRY_SLACK, _LONGEST_WAIT = 300, 7200
 
 def check(spec: PodSpec) -> None:
     """What Compute Engine refuses, and the TPU API might not."""
+    if spec.slices > 1:
+        older = parse_accelerator(spec.type).family.name != "tpu7x"
+        raise UsageError(
+            "Compute Engine cannot join several slices into one pod",
+            f"Use {'--provider tpu-api or ' * older}--provider gke, or one larger slice.",
+        )
     if spec.reserved and not spec.reservation:
         raise UsageError(
             "Compute Engine needs the reservation's name",
@@ -40,28 +49,37 @@ def check(spec: PodSpec) -> None:
 
 
 def request(spec: PodSpec, zone: str, owner: str) -> Request:
-    """A template comes first and goes last, so that it marks a pod whose creation stopped."""
     place, kind = Place(names.PROVIDER, spec.project, zone, spec.name), parse_accelerator(spec.type)
     properties = vm_properties(spec, machines.machine_type(kind), kind.hosts > 1, place, owner)
-    slices = names.slices(spec.name, spec.slices)
-    calls: list[tuple[str, Json]] = []
+    if properties["machineType"] == "ct6e-standard-8t":  # it does not start with two
+        properties["advancedMachineFeatures"] = {"threadsPerCore": 1}
     if kind.hosts == 1:
         properties["machineType"] = names.zonal(place, "machineTypes", properties["machineType"])
         if spec.flex:
             wait = min(math.ceil(spec.timeout) + _EXPIRY_SLACK, _LONGEST_WAIT)
             properties["params"] = {"requestValidForDuration": {"seconds": str(wait)}}
-        calls += [(names.zonal(place, "instances", name), properties) for name in slices]
-    else:
-        shape = {"type": "HIGH_THROUGHPUT", "acceleratorTopology": kind.topology}
-        policy = {"description": mark(place), "workloadPolicy": shape}
-        calls.append((names.template(place), {"properties": properties}))
-        calls += [(names.policy(place, name), policy) for name in slices]
-        calls += [
-            (names.zonal(place, "instanceGroupManagers", name), _group(place, name, kind.hosts))
-            for name in slices
-        ]
-    *before, last = (insert(place, path, body) for path, body in calls)
-    return last._replace(before=tuple(before))
+    caveat = _ALLOWLIST if kind.family.name == "tpu7x" and (spec.spot or spec.flex) else ""
+    plain = _calls(place, kind, properties)._replace(caveat=caveat)
+    if not spec.spot:
+        return plain
+    notice = {"preemptionNoticeDuration": {"seconds": str(NOTICE_SECONDS)}}
+    properties = {**properties, "scheduling": properties["scheduling"] | notice}
+    return _calls(place, kind, properties)._replace(caveat=caveat, fallback=plain)
+
+
+def _calls(place: Place, kind: Accelerator, properties: Json) -> Request:
+    """A template comes first and goes last, so that it marks a pod whose creation stopped."""
+    name = place.name
+    if kind.hosts == 1:
+        return insert(place, names.zonal(place, "instances", name), properties)
+    shape = {"type": "HIGH_THROUGHPUT", "acceleratorTopology": kind.topology}
+    policy = {"description": mark(place), "workloadPolicy": shape}
+    before = (
+        insert(place, names.template(place), {"properties": properties}),
+        insert(place, names.policy(place, name), policy),
+    )
+    path = names.zonal(place, "instanceGroupManagers", name)
+    return insert(place, path, _group(place, name, kind.hosts))._replace(before=before)
 
 
 def mark(place: Place) -> str:
@@ -108,11 +126,11 @@ def vm_properties(spec: PodSpec, machine: str, in_group: bool, place: Place, own
         "metadata": {"items": [{"key": key, "value": metadata[key]} for key in sorted(metadata)]},
     }
     if spec.reservation:
-        parts = spec.reservation.split("/")  # another project's is named without its zone
+        name = re.sub("/locations/[^/]+", "", spec.reservation)  # another project's has no zone
         properties["reservationAffinity"] = {
             "consumeReservationType": "SPECIFIC_RESERVATION",
             "key": "compute.googleapis.com/reservation-name",
-            "values": ["/".join(parts[:2] + parts[4:])],
+            "values": [name],
         }
     return properties
 

@@ -15,6 +15,7 @@ from onepod.model.errors import (
     CloudError,
     NotFoundError,
     OnepodError,
+    OutageError,
     UsageError,
     ZoneError,
 )
@@ -22,6 +23,7 @@ from onepod.model.pods import Place, PodInfo
 from onepod.providers.base import Request
 from onepod.providers.gce import finding, names, planning
 from onepod.providers.gce.api import Api, each
+from onepod.providers.gce.replies import Operation, unix_time
 from onepod.providers.gce.states import Parts, summarize
 from onepod.providers.google import labels
 from onepod.providers.google.failures import Refusal
@@ -51,6 +53,16 @@ class Pods:
                     self.delete(place)
             raise
 
+    def check_vanished(self, place: Place) -> None:
+        """A flex-start VM that is not granted removes itself, and only its operation says why."""
+        api, path = self.api("create", place), names.zonal(place, "instances", place.name)
+        listed = api.items(
+            names.zonal(place, "operations"), f'targetLink eq ".*/instances/{place.name}"'
+        )
+        last = max(listed, key=lambda op: unix_time(op.get("insertTime")), default=Operation())
+        if last.get("operationType") == "insert":
+            api.finish(last, lambda: api.get(path))
+
     def describe(self, place: Place) -> PodInfo | None:
         parts = self._read(place)
         return None if parts is None else summarize(place, parts, time.time())
@@ -71,7 +83,7 @@ class Pods:
         def describe(place: Place) -> PodInfo | None:
             try:
                 return self.describe(place)
-            except ZoneError:
+            except (OutageError, ZoneError):
                 log.warning("pods may be missing: no answer from %s", place.zone)
                 return None
 

@@ -37,6 +37,9 @@ class Gce(GoogleProvider):
     def submit(self, request: Request) -> None:
         self._pods.create(request)
 
+    def check_vanished(self, place: Place) -> None:
+        self._pods.check_vanished(place)
+
     def describe(self, place: Place) -> PodInfo | None:
         place = self._located(place)
         return self._pods.describe(place) if names.is_valid(place.name) else None

@@ -81,7 +81,9 @@ class Template(Resource, total=False):
     properties: Properties
 
 
-class Check(TypedDict, total=False):
+class Check(Errors, total=False):
+    """The API's definition has the list under `error`, and an example of Google's has it bare."""
+
     error: Errors
 
 

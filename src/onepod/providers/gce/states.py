@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-from onepod.model.pods import Host, Place, PodInfo, PodState
+from onepod.model.pods import Cause, Host, Place, PodInfo, PodState
 from onepod.providers.gce import machines, order
 from onepod.providers.gce.planning import SLICES, TYPE
 from onepod.providers.gce.replies import (
@@ -41,13 +41,14 @@ TOPOLOGY_STATES: dict[str, PodState] = {
     "DEACTIVATING": "repairing",
     "FAILED": "failed",
 }
+PREEMPTED = "compute.instances.preempted"
 # An instance that is off looks the same whatever the cause. Its last such operation tells.
 ENDINGS: dict[str, PodState] = {
     "stop": "stopped",
     "suspend": "stopped",
     "compute.instances.guestTerminate": "stopped",
     "delete": "deleting",
-    "compute.instances.preempted": "preempted",
+    PREEMPTED: "preempted",
     "compute.instances.hostError": "repairing",
     "compute.instances.terminateOnHostMaintenance": "repairing",
 }
@@ -72,7 +73,7 @@ class Parts(NamedTuple):
     slices: Sequence[Slice]  # those that exist, in order
     template: Template | None = None  # only if it was made for this pod
     numbers: Mapping[str, str] = {}  # what hosts have said, by name; "" if one is still to
-    endings: Mapping[str, str] = {}  # the last of ENDINGS, by the name of a host that is off
+    endings: Mapping[str, str] = {}  # one of ENDINGS or "", by the name of a host that is off
 
     @property
     def instances(self) -> list[Instance]:
@@ -94,7 +95,7 @@ class Parts(NamedTuple):
 class _Reading(NamedTuple):
     state: PodState
     detail: str
-    cause: Literal["", "quota", "capacity", "expired", "maintenance"] = ""
+    cause: Cause = ""
 
 
 def summarize(place: Place, parts: Parts, now: float) -> PodInfo:
@@ -119,7 +120,7 @@ def summarize(place: Place, parts: Parts, now: float) -> PodInfo:
         created=unix_time(parts.anchor.get("creationTimestamp")),
         running_since=min(map(_started, made), default=0.0),
         owner=labels.owner_of(parts.labels),
-        spot=scheduling.get("provisioningModel") == "SPOT" or scheduling.get("preemptible", False),
+        spot=_is_spot(parts),
         detail=worst.detail,
         cause=worst.cause,
         symptoms=tuple(
@@ -155,12 +156,13 @@ def _read(part: Slice, parts: Parts, now: float) -> list[_Reading]:
     status, size = part.group.get("status", {}), part.group.get("targetSize", 0)
     bulk = status.get("bulkInstanceOperation", {})
     is_short = len(readings) < max(size, 1)
-    is_waiting = is_short or any(reading.state == "queued" for reading in readings)
-    if is_waiting and (errors := bulk.get("lastProgressCheck", {}).get("error")):
-        failure = from_errors(errors)
-        why = cause(failure)
-        return [_Reading("queued" if why == "capacity" else "failed", failure.message, why)]
-    if is_short and size and (bulk.get("inProgress") or not status.get("isStable")):
+    is_pending = any(reading.state == "queued" for reading in readings)
+    is_trying = is_pending or bulk.get("inProgress") or not status.get("isStable")
+    check = bulk.get("lastProgressCheck", {})
+    failure = from_errors(check.get("error") or check)
+    if size and (is_short or is_pending) and failure.message:
+        return [_Reading("queued" if is_trying else "failed", failure.message, cause(failure))]
+    if is_short and size and is_trying:
         return [*readings, _Reading("queued", "PENDING")]
     if is_short or not size:
         if part.group.get("currentActions", {}).get("deleting"):
@@ -168,9 +170,13 @@ def _read(part: Slice, parts: Parts, now: float) -> list[_Reading]:
         if _limit(parts.properties) and not readings:
             return [_Reading("preempted", "it reached its deadline")]
         return [*readings, _Reading("failed", "VMs of its group were deleted")]
+    topology = _topology(part.group)
+    # Nobody can stop a slice's VM, and a preemption need not be logged for each.
+    is_lost = topology.get("state") == "FAILED" or not any(parts.endings.values())
+    if _is_spot(parts) and is_lost and any(reading.state == "stopped" for reading in readings):
+        readings.append(_Reading("preempted", "its spot VMs were shut down"))
     if any(reading.state != "ready" for reading in readings):
         return readings
-    topology = _topology(part.group)
     word, errors = (
         topology.get("state", "ACTIVATING"),
         topology.get("stateDetails", {}).get("error"),
@@ -194,16 +200,21 @@ def _read_instance(instance: Instance, parts: Parts, now: float) -> _Reading:
     ):
         return _Reading("repairing", word)
     if state != "stopped":
-        why: Literal["", "maintenance"] = "maintenance" if state == "repairing" else ""
+        why: Cause = "maintenance" if state == "repairing" else ""
         return _Reading(state, word, "capacity" if state == "queued" else why)
     stopped = unix_time(instance.get("lastStopTimestamp"))
     if 0 < _deadline(instance) <= (stopped if stopped > _started(instance) else now) + 1:
         return _Reading("preempted", f"{word}: it reached its deadline")
-    ending = parts.endings.get(instance["name"], "stop")
+    ending = parts.endings.get(instance["name"]) or "stop"
     state = ENDINGS[ending]
     if state == "repairing" and not instance.get("scheduling", {}).get("automaticRestart"):
         state = "failed"
     return _Reading(state, f"{word}: {ending}", "maintenance" if state == "repairing" else "")
+
+
+def _is_spot(parts: Parts) -> bool:
+    scheduling = parts.properties.get("scheduling", {})
+    return scheduling.get("provisioningModel") == "SPOT" or scheduling.get("preemptible", False)
 
 
 def _topology(group: Group) -> Topology:

@@ -32,7 +32,8 @@ curl -sf --retry 5 -X DELETE -H @- {url} <<<"Authorization: Bearer $token"
 
 def place_for(pod: Place, job: int) -> Place:
     name = f"{_stem(pod.name)}-supervisor-{job}"
-    return Place(names.PROVIDER, pod.project, pod.zone, name)
+    # An AI zone limits VMs with no accelerator. Its parent, with the same last letter, does not.
+    return Place(names.PROVIDER, pod.project, re.sub(r"-ai\d+", "-", pod.zone), name)
 
 
 def is_one(info: PodInfo) -> bool:

@@ -100,11 +100,13 @@ def _check_capacity(spec: PodSpec) -> None:
         )
     if spec.reservation:
         pattern = r"(?:(?:projects|folders|organizations)/[^/]+/locations/([^/]+)/reservations/)?"
-        match = re.fullmatch(pattern + r"[a-zA-Z0-9-]+", spec.reservation)
+        block = r"(?:/reservationBlocks/[-\w]+(?:/reservationSubBlocks/[-\w]+)?)?"
+        match = re.fullmatch(f"{pattern}[a-zA-Z0-9-]+{block}", spec.reservation)
         if not match:
             raise UsageError(
                 f"{spec.reservation!r} is not a reservation",
                 "Give its name, or projects/PROJECT/locations/ZONE/reservations/NAME.",
+                "On Compute Engine, either may go on with /reservationBlocks/BLOCK.",
             )
         _check_same_zone(spec, f"the reservation {spec.reservation}", match[1])
 

@@ -38,6 +38,8 @@ class Connection(NamedTuple):
     secretmanager: str = "https://secretmanager.googleapis.com"
     token_info: str = "https://oauth2.googleapis.com/tokeninfo"
     proxied: bool = True  # whether the user's proxy settings apply
+    cloudresourcemanager: str = "https://cloudresourcemanager.googleapis.com"
+    iam: str = "https://iam.googleapis.com"
 
 
 class Cloud(Protocol):
@@ -133,7 +135,7 @@ class _Emulator:
         is_host = _BORROWED in os.environ and "ONEPOD_HOST_ROOT" in os.environ
         token = metadata.token() if is_host else Path(descriptor["token_file"]).read_text()
         credentials = Credentials(token)
-        return Connection(credentials, url, url, url, url, url, f"{url}/tokeninfo", proxied=False)
+        return Connection(credentials, url, url, url, url, url, f"{url}/tokeninfo", False, url, url)
 
     def storage(self, buckets: set[str]) -> str:
         import requests

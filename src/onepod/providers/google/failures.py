@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from contextlib import suppress
-from typing import Any, Literal, NamedTuple, TypedDict
+from typing import Any, NamedTuple, TypedDict
 
 from onepod.model.errors import (
     AccessError,
@@ -14,13 +14,18 @@ from onepod.model.errors import (
     QuotaError,
     ZoneError,
 )
+from onepod.model.pods import Cause
 from onepod.providers.google.cloud import LOG_IN
 
+NO_ADDRESSES = (
+    "Each host takes one of the region's IN_USE_ADDRESSES. Add --internal-ips, or raise that quota."
+)
 _RATE = re.compile(r"per (minute|second|\d+ seconds)|rate limit|too many requests", re.I)
 _STOCK = re.compile(r"capacity|stock ?out|not have enough resources|resource_pool_exhausted", re.I)
 _EXPIRED = re.compile(r"expired|valid.?until", re.I)
 _CLOSED_ZONE = re.compile(
-    r"denied on 'locations/|location \S+ is not found or access is|permission to submit requests",
+    r"denied on 'locations/|location \S+ is not found or access is|permission to submit requests"
+    r"|requested zone \S+ is not supported",
     re.I,
 )
 _NO_TYPE = re.compile(
@@ -28,6 +33,7 @@ _NO_TYPE = re.compile(
     r"|machine type.* does not exist in zone",
     re.I,
 )
+_NO_MODEL = re.compile(r"provisioning model is not supported", re.I)
 # google.rpc.Code: a name's place is its number.
 _CODES = (
     *("OK", "CANCELLED", "UNKNOWN", "INVALID_ARGUMENT", "DEADLINE_EXCEEDED", "NOT_FOUND"),
@@ -57,15 +63,25 @@ _COMPUTE_REASONS = {
     "internalerror": "INTERNAL",
     "quotaexceeded": "RESOURCE_EXHAUSTED",
     "ratelimitexceeded": "RESOURCE_EXHAUSTED",
-    "zoneresourcepoolexhausted": "RESOURCE_EXHAUSTED",
-    "zoneresourcepoolexhaustedwithdetails": "RESOURCE_EXHAUSTED",
 }
-_ROLES = {
+_SUMMARY = "VM_MIN_COUNT_NOT_REACHED"  # it comes beside the cause, if that is given
+# Of several codes in one reply, the first of these speaks for it.
+_COMPUTE_CAUSES: dict[str, Cause] = {
+    "QUOTA_EXCEEDED": "quota",
+    "ZONE_RESOURCE_POOL_EXHAUSTED": "capacity",
+    "ZONE_RESOURCE_POOL_EXHAUSTED_WITH_DETAILS": "capacity",
+    "RESOURCE_POOL_EXHAUSTED": "capacity",
+    "INSUFFICIENT_CAPACITY": "capacity",
+    _SUMMARY: "capacity",
+}
+ROLES = {
     "tpu": "roles/tpu.admin",
     "compute": "roles/compute.instanceAdmin.v1",
     "cloudbilling": "roles/billing.viewer",
     "secretmanager": "roles/secretmanager.secretAccessor",
     "oslogin": "roles/compute.osAdminLogin",
+    "cloudresourcemanager": "roles/browser",
+    "iam": "roles/iam.serviceAccountUser",
 }
 
 
@@ -96,7 +112,7 @@ class Errors(TypedDict, total=False):
 class Failure(NamedTuple):
     status: str  # gRPC's name for it
     message: str
-    reason: str = ""  # from the ErrorInfo detail
+    reason: str = ""  # from the ErrorInfo detail, or Compute Engine's code
 
 
 class Action(NamedTuple):
@@ -113,10 +129,15 @@ def from_status(status: Status) -> Failure:
 
 
 def from_errors(errors: Errors) -> Failure:
-    first = next(iter(errors.get("errors", [])), Error())
-    code = first.get("code", "")
-    status = _COMPUTE_REASONS.get(code.replace("_", "").lower(), "UNKNOWN")
-    return Failure(status, first.get("message", code), code)
+    """One failure that has the words of them all."""
+    listed = errors.get("errors", [])
+    listed = [error for error in listed if error.get("code") != _SUMMARY] or listed
+    words = " ".join(dict.fromkeys(e.get("message") or e.get("code", "") for e in listed))
+    codes = [error.get("code", "") for error in listed]
+    if code := next((code for code in _COMPUTE_CAUSES if code in codes), ""):
+        return Failure("RESOURCE_EXHAUSTED", words, code)
+    statuses = (_COMPUTE_REASONS.get(code.replace("_", "").lower()) for code in codes)
+    return Failure(next(filter(None, statuses), "UNKNOWN"), words, next(iter(codes), ""))
 
 
 def from_http(code: int, document: Any) -> Failure:
@@ -127,14 +148,20 @@ def from_http(code: int, document: Any) -> Failure:
         if body.get("status") in _CODES[3:]:
             status = body["status"]
         for error in body.get("errors", []):
-            status = _COMPUTE_REASONS.get(error.get("reason", "").lower(), status)
+            if (reason := error.get("reason", "")) in _COMPUTE_CAUSES:
+                return Failure("RESOURCE_EXHAUSTED", body["message"], reason)
+            status = _COMPUTE_REASONS.get(reason.lower(), status)
         return Failure(status, body["message"], reasons[0] if reasons else "")
     # Not Google's words, but a proxy's page, say. Its 404 does not mean that a pod is gone.
     return Failure("UNAVAILABLE" if code == 404 else status, f"HTTP status {code}")
 
 
-def cause(failure: Failure) -> Literal["", "quota", "capacity", "expired"]:
-    """Quota, stock and rate limits share a status, so only the words tell them apart."""
+def cause(failure: Failure) -> Cause:
+    """By the code. The TPU API has one for quota, stock and rate limits, so there words tell."""
+    if "IN_USE_ADDRESSES" in failure.message:  # no code says which quota
+        return "addresses"
+    if failure.reason in _COMPUTE_CAUSES:
+        return _COMPUTE_CAUSES[failure.reason]
     if _rate_limited(failure):
         return ""
     if "quota" in failure.message.lower():
@@ -166,6 +193,12 @@ def explain(failure: Failure, action: Action) -> CloudError:
         if action.service == "compute":
             fix = "Let onepod find the zones that have it: --zone '*'"
         return ZoneError(f"could not {action.words}: the zone lacks that type", said, fix)
+    if _NO_MODEL.search(failure.message):
+        fix = "Choose another zone, or another way to buy."
+        return ZoneError(f"could not {action.words}: the zone does not sell it that way", said, fix)
+    if cause(failure) == "addresses":
+        message = f"project {project} has too few external addresses to {action.words}"
+        return QuotaError(message, said, NO_ADDRESSES)
     if failure.status == "PERMISSION_DENIED" and not _rate_limited(failure):
         return _denied(failure, action, said)
     if failure.status == "RESOURCE_EXHAUSTED" and cause(failure) == "quota":
@@ -213,7 +246,7 @@ def _denied(failure: Failure, action: Action, said: str) -> AccessError:
     role = (
         "roles/iam.serviceAccountUser"
         if re.search("actAs|serviceAccountUser", failure.message)
-        else _ROLES[action.service]
+        else ROLES[action.service]
     )
     return AccessError(
         f"no permission to {action.words}",

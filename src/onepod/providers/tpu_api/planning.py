@@ -11,7 +11,7 @@ from onepod.providers.google import labels
 from onepod.providers.google.cloud import TPU_ENDPOINT
 
 PROVIDER = "tpu-api"
-ALPHA = "v2alpha1"  # only it knows of flex-start and of a boot disk's size
+ALPHA = "v2alpha1"  # only it knows of Autocheckpoint, flex-start and a boot disk's size
 FLEX = f"{labels.PREFIX}flex"  # so this label tells which nodes to read with it
 # The cloud gives up this long after the client would have, so only if the client has died.
 EXPIRY_SLACK = 300
@@ -27,9 +27,15 @@ def path(place: Place, kind: str, name: str = "", version: str = "v2") -> str:
 
 
 def request(spec: PodSpec, zone: str, owner: str) -> Request:
+    """With Autocheckpoint, maintenance waits up to 5 minutes for the program. It is a preview."""
     place = Place(PROVIDER, spec.project, zone, spec.name)
+    return _request(spec, place, owner, True)._replace(fallback=_request(spec, place, owner, False))
+
+
+def _request(spec: PodSpec, place: Place, owner: str, with_notice: bool) -> Request:
     node_spec: dict[str, Any] = {"parent": parent(place), "node": _node(spec, place, owner)}
-    version = ALPHA if spec.flex or spec.boot_disk_size else "v2"
+    node_spec["node"] |= _given(autocheckpointEnabled=with_notice)
+    version = ALPHA if with_notice or spec.flex or spec.boot_disk_size else "v2"
     if spec.slices > 1:
         key = "multiNodeParams" if version == ALPHA else "multisliceParams"
         node_spec[key] = {"nodeCount": spec.slices, "nodeIdPrefix": spec.name}
@@ -46,6 +52,8 @@ def request(spec: PodSpec, zone: str, owner: str) -> Request:
         body["runDuration"] = {"maxRunDuration": f"{math.ceil(spec.max_duration)}s"}
     if "/" in spec.reservation:
         body["reservationName"] = spec.reservation
+    elif spec.reserved and not spec.reservation and version == ALPHA:
+        body["guaranteed"] = {"reserved": True}
     elif spec.reservation or spec.reserved:  # "-" is any reservation of the project
         body["reservationName"] = f"{parent(place)}/reservations/{spec.reservation or '-'}"
     queue = path(place, "queuedResources", version=version)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from onepod.model.errors import UsageError
 from onepod.model.pods import Access, Options, Place, PodInfo, PodSpec
 from onepod.providers.base import Request, SelfRemoval
 from onepod.providers.google.provider import GoogleProvider
@@ -15,6 +16,14 @@ if TYPE_CHECKING:
 
 
 class TpuApi(GoogleProvider):
+    def complete(self, spec: PodSpec) -> PodSpec:
+        if "/reservationBlocks/" in spec.reservation:
+            raise UsageError(
+                "the TPU API cannot ask for one block of a reservation",
+                "Give the reservation's name alone, or use --provider gce.",
+            )
+        return super().complete(spec)
+
     def zones(self, spec: PodSpec, pattern: str) -> list[str]:
         return self._pods.zones(self._project(spec.project), spec.type, pattern)
 

@@ -136,6 +136,8 @@ def _with_queue_state(info: PodInfo, state: QueueState) -> PodInfo:
     if info.state == "preempted" and state.get("stateInitiator") == "USER":
         state_now: PodState = "deleting" if word == "SUSPENDING" else "failed"
         return info._replace(state=state_now, detail=f"{word}: a user deleted its nodes")
+    if word == "SUSPENDING":  # a request whose hosts could not be made goes on to FAILED
+        return info._replace(cause="pending")
     return info
 
 
