@@ -116,6 +116,14 @@ def test_a_tpu_that_someone_else_made_is_adopted_by_its_zone(user):
     assert user.emulator.resources() == []
 
 
+def test_waiting_for_a_key_does_not_get_this_machine_banned(user):
+    user.emulator.create("theirs", owner="someone")
+    user.emulator.configure(key_delay=1.8)
+    (user.emulator.host_home("theirs", 0).parent / "var/lib/packages/sshguard").touch()
+    said = user("adopt", "theirs", "--zone", "us-central2-b").stderr
+    assert "waiting for SSH on" not in said
+
+
 def test_a_key_that_another_write_undoes_is_put_back(user):
     cloud = user.emulator
     cloud.configure(key_delay=3600)

@@ -50,6 +50,18 @@ def test_the_summary_has_the_cause_and_none_of_an_earlier_job(user, fault, code,
     assert f"error: {finding} on worker 1" in said
 
 
+def test_a_full_disk_is_named_even_if_the_program_could_not_say_so(user):
+    user("emulator", "fault", "disk-full", "pod", "1")
+    try:
+        said = user("run", "--", "head -c 9000 /dev/zero >big 2>&-", code=1).stderr
+        saving = user("run", "--", "python3", "-c", "open('big', 'w')", code=1).stderr
+    finally:
+        user("emulator", "fault", "clear")
+    assert "[1] disk: no space left on device for ~ and /tmp" in said
+    assert "error: disk-full on worker 1" in said
+    assert "[1] OSError: [Errno 28] No space left on device: 'big'" in saving
+
+
 def test_a_program_that_says_why_it_failed_is_believed(user):
     line = f"echo 'E0102 a.cc:1] noise' > {LOG}.1; echo Too many open files >&2; exit 1"
     assert "noise" not in user("run", "--", line, code=1).stderr

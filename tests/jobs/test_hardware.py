@@ -32,13 +32,14 @@ def night(pod, type="v4-8"):
         ({"absent": ["/dev/accel0"]}, "ValueError", "chips-missing"),
         ({"count": 3}, "", "chips-missing"),
         ({"stuck": True}, "", "chip-busy"),
-        ({}, BUSY, "chip-busy"),
+        ({"stuck": True}, BUSY, "chip-busy"),
+        ({}, BUSY, None),
         ({}, f"{HALT}\nSLICE_FAILURE_UNKNOWN", "core-halted"),
         ({}, "ValueError", None),
         ({}, "SLICE_FAILURE_UNKNOWN", None),
         ({}, "The TPU is already in use by process with pid 7", None),
         ({}, f"Ran out of memory in memory space hbm\n{HALT}", None),
-        ({"held": True}, BUSY, None),
+        ({"held": True}, HALT, None),
     ],
 )
 def test_a_failure_is_the_machines_only_when_nothing_points_at_the_program(host, words, code):
@@ -62,9 +63,16 @@ def test_a_chip_lost_under_a_job_gets_a_fresh_pod_and_spends_no_retry(user):
     assert [path.read_text() for path in saved] == ["42\n"] * 2
 
 
+def test_a_core_that_only_a_cached_program_halts_costs_no_pod(user):
+    line = f"[ $JAX_ENABLE_COMPILATION_CACHE = false ] || {{ echo '{HALT}' >&2; exit 1; }}"
+    said = user("run", *night("warm"), "--", line).stderr
+    assert "without the compilation cache" in said
+    assert "bad hardware" not in said
+
+
 def test_the_same_failure_on_three_fresh_pods_ends_the_job(user):
     job = user.json("run", *night("thrice"), "--", f"echo '{HALT}' >&2; exit 1", code=125)
-    assert (job["state"], job["attempts"]) == ("failed", 3)
+    assert (job["state"], job["attempts"]) == ("failed", 4)  # the first pod also ran it cold
     assert "3 fresh pods: worker 0 reported core-halted" in job["error"]
     assert not [r for r in user.emulator.resources() if "thrice" in r.name]
 

@@ -142,6 +142,18 @@ def test_a_blank_disk_is_formatted_once_and_only_if_it_is_writable(tmp_path):
     assert device.stat().st_mtime_ns == written
 
 
+@pytest.mark.parametrize(
+    ("has_image", "sudo", "options"),
+    [(False, "true", "rw"), (True, "true", "rw,allow_other"), (True, "false", "rw")],
+)
+def test_a_bucket_lets_dockers_daemon_in_where_fuse_can_be_told_to(
+    tmp_path, has_image, sudo, options
+):
+    command = volumes.command(Mount("", "gs://corpus"), None, has_image)
+    said = run(command, tmp_path, gcsfuse='echo "$@"', sudo=sudo, grep="false")
+    assert said.split()[:2] == ["-o", options]
+
+
 def test_the_real_gcsfuse_takes_every_flag_and_mounts_the_folder(user, tmp_path):
     endpoint = upload(user, "a b/deep/text", "words")
     gcsfuse = (

@@ -48,7 +48,7 @@ def test_each_fault_is_found_on_its_worker_and_the_lock_is_mended(pod):
     found = findings(pod, code=1)
     assert where(found) == {"stale-lock": [1], **expected}
     assert "/var/log/syslog (61.0 GB)" in found["disk-full"]["message"]
-    assert "JAX_COORDINATOR_PORT" in found["coordinator-unreachable"]["fix"]
+    assert "JAX_COORDINATOR_ADDRESS=" in found["coordinator-unreachable"]["fix"]
     assert where(findings(pod, "--fix", code=1)) == expected
     assert (root(pod, 2) / "var/log/syslog").exists()
 

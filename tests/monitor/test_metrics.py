@@ -114,6 +114,7 @@ def test_a_program_on_some_chips_has_its_figures_on_those():
 @pytest.mark.parametrize(
     ("kind", "memories", "duties"),
     [("v2", 8, 4), ("v3", 8, 4), ("v4", 4, 4), ("v5e", 4, 4), ("v5p", 4, 4), ("v6e", 4, 4)]
+    + [("tpu8i", 4, 4), ("tpu8t", 4, 4)]
     + [("tpu7x", 8, duties) for duties in (4, 8)],
 )
 def test_top_reads_a_lone_vm_of_each_type(offline, tmp_path, kind, memories, duties):

@@ -22,6 +22,13 @@ def test_worker_ids_count_within_each_slice():
     assert variables["TPU_WORKER_HOSTNAMES"] == ["a,b", "a,b", "c,d", "c,d"]
 
 
+def test_a_task_takes_its_slice_for_the_whole_tpu():
+    hosts = [Host(worker, worker // 2, name) for worker, name in enumerate("abcd")]
+    variables = tpu.describe("pod", "v4-16", hosts).variables
+    names = ("NUM_SLICES", "SLICE_ID", "COORDINATOR_ADDRESS")
+    assert ["".join(variables[f"MEGASCALE_{name}"]) for name in names] == ["1111", "0000", "aacc"]
+
+
 def test_machines_of_no_known_type_are_left_to_rays_own_detection():
     assert tpu.describe("pod", "", [Host(0, 0, "a")]) == (0, {})
 

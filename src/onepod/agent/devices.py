@@ -28,6 +28,8 @@ _KINDS = {
     "0x0062": Kind("v5p", 1, True),
     "0x006f": Kind("v6e", 1, True),
     "0x0076": Kind("tpu7x", 1, True),
+    "0x0083": Kind("tpu8i", 1, True),
+    "0x007c": Kind("tpu8t", 1, True),
 }
 
 

@@ -79,3 +79,16 @@ def lock_within(path: str, seconds: float) -> IO[bytes] | None:
         except BlockingIOError:
             continue
     return None
+
+
+def takes_a_write(folder: str) -> bool:
+    """Free space is not the whole truth: inodes and quotas run out too."""
+    import errno
+    import tempfile
+
+    try:
+        with tempfile.TemporaryFile(dir=folder) as file:
+            file.write(bytes(1 << 16))
+    except OSError as error:
+        return error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+    return True

@@ -31,7 +31,7 @@ from onepod.link.failures import Contended
 from onepod.model import errors
 from onepod.model.jobs import JobState, JobStatus
 from onepod.model.progress import Progress
-from onepod.model.project import Project
+from onepod.model.project import EnvVar, Project
 from onepod.model.realm import Realm
 from onepod.protocol import messages as m, ops
 from onepod.protocol.deletion import Decision, Facts, Motive
@@ -45,6 +45,7 @@ _LATER_PATIENCE = 24 * 3600.0
 _ENDINGS = {"lost": "lost its pod or a host", "failed": "failed"}
 _NOTICE_SECONDS = 10.0
 _OF_HOSTS = (errors.HostError, errors.LinkError)
+_NO_CACHE = EnvVar("JAX_ENABLE_COMPILATION_CACHE", "false")
 _ONLY_ITS_OWN = "onepod replaces only pods that it made. See: onepod doctor"
 
 Fate = Literal["fine", "dead", "gone", "unknown"]
@@ -134,7 +135,7 @@ class Recovery(Progress, ABC):
         attempt, failures = self.state.attempt, self.state.failures + has_failed
         again = failures <= self.job.retries if has_failed else is_forgiven
         again = again or (status.state == "lost" and self.job.recover)
-        if again and attempt < self.most_attempts + len(self.state.faults):
+        if again and attempt < self.most_attempts + len(self.state.faults) + self.state.is_cold:
             how = f"hung ({status.hang})" if status.hang else _ENDINGS[status.state]
             setback = f"attempt {attempt} {how}"
             self.note("\n  ".join((f"{self._label}: {setback}", *cause_lines(status))))
@@ -213,7 +214,10 @@ class Recovery(Progress, ABC):
         info = connections.recall(self.realm, self.pod)
         if info is None or info.uid != self.state.uid:
             info = connect(self.realm, locate(self.realm, self.pod), self)
-        return new_session(self.realm, info, self.project(), self)
+        project = self.project()
+        if self.state.is_cold:
+            project = project._replace(env=(*project.env, _NO_CACHE))
+        return new_session(self.realm, info, project, self)
 
     def made_pod(self) -> bool:
         record = load_pod(self.realm, self.pod)
@@ -231,6 +235,15 @@ class Recovery(Progress, ABC):
         fault = hardware.find_fault(self.session(), ended)
         if fault is None:
             return False
+        if fault.code == "core-halted" and not state.is_cold:  # a cached program can cause it
+            setback = f"attempt {state.attempt} halted a core"
+            self.note(
+                f"{self._label}: {setback}. It goes on here without the compilation cache, "
+                "which costs no retry."
+            )
+            state = state._replace(is_cold=True, setback=setback, attempt=state.attempt + 1)
+            self.move(state._replace(phase="assess"))
+            return True
         is_ours = kind.is_cloud and is_mine(self.realm, self.session().info, self.pod)
         if self.is_adopted() or not is_ours:
             if fault.is_seen:

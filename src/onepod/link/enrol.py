@@ -9,7 +9,6 @@ import time
 from collections.abc import Callable, Sequence
 
 from onepod.base import disk, machine
-from onepod.base.polling import polls
 from onepod.link.client import Link
 from onepod.link.failures import NOT_REACHED, check, name_workers
 from onepod.model.errors import LinkError
@@ -20,6 +19,8 @@ from onepod.protocol import messages as m, ops, ssh, wire
 
 # ssh runs in the pod's folder. Relative paths spare us its quoting and % rules.
 _USER_KEY = os.path.join("..", "..", "user_key")
+# Some of Google's Ubuntu images run sshguard, which bans an address for 120 s at its third refusal.
+_AFTER_REFUSALS, _BAN_SECONDS = (2.0, 15.0), 150.0
 
 
 def public_keys(realm: Realm, name: str) -> tuple[str, str]:
@@ -82,11 +83,14 @@ def ask_host(realm: Realm, login: Login, script: str, patience: float) -> str:
         ssh.write_known_hosts(folder, [host])
         argv = ["ssh", "-oBatchMode=yes", "-oConnectTimeout=20", *ssh.pinned(0, host, _USER_KEY)]
         argv += [*login.options, *ssh.destination(host, login.destination), "sh"]
-        for _ in polls(patience):
+        wait = _Wait(patience, lambda: None, Progress())
+        while True:
             done = subprocess.run(argv, cwd=folder, input=script, capture_output=True, text=True)
             if done.returncode != 255:
                 return done.stdout.strip().rpartition("\n")[2]
-    raise LinkError(f"could not reach {login.destination}", done.stderr.strip())
+            if time.monotonic() > wait.deadline:
+                raise LinkError(f"could not reach {login.destination}", done.stderr.strip())
+            wait.pause([login.host.worker], denied="Permission denied (" in done.stderr)
 
 
 def _peer(login: Login) -> m.Peer:
@@ -114,14 +118,20 @@ class _Wait:
         self.deadline = time.monotonic() + patience
         self._grant = grant
         self._progress = progress
-        self._pause = 0.1
+        self._pause, self._refusals, self._refused_at = 0.1, 0, 0.0
 
     def pause(self, workers: Sequence[int], denied: bool) -> None:
         what = "the SSH key to reach" if denied else "SSH on"
         self._progress.waiting(f"waiting for {what} {name_workers(workers)}")
-        self._pause = min(self._pause * 1.5, 5)
-        time.sleep(self._pause)
-        if self._pause > (1 if denied else 3):  # it also raises if the pod has gone down
+        if denied:
+            self._refusals, self._refused_at = self._refusals + 1, time.monotonic()
+            time.sleep(_AFTER_REFUSALS[self._refusals > 1])
+        else:
+            self._pause = min(self._pause * 1.5, 5)
+            time.sleep(self._pause)
+            if self._refusals > 2:
+                self.deadline = max(self.deadline, self._refused_at + _BAN_SECONDS)
+        if denied or self._pause > 3:  # it also raises if the pod has gone down
             began = time.monotonic()
             self._grant()
             self.deadline += time.monotonic() - began  # a write can take a minute
@@ -137,7 +147,7 @@ def _reach_directly(link: Link, workers: Sequence[int], wait: _Wait) -> None:
             passing = []
         check(reply for reply in replies if reply not in passing)
         if workers := [reply.worker for reply in passing]:
-            wait.pause(workers, denied=passing[0].error == "denied")
+            wait.pause(workers, denied=any(reply.error == "denied" for reply in passing))
 
 
 def _write_route(link: Link, name: str, access: Access, mesh: bool) -> None:

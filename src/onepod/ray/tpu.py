@@ -34,4 +34,10 @@ def describe(pod: str, type: str, hosts: Sequence[Host]) -> Chips:
         "TPU_ACCELERATOR_TYPE": [accelerator.name] * len(hosts),
         "TPU_TOPOLOGY": [accelerator.topology] * len(hosts),
     }
+    if len(slices) > 1:  # else JAX in a task on one slice would wait for all the others
+        variables |= {
+            "MEGASCALE_NUM_SLICES": ["1"] * len(hosts),
+            "MEGASCALE_SLICE_ID": ["0"] * len(hosts),
+            "MEGASCALE_COORDINATOR_ADDRESS": [slices[host.slice][0].address for host in hosts],
+        }
     return Chips(accelerator.chips_per_host, variables)

@@ -87,6 +87,7 @@ class State(NamedTuple):
     setback: str = ""  # why the last attempt or pod was given up
     is_faulty: bool = False  # the pod in use is to be replaced for its hardware
     faults: Sequence[str] = ()  # the code of each such fault that a fresh pod had
+    is_cold: bool = False  # a core has halted, so attempts go without the compilation cache
     entries: Mapping[str, Mapping[str, Any]] = {}  # of queued jobs, by id: what is known of each
     # Dollars, kept for notifications. None is unknown.
     spent: float | None = 0.0  # on earlier pods

@@ -1,4 +1,4 @@
-"""What libtpu's log and the kernel's say about a job that failed on this host.
+"""What the disk, libtpu's log and the kernel's say about a job that failed on this host.
 
 The keeper reads them, since only it knows the job's secrets. They are kept in exit.json.
 """
@@ -16,6 +16,7 @@ from typing import Iterator
 
 from onepod.agent import devices
 from onepod.agent.secrets import Redactor
+from onepod.base import disk
 from onepod.protocol import messages as m
 
 _PATH = os.environ.get("PATH", os.defpath)  # from before any job has set its own
@@ -48,7 +49,12 @@ def add_to(end: m.Exit, order: m.KeeperOrder, started: float, exit_file: int) ->
     runtime = {line for data in _tails(folder, started) for line in _LIBTPU.findall(masked(data))}
     kernel = [line for at, line in _KERNEL.findall(masked(_kernel_log())) if float(at) >= started]
     by_time = sorted(runtime, key=lambda line: line[1:])
-    if causes := _excerpt("tpu_logs", by_time) + _excerpt("kernel", kernel):
+    disks = {"~": os.path.dirname(order["folder"]), "/tmp": devices.rooted("/tmp")}
+    names = " and ".join(name for name, path in disks.items() if not disk.takes_a_write(path))
+    full = f"disk: no space left on device for {names}\n" if names else ""
+    for causes in filter(
+        None, (full, full + _excerpt("tpu_logs", by_time) + _excerpt("kernel", kernel))
+    ):
         room = b" " * len(json.dumps({**end, "causes": causes}))
         with contextlib.suppress(OSError):
             if os.pwrite(exit_file, room, 0) == len(room):

@@ -34,9 +34,7 @@ def examine(host: Host, request: Request[m.Examine]) -> m.Facts:
     args = request.args
     environment = host.environment(args)
     facts = health.examine(_settled_sample(host), _sampler, environment.get("VIRTUAL_ENV", ""))
-    coordinator = environment.get("JAX_COORDINATOR_ADDRESS") or environment["ONEPOD_COORDINATOR"]
-    if ":" not in coordinator:
-        coordinator += ":" + environment["ONEPOD_COORDINATOR"].rpartition(":")[2]
+    coordinator = health.coordinator(environment, facts["packages"].get("jax", ""))
     job = _latest_job(host)
     unheld = job.get("running") and not facts["holders"] and facts["sample"]["trouble"]
     return {

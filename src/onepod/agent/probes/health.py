@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 import contextlib
-import errno
 import glob
 import heapq
 import os
+import re
 import socket
 import stat
-import tempfile
 import time
 import zlib
-from typing import Sequence
+from typing import Mapping, Sequence
 
 from onepod.agent import devices, logind
 from onepod.agent.devices import read, rooted
 from onepod.agent.probes.owner import Process, libtpu_package, packages_in, shorten
 from onepod.agent.probes.sample import Sampler, disk_space
+from onepod.base.disk import takes_a_write
 from onepod.protocol import messages as m
 
 LOCK_FILE = "/tmp/libtpu_lockfile"
@@ -76,20 +76,10 @@ def _disk() -> m.Disk:
     folders = [os.path.expanduser("~"), rooted("/tmp")]
     spaces = [disk_space(folder) for folder in folders]
     free = min((whole - (used or 0) for used, whole in spaces if whole), default=_LOW_BYTES)
-    full = not all(map(_takes_a_write, folders))
+    full = not all(map(takes_a_write, folders))
     low = full or free < _LOW_BYTES
     largest = _largest([rooted("/var/log"), *reversed(folders)]) if low else []
     return {"full": full, "low": low, "free": free, "largest": largest}
-
-
-def _takes_a_write(folder: str) -> bool:
-    """Free space is not the whole truth: inodes and quotas run out too."""
-    try:
-        with tempfile.TemporaryFile(dir=folder) as file:
-            file.write(bytes(1 << 16))
-    except OSError as error:
-        return error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-    return True
 
 
 def _largest(folders: Sequence[str]) -> list[tuple[int, str]]:
@@ -133,6 +123,15 @@ def _software(venv: str) -> m.Software:
 
 def checksums(folder: str, paths: Sequence[str]) -> list[int]:
     return [zlib.crc32(read(os.path.join(folder, path)).encode()) & 0xFFFFFF for path in paths]
+
+
+def coordinator(environment: Mapping[str, str], jax: str) -> str:
+    """Where that version of JAX meets. Before 0.8.1 it has one port, whatever the variable says."""
+    host, _, port = environment["ONEPOD_COORDINATOR"].rpartition(":")
+    if (0,) < tuple(map(int, re.findall(r"\d+", jax)[:3])) < (0, 8, 1):
+        port = "8476"
+    address = environment.get("JAX_COORDINATOR_ADDRESS") or host
+    return address if ":" in address else f"{address}:{port}"
 
 
 def is_blocked(address: str) -> bool:

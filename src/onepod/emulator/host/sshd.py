@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import ipaddress
+import signal
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -14,6 +15,8 @@ import asyncssh
 
 from onepod.emulator.host import login
 from onepod.emulator.host.session import Session
+
+_BAN_SECONDS = 120  # sshguard's
 
 
 class Sshd:
@@ -30,6 +33,7 @@ class Sshd:
         self.running: set[int] = set()
         self._key = asyncssh.generate_private_key("ssh-ed25519")
         self.cut_until = 0.0  # until when connections from outside are dropped
+        self.refusals = 0  # of logins from outside, since the last ban
         self.file_limit: int | None = None  # bytes, for the commands that it starts
         self._listeners: list[asyncssh.SSHAcceptor] = []
 
@@ -40,6 +44,8 @@ class Sshd:
 
     async def listen(self) -> tuple[int, int]:
         """The port for the outside, and the port for other hosts."""
+        # Commands inherit this, so a write past `file_limit` only fails, as on a full disk.
+        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGXFSZ})
         return await self._listen(outside=True), await self._listen(outside=False)
 
     async def _listen(self, outside: bool) -> int:
@@ -78,6 +84,7 @@ class _Connection(asyncssh.SSHServer):
     def __init__(self, sshd: Sshd, outside: bool) -> None:
         self._sshd = sshd
         self._outside = outside
+        self._is_refused = False
 
     def connection_made(self, conn: asyncssh.SSHServerConnection) -> None:
         self._connection = conn
@@ -87,16 +94,24 @@ class _Connection(asyncssh.SSHServer):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._sshd.connections.pop(self._connection, None)
+        if self._is_refused and (self._sshd.root / "var/lib/packages/sshguard").exists():
+            self._sshd.refusals = (self._sshd.refusals + 1) % 3
+            if not self._sshd.refusals:
+                self._sshd.cut_until = time.monotonic() + _BAN_SECONDS
         if not self._sshd.connections:
             login.log_out(self._sshd.root)
 
     def begin_auth(self, username: str) -> bool:
+        self._is_refused = self._outside  # until it is let in
         keys = asyncssh.SSHAuthorizedKeys()
         for line in self._sshd.authorized_keys(username):
             with suppress(ValueError):  # sshd too passes over a line that it cannot read
                 keys.load(line)
         self._connection.set_authorized_keys(keys)
         return True
+
+    def auth_completed(self) -> None:
+        self._is_refused = False
 
     def public_key_auth_supported(self) -> bool:
         return True

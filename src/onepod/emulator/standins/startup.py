@@ -72,6 +72,20 @@ def _allow_tracing() -> None:
         ctypes.CDLL(None).prctl(set_ptracer, anyone, 0, 0, 0)
 
 
+def _feel_the_full_disk() -> None:
+    """The fault is a limit on the size of files, whose error is not that of a full disk."""
+    root = os.environ.get("ONEPOD_HOST_ROOT", "")
+
+    def refuse(event: str, args: tuple[object, ...]) -> None:
+        if event == "open" and not isinstance(args[0], int) and int(str(args[2])) & os.O_CREAT:
+            path = os.path.realpath(str(args[0]))
+            if path.startswith(os.path.realpath(root)) and os.path.exists(syslog):
+                raise OSError(28, os.strerror(28), args[0])
+
+    if "ONEPOD_JOB" in os.environ and os.path.exists(syslog := f"{root}/var/log/syslog"):
+        sys.addaudithook(refuse)
+
+
 def _see_only_own_chips() -> None:
     """As libtpu has it. A program that sets the variable itself does so too late."""
     chips, each = os.environ.get("TPU_VISIBLE_CHIPS"), os.environ.get("ONEPOD_EMULATED_CORES")
@@ -94,4 +108,5 @@ if __name__ == "sitecustomize" and not hasattr(sys, "onepod_emulated_host"):
     sys.meta_path[:0] = [_LoopbackCollectives(), _ShuffledRanks(), _NoPublicRoute(), _NoPip()]
     _see_only_own_chips()
     _allow_tracing()
+    _feel_the_full_disk()
     _run_the_hidden_one()

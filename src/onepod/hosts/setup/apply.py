@@ -210,10 +210,13 @@ class _Setup:
 
 
 def _mount_volumes(session: Session) -> tuple[int, ...]:
+    has_image = bool(session.project.setup.image)
     wanted: dict[str, m.Volume] = {
-        mount.path: {
-            "name": (mount.source or f"the disk {mount.disk}") + " (read-only)" * mount.read_only,
-            "command": volumes.command(mount, session.info),
+        mount.path: {  # one whose name changes is mounted anew
+            "name": (mount.source or f"the disk {mount.disk}")
+            + " (read-only)" * mount.read_only
+            + " (for containers)" * bool(has_image and mount.source),
+            "command": volumes.command(mount, session.info, has_image),
         }
         for mount in session.project.mounts
     }

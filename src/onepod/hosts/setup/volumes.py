@@ -26,8 +26,14 @@ mkdir -p "$FOLDER" 2>/dev/null || sudo -n install -d -o "$(id -u)" -g "$(id -g)"
 [ -z "$(ls -A "$FOLDER")" ] || fail "it holds files that a mount would hide. Move them away"
 """
 
+# Docker's daemon is root, whom FUSE keeps out of a user's mount.
+_FOR_DOCKER = """\
+others=,allow_other
+grep -qs ^user_allow_other /etc/fuse.conf ||
+  sudo -n sh -c '{ echo; echo user_allow_other; } >>/etc/fuse.conf' || others=
+"""
 _BUCKET = """\
-bucket=$1 flags=(-o "$2" ${3:+"--only-dir=$3"}) known=$(gcsfuse --help 2>&1 || true)
+bucket=$1 flags=(-o "$2$others" ${3:+"--only-dir=$3"}) known=$(gcsfuse --help 2>&1 || true)
 shift 3
 for flag; do  # an image may come with a gcsfuse that is older than a flag
   case $known in *"${flag%%=*} "*) flags+=("$flag") ;; esac
@@ -79,7 +85,7 @@ print("blank" if count and all(data == bytes(len(data)) for data in read) else "
 """
 
 
-def command(mount: Mount, info: PodInfo) -> list[str]:
+def command(mount: Mount, info: PodInfo, has_image: bool = False) -> list[str]:
     if mount.disk:
         name = mount.disk.rpartition("/")[2]
         if not (device := dict(info.disks).get(name)):
@@ -90,7 +96,8 @@ def command(mount: Mount, info: PodInfo) -> list[str]:
         return disk_command(f"/dev/disk/by-id/google-{device}", mount.read_only)
     bucket, _, folder = mount.source.removeprefix("gs://").partition("/")
     mode, more = ("ro", _IF_READ_ONLY) if mount.read_only else ("rw", ())
-    return _script(_BUCKET, bucket, mode, folder, *_ADVISED, *more)
+    script = (_FOR_DOCKER if has_image else "others=\n") + _BUCKET
+    return _script(script, bucket, mode, folder, *_ADVISED, *more)
 
 
 def disk_command(device: str, read_only: bool) -> list[str]:

@@ -2,27 +2,21 @@
 
 from onepod.jobs.signatures.row import Signature
 
-_HELD = Signature(
-    "chip-busy",
-    (
-        "already in use by process with pid",
-        "couldn't open device: /dev/accel ... operation not permitted",
-        "open(/dev/accel ... operation not permitted",
-        "tpu is already in use by process",
-        "libtpu.so is already in use by process",
-        "ioctl failed ... posixerrorspace::device or resource busy",
-    ),
-    "Another process held the chips, and only one can at a time.",
-    "Name it, and end it if you agree: onepod doctor --fix",
-)
 ROWS = (
-    _HELD,
-    _HELD._replace(  # by nobody whom libtpu could name
-        phrases=(
+    Signature(
+        "chip-busy",
+        (
+            "already in use by process with pid",
+            "couldn't open device: /dev/accel ... operation not permitted",
+            "open(/dev/accel ... operation not permitted",
+            "tpu is already in use by process",
+            "libtpu.so is already in use by process",
+            "ioctl failed ... posixerrorspace::device or resource busy",
             "open(/dev/vfio/ ... device or resource busy",
             "open(/dev/accel ... device or resource busy",
         ),
-        blame="machine",
+        "Another process held the chips, and only one can at a time.",
+        "Name it, and end it if you agree: onepod doctor --fix",
     ),
     Signature(
         "stale-lock",
@@ -117,8 +111,10 @@ ROWS = (
             "program continuator has halted unexpectedly",
             "program or fatal error occurred; computation may be invalid",
         ),
-        "A TPU core stopped in mid-program: a kernel went out of bounds, or the chip is faulty.",
-        "If it is always the same worker, get new hosts: onepod down && onepod up",
+        "A TPU core stopped in mid-program: a kernel went out of bounds, a cached program did not "
+        "fit its devices, or the chip is faulty.",
+        "Try -e JAX_ENABLE_COMPILATION_CACHE=false. If it is always the same worker, get new "
+        "hosts: onepod down && onepod up",
         unless=("different launch id",),
         blame="machine",
     ),

@@ -64,6 +64,24 @@ ROWS = (
         "List the packages in pip under [setup], which installs into an environment of its own",
     ),
     Signature(
+        "pip-missing",
+        (
+            "no module named pip",
+            "no module named 'pip'",
+            "pip: command not found",
+            "pip3: command not found",
+        ),
+        "This Python has no pip, and onepod needs none.",
+        "List the packages in pip under [setup], or in a step write: uv pip install PACKAGE",
+        unless=("named pipeline",),
+    ),
+    Signature(
+        "engine-missing",
+        ("docker: command not found", "this host has neither docker nor podman"),
+        "The hosts have no container engine.",
+        'Set image under [setup], or add "docker.io" to apt there, then: onepod setup',
+    ),
+    Signature(
         "apt-failed",
         (
             "e: unable to locate package",
@@ -83,7 +101,6 @@ ROWS = (
         (
             "bash: line ... : command not found",
             "python: command not found",
-            "pip: command not found",
             "executable file not found in $path",
         ),
         "The shell did not find a command: it is not installed on the hosts, or not on PATH.",

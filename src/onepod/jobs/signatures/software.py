@@ -2,6 +2,33 @@
 
 from onepod.jobs.signatures.row import Signature
 
+_NO_MODULE = Signature(
+    "module-missing",
+    (
+        "modulenotfounderror: no module named",
+        "importerror: no module named",
+        "python: no module named",
+        "python3: no module named",
+        "error while finding module specification for",
+        "packagenotfounderror: no package metadata was found",
+        "distributionnotfound: the",
+        "library but it was not found in your environment",
+        "requires the following packages that were not found in your environment",
+        "importerror: missing optional dependency",
+        "importerror: please install",
+        "importerror: using the trainer with pytorch requires",
+        "error: jax requires jaxlib to be installed",
+    ),
+    "The program imports a package that its Python environment lacks.",
+    "Add it to pip under [setup] in onepod.toml, then: onepod setup",
+    unless=(
+        "unable to initialize backend",
+        "is optional",
+        "'torch.xla'",
+        "named pip",
+        "named 'pip'",
+    ),
+)
 ROWS = (
     Signature(
         "libtpu-mismatch",
@@ -98,28 +125,8 @@ ROWS = (
         "A package's generated code is too old for the installed protobuf.",
         'Upgrade that package, or add "protobuf<3.21" to pip under [setup], then: onepod setup',
     ),
-    Signature(
-        "module-missing",
-        (
-            "modulenotfounderror: no module named",
-            "importerror: no module named",
-            ": no module named pip",
-            "python: no module named",
-            "python3: no module named",
-            "error while finding module specification for",
-            "packagenotfounderror: no package metadata was found",
-            "distributionnotfound: the",
-            "library but it was not found in your environment",
-            "requires the following packages that were not found in your environment",
-            "importerror: missing optional dependency",
-            "importerror: please install",
-            "importerror: using the trainer with pytorch requires",
-            "error: jax requires jaxlib to be installed",
-        ),
-        "The program imports a package that its Python environment lacks.",
-        "Add it to pip under [setup] in onepod.toml, then: onepod setup",
-        unless=("unable to initialize backend", "is optional", "'torch.xla'"),
-    ),
+    _NO_MODULE,
+    _NO_MODULE._replace(phrases=("no module named pipeline",), unless=()),  # which is not pip
     Signature(
         "xla-flag-unknown",
         (

@@ -12,7 +12,7 @@ from onepod.protocol import messages as m
 
 _FIX = "onepod doctor --fix"
 _FRAMEWORKS = {"jax": "jax", "torch-xla": "torch_xla"}  # by package
-_WANT_HUGEPAGES = ("v5e", "v5p", "v6e", "tpu7x")
+_WANT_HUGEPAGES = ("v5e", "v5p", "v6e", "tpu7x", "tpu8i", "tpu8t")
 _NEARLY_FULL = 0.97
 _KILLED = 137
 

@@ -83,12 +83,12 @@ def _gangs(hosts: Sequence[Host], facts: Mapping[int, m.Facts]) -> Iterator[Find
 def _coordinator(facts: Mapping[int, m.Facts]) -> Iterator[Finding]:
     for worker, own in facts.items():
         if own["blocked"] and 0 in facts:  # else worker 0 is down, which is said already
-            port = own["blocked"].rpartition(":")[2]
+            host, _, port = own["blocked"].rpartition(":")
             other = 8482 if port == "8476" else 8476
             message = f"Connections to JAX's coordinator, {own['blocked']}, are dropped."
             fix = (
                 f"Allow tcp:{port} between the hosts in the firewall, or use a port that is "
-                f"open: onepod run -e JAX_COORDINATOR_PORT={other} -- CMD"
+                f"open: onepod run -e JAX_COORDINATOR_ADDRESS={host}:{other} -- CMD"
             )
             yield Finding("coordinator-unreachable", "error", (worker,), message, fix)
 
