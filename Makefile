@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 
-.PHONY: help install demo check test chaos bench lint format
+.PHONY: help install demo check test test-vm chaos bench lint format
 
 help: ## list these targets
 	@grep -hE '^[a-z]+:.*## ' Makefile | sed -E 's/:.*## /\t/' | expand -t 10
@@ -29,6 +29,12 @@ check: lint ## the quick part: lint, and the tests that start no pod
 WORKERS ?= 4
 test: install ## run the tests
 	$(BIN)/pytest -n $(WORKERS) --dist loadfile --no-loadscope-reorder $(ARGS)
+
+test-vm: install .tools/vm/disk ## try a real systemd under qemu; building its disk needs root
+	$(BIN)/pytest -x -v tests/vm
+
+.tools/vm/disk:
+	.ci/build-vm $(@D)
 
 chaos: install ## run 500 schedules of the fault campaign
 	ONEPOD_TEST_SCHEDULES=500 $(BIN)/pytest -n 3 -q tests/chaos

@@ -106,7 +106,7 @@ def recovery(folder):
         def recover():
             old = uid()
             mark.unlink()
-            control.inject(realm, "preempt", "pod", 0)
+            control.inject(realm, "preempt", "pod", 0, 0)
             _until(lambda: uid() not in (None, False, old))
             began = time.perf_counter()
             _until(mark.exists)

@@ -47,9 +47,9 @@ def test_a_failure_of_a_known_kind_is_diagnosed(onepod):
     assert "chip-busy" in onepod("run", "--", line, code=1).stderr
 
 
-@pytest.mark.parametrize("command", ["run", "exec"])
+@pytest.mark.parametrize("command", ["run --grace 1s", "exec"])
 def test_ctrl_c_leaves_no_process_on_any_host(onepod, command):
-    with onepod.start(command, "--", ESCAPE) as client:
+    with onepod.start(*command.split(), "--", ESCAPE) as client:
         pids = [int(client.stdout.readline().split()[1]) for _ in range(4)]
         client.send_signal(signal.SIGINT)
         assert client.wait() == 130

@@ -106,17 +106,16 @@ def test_a_job_waits_until_the_last_ones_chips_are_free(user, root):
     assert user("run", *take_chip).stdout == "mine\n"
 
 
-@pytest.mark.parametrize(("flags", "is_spared"), [(("-d",), True), ((), False)])
-def test_a_holder_of_chips_gets_time_to_exit_unless_somebody_waits(user, root, flags, is_spared):
+@pytest.mark.parametrize("code", [0, 3])
+def test_a_holder_of_chips_that_is_left_gets_its_grace_unless_the_job_failed(user, root, code):
     user.write(
         "job.sh",
         "(exec 3< $ONEPOD_HOST_ROOT/dev/vfio/0; trap '' TERM; touch ~/holds\n"
         " until [ -e ~/go ]; do sleep 0.05; done; sleep 2; touch ~/clean) &\n"
         "until [ -e ~/holds ]; do sleep 0.05; done; touch ~/go\n",
     )
-    user("run", *flags, "--", "bash", "job.sh")
-    eventually(lambda: user.json("jobs")[0]["state"] == "succeeded")
-    assert (root / "home/clean").exists() == is_spared
+    user("run", "--", f"bash job.sh; exit {code}", code=code)
+    assert (root / "home/clean").exists() == (code == 0)
 
 
 def test_tmpdir_holds_a_unix_socket_and_goes_with_the_host(user, root):

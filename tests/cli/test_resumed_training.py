@@ -4,11 +4,11 @@ from tests.support.digits import copy_digits
 from tests.support.programs import eventually
 
 
-def test_a_preempted_run_on_two_slices_ends_with_the_weights_of_an_unbroken_one(user, tmp_path):
+def test_a_run_that_is_shut_down_ends_with_the_weights_of_an_unbroken_one(user, tmp_path):
     copy_digits(user)
-    train = ("python", "train.py", "--steps", "200")
-    user("up", "--type", "v6e-1", "--slices", "2", "--spot")
-    assert "2 devices on 2 hosts" in user("run", "--", *train).stdout
+    train = ("python", "train.py", "--steps", "80")
+    user("up", "--type", "v5p-16", "--provider", "gce", "--zone", "us-east5-a", "--spot")
+    assert "8 devices on 2 hosts" in user("run", "--", *train).stdout
     user("pull", "weights.npz", "unbroken.npz")
 
     # Slowed down in the first attempt only, so that the notice comes in mid-run.
@@ -19,7 +19,7 @@ def test_a_preempted_run_on_two_slices_ends_with_the_weights_of_an_unbroken_one(
     )
     user("run", "--recover", "--down", "-d", "--", *train, "--checkpoints", tmp_path / "bucket")
     eventually(lambda: "step   40" in user("logs").stdout, seconds=120)
-    user("emulator", "fault", "preempt", "digits", "15")
+    user("emulator", "fault", "preempt", "digits", "0")  # by signals alone
 
     assert user.json("wait")["attempts"] == 2
     logs = user("logs")

@@ -15,7 +15,7 @@ import pytest
 from tests.support.podman import STEP, podman_user
 from tests.support.programs import eventually
 
-POD = "[pod]\nname = 'pod'\ntype = 'v4-16'\nzones = 'us-central2-b'\n"
+POD = "[pod]\nname = 'pod'\ntype = 'v4-16'\nzones = 'us-central2-b'\ngrace = '3s'\n"
 ENV = "[env]\nROOT_FILES = { from_env = true }\nTOKEN = { from_env = true }\nODD = '''a\n$b'''\n"
 MOUNT = "[[mount]]\nsource = 'gs://corpus'\npath = '~/data'\nread_only = false\n"
 IMAGE = f"{POD}{ENV}{MOUNT}[setup]\nimage = 'localhost/small'\n{STEP}"
@@ -139,7 +139,7 @@ def test_a_preempted_job_saves_its_state_and_goes_on_in_the_image(user):
     line = "[ $ONEPOD_ATTEMPT = 1 ] && bash train; echo again $PATH"
     with started(user, "run", "--recover", "--", line) as client:
         assert b"ready" in client.stdout.readline()
-        user("emulator", "fault", "preempt", "pod", "4")
+        user("emulator", "fault", "preempt", "pod", "0")
         said, _ = client.communicate()
     assert client.returncode == 0
     assert (said.count(b"saved /image/bin"), said.count(b"again /image/bin")) == (2, 2)

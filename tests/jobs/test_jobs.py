@@ -4,7 +4,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from onepod.jobs.gang import job as jobs
 from onepod.model.errors import BusyError, HostError, NotFoundError
 from onepod.model.jobs import default_name
 from onepod.model.project import EnvVar
@@ -70,17 +69,16 @@ def test_a_normal_end_leaves_no_process(rig):
     assert not survivors(rig)
 
 
-def test_cancel_leaves_no_process(rig, monkeypatch):
-    rig.pod.run(f"{STUBBORN}; sleep 100")
+def test_cancel_leaves_no_process(rig):
+    rig.pod.run(f"{STUBBORN}; sleep 100", grace=0.2)
     rig.wait_for("pid")
-    monkeypatch.setattr(jobs, "CANCEL_GRACE", 0.2)
     status = rig.pod.job().cancel()
     assert (status.state, status.exit_code) == ("cancelled", 130)
     assert not survivors(rig)
 
 
 def test_a_timeout_leaves_no_process(ssh_rig):
-    status = ssh_rig.pod.run(f"{STUBBORN}; sleep 100", timeout=0.5).wait()
+    status = ssh_rig.pod.run(f"{STUBBORN}; sleep 100", timeout=0.5, grace=0.2).wait()
     assert (status.state, status.exit_code) == ("timed_out", 124)
     assert not survivors(ssh_rig)
 

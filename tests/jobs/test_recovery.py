@@ -76,7 +76,7 @@ def test_without_recovery_a_preempted_job_is_lost_and_says_so(user):
     start(user, "run", "-d")
     with user.start("logs", "-f") as following:
         following.stdout.readline()
-        user("emulator", "fault", "preempt", "pod", "0")
+        user("emulator", "fault", "preempt", "pod", "0", "0")
         assert b"pod was preempted" in following.communicate()[1]
     assert "pod was preempted" in user("exec", "--", "true", code=125).stderr
     assert user.json("up")["state"] == "ready"

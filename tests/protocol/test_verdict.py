@@ -8,6 +8,11 @@ def end(time, code, state=None, worker=None):
     return {"time": time, "code": code, **stop}
 
 
+def crash(time, then, code=1):
+    return {**then, "crash": {"time": time, "code": code}}
+
+
+PEER = {"after_peer": True}
 CASES = {
     "all succeed": ([end(1, 0), end(2, 0)], ("succeeded", 0, None)),
     "the first failure counts": ([end(2, 1), end(1, 7)], ("failed", 7, 1)),
@@ -18,6 +23,16 @@ CASES = {
     "a crash after a cancel": ([end(1, 0, "cancelled"), end(2, 1)], ("cancelled", 130, None)),
     "a cancel after a crash": ([end(2, 143, "cancelled"), end(1, 5)], ("failed", 5, 1)),
     "a crash after a timeout": ([end(1, 143, "timed_out"), end(2, 1)], ("timed_out", 124, None)),
+    "a host that died of its peer": ([{**end(1, 134), **PEER}, end(2, 137)], ("failed", 137, 1)),
+    "a crash that was slow to exit": ([crash(2, end(3, 1)), crash(1, end(9, 3))], ("failed", 3, 1)),
+    "a crash whose script was stopped": (
+        [{**end(2, 1), **PEER}, crash(1, end(4, 143, "failed", 0), code=3)],
+        ("failed", 3, 1),
+    ),
+    "a crash that its script handled": (
+        [end(5, 7), crash(1, end(6, 143, "failed", 0))],
+        ("failed", 7, 0),
+    ),
     "a loss explains an earlier crash": ([end(1, 1), end(9, 125, "lost", 1)], ("lost", 125, 1)),
 }
 

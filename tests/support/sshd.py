@@ -99,6 +99,8 @@ def sshd_hosts(folder, count, python=sys.executable, env=None):
     folder = Path(folder).absolute()
     (folder / "bin").mkdir(parents=True)
     (folder / "bin" / "python3").symlink_to(os.path.realpath(python))
+    for name in ("sudo", "loginctl"):  # or the agent would install its unit on this machine
+        (folder / "bin" / name).symlink_to(shutil.which("false"))
     if os.getuid() == 0:  # as root, sshd needs the empty folder that its service would make
         os.makedirs("/run/sshd", 0o755, exist_ok=True)
     public_key = _new_key(folder / "key")

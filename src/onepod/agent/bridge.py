@@ -9,15 +9,27 @@ from __future__ import annotations
 import fcntl
 import gc
 import os
+import time
 
 from onepod.base import sockets
 
 _LOG_BYTES = 1 << 20
+_RESTART_SECONDS = 1.0
 
 
 def main(version: str, pod: str, worker: int) -> None:
     folder = os.path.expanduser(f"~/.onepod/pods/{pod}-{worker}")
     os.makedirs(folder, 0o700, exist_ok=True)
+    agent = reach(folder, version, worker)
+    sockets.send_descriptors(agent, [0, 1])
+    os.write(1, b"\nonepod:ready\n")
+    # sshd closes the session's stdin when its command exits, so something small stays behind
+    # until the agent hangs up.
+    os.dup2(agent.fileno(), 0)
+    os.execvp("cat", ["cat"])
+
+
+def reach(folder: str, version: str, worker: int) -> sockets.Socket:
     path = os.path.join(folder, f"{version}.sock")
     lock = os.open(os.path.join(folder, "start.lock"), os.O_RDWR | os.O_CREAT, 0o600)
     fcntl.flock(lock, fcntl.LOCK_EX)
@@ -27,12 +39,7 @@ def main(version: str, pod: str, worker: int) -> None:
         _start(sockets.listen_bare(path).detach(), folder, version, worker)
         agent = sockets.connect(path)
     os.close(lock)
-    sockets.send_descriptors(agent, [0, 1])
-    os.write(1, b"\nonepod:ready\n")
-    # sshd closes the session's stdin when its command exits, so something small stays behind
-    # until the agent hangs up.
-    os.dup2(agent.fileno(), 0)
-    os.execvp("cat", ["cat"])
+    return agent
 
 
 def _start(listener: int, folder: str, version: str, worker: int) -> None:
@@ -53,6 +60,8 @@ def _start(listener: int, folder: str, version: str, worker: int) -> None:
         os.closerange(3, listener)
         os.closerange(listener + 1, 256)
         os.chdir("/")
+        if not _fork_until_it_ends_well(folder):
+            return
         gc.disable()  # there is nothing to collect while modules load
 
         from onepod.agent.daemon import run
@@ -66,3 +75,13 @@ def _start(listener: int, folder: str, version: str, worker: int) -> None:
         traceback.print_exc()
     finally:
         os._exit(0)
+
+
+def _fork_until_it_ends_well(folder: str) -> bool:
+    """True in each child. A pod that is to delete itself needs an agent, with nobody connected."""
+    while child := os.fork():
+        began = time.monotonic()
+        if not os.waitpid(child, 0)[1] or not os.path.isdir(folder):
+            return False
+        time.sleep(max(0.0, began + _RESTART_SECONDS - time.monotonic()))
+    return True

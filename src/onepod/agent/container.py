@@ -41,7 +41,7 @@ _PORTABLE = re.compile(
 # waits for all others, one of which may be writing a checkpoint.
 _FIRST = """\
 while IFS= read -rd '' _pair; do export "$_pair"; done <"$0"
-export PYTHONPATH=${ONEPOD_PROFILE:+$ONEPOD_PROFILE:}${PYTHONPATH:+$PYTHONPATH:}$1
+export PYTHONPATH=${ONEPOD_HOOKS:+$ONEPOD_HOOKS:}${PYTHONPATH:+$PYTHONPATH:}$1
 shift
 trap _stopped=1 TERM
 exec 3>&2 2>/dev/null

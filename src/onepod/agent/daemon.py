@@ -7,7 +7,7 @@ import os
 import socket
 from importlib.machinery import SourceFileLoader
 
-from onepod.agent import logind
+from onepod.agent import logind, unit
 from onepod.agent.host import Host
 from onepod.base import disk, sockets
 from onepod.base.threads import spawn
@@ -22,6 +22,7 @@ def run(listener: int, folder: str, version: str, worker: int) -> None:
     host = Host(worker, folder, version)
     current = os.path.join(folder, "agent.json")
     disk.write_json(current, {"version": version, "pid": os.getpid()})
+    host.has_unit = unit.enter(host, [os.getppid(), os.getpid()])  # before it has any child
     spawn(_accept, socket.socket(fileno=listener), host)
     spawn(logind.protect_tpu_vm)
     if os.path.isdir(host.jobs):

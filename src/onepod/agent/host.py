@@ -29,6 +29,7 @@ class Host(Node):
         self.caches = f"{self.home}/.onepod/caches"
         self.jobs = os.path.join(folder, "jobs")
         self.profiles = Profiles()
+        self.has_unit = False  # of systemd's, which this process is in
         if route := disk.read_json(os.path.join(folder, "route.json")):
             super().take_route(route)
         library.publish(self.home)

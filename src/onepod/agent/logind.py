@@ -1,6 +1,7 @@
 """Keeps systemd-logind from emptying /dev/shm under a job when the user's last session ends.
 
-It spares a user who lingers. That setting outlasts onepod, so it is made unasked only on a TPU VM.
+It spares a user who lingers. That setting outlasts onepod, so it is made unasked only on a TPU VM,
+or where the agent's unit needs it.
 """
 
 from __future__ import annotations
@@ -32,6 +33,8 @@ def protect_tpu_vm() -> None:
 
 
 def linger() -> bool:
+    if "Linger=yes" in (_loginctl("show-user", _user(), "-p", "Linger") or ""):
+        return True
     if not _change("enable-linger"):
         return False
     with contextlib.suppress(OSError), open(os.path.expanduser(_OURS), "w"):

@@ -55,7 +55,8 @@ def up(
 
     realm, project = current_realm(emulate), load_project(os.fspath(folder or ""), variables)
     spec = wanted_spec(realm, project, name, settings)
-    project = project._replace(pod=project.pod._replace(hang_timeout=spec.hang_timeout))
+    of_jobs = project.pod._replace(hang_timeout=spec.hang_timeout, grace=spec.grace)
+    project = project._replace(pod=of_jobs)
     session = bring_up(realm, project, spec, progress or Progress(), setup, undo=True)
     return Pod(session, delete_on_exit=True)
 
@@ -72,6 +73,7 @@ def run(
     recover: bool = False,
     retries: int = 0,
     hang_timeout: str | float | None = None,
+    grace: str | float | None = None,
     profile: bool = False,
     queue: bool = False,
     chips: int | None = None,
@@ -93,6 +95,7 @@ def run(
     project = load_project(os.fspath(folder or ""), variables)
     spec = JobSpec(command, name, env or {}, variables or {}, optional_duration(timeout))
     spec = spec._replace(up=up, down=down, recover=recover, retries=retries)
+    spec = spec._replace(grace=optional_duration(grace))
     spec = spec._replace(hang_timeout=optional_duration(hang_timeout), profile=profile)
     realm, progress = current_realm(emulate), progress or Progress()
     spec = in_turn(

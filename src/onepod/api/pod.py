@@ -116,6 +116,7 @@ class Pod:
         sync: bool = True,
         keep: Sequence[str] = (),
         hang_timeout: str | float | None = None,
+        grace: str | float | None = None,
         profile: bool = False,
         queue: bool = False,
         chips: int | None = None,
@@ -126,8 +127,8 @@ class Pod:
         """Syncs, starts a job on all hosts, and returns while it runs.
 
         `keep` names paths to `pull` afterwards. It matters only where hosts go with their job.
-        The job is stopped when no host has printed for `hang_timeout`. `profile` prepares it for
-        `Job.profile`.
+        The job is stopped when no host has printed for `hang_timeout`. Whatever stops it, it has
+        `grace` to save. `profile` prepares it for `Job.profile`.
 
         With `queue` it waits for its turn, and with `after` also for that job to succeed. With
         `chips` it is queued for that many chips of one host, which may be any of `workers`. A
@@ -137,6 +138,7 @@ class Pod:
 
         spec = JobSpec(command, name, env or {}, {}, optional_duration(timeout), sync, keep=keep)
         spec = spec._replace(hang_timeout=optional_duration(hang_timeout), profile=profile)
+        spec = spec._replace(grace=optional_duration(grace))
         spec = in_turn(
             spec._replace(retries=retries), lambda: self._jobs, queue, chips, workers, after
         )

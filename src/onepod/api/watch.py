@@ -15,6 +15,7 @@ from onepod.jobs.base import Job
 from onepod.model.errors import OnepodError
 
 _RETRY_SECONDS = 2.0
+_RESTART_GRACE = 0.5  # the user is waiting to see the edit
 
 
 def sync_watching(session: Session, sync: Callable[[], object]) -> int:
@@ -44,7 +45,7 @@ def run_watching(
     def stop_job() -> None:
         with changing, contextlib.suppress(OnepodError):  # `follow` meets the same trouble
             for job in running:
-                job.cancel()
+                job.kill(_RESTART_GRACE)
 
     with _saves(session, stop_job) as saves:
         job: Job | None = start()

@@ -91,22 +91,33 @@ def do_wait(args: Args) -> int:
 def add_cancel(parser: Parser) -> None:
     add_job(parser)
     parser.add_argument("--all", action="store_true", help="all of your waiting and running jobs")
+    parser.add_argument("--now", action="store_true", help="kill it, with no time to save")
 
 
 def do_cancel(args: Args) -> int:
     if not args.all:
-        conclude(args, find_job(args).cancel())
+        job = find_job(args)
+        conclude(args, job.kill() if args.now else stop(args, job))
         return 0
     from onepod.providers.google.owner import owner
 
-    if args.job:
-        raise UsageError(f"--all cannot go with a job, here {args.job}", "Keep one of the two.")
+    if args.job or args.now:
+        other = f"a job, here {args.job}" if args.job else "--now"
+        raise UsageError(f"--all cannot go with {other}", "Keep one of the two.")
     ended = jobs_of(args).cancel_all(owner(args.realm))
     if args.json:
         common.print_json(args, [document(job) for job in ended])
     ids = [job.id for job in ended if job.state == "cancelled"]
     args.terminal.say(f"Cancelled: {format_workers(ids)}" if ids else "No job was cancelled.")
     return 0
+
+
+def stop(args: Args, job: Job) -> JobStatus:
+    try:
+        args.terminal.say(f"stopping job {job.id}. It may be saving: Ctrl-C kills it at once")
+        return job.cancel()
+    except KeyboardInterrupt:
+        return job.kill()
 
 
 def document(job: JobStatus) -> dict[str, object]:

@@ -8,7 +8,7 @@ from onepod.api.pod import Pod
 from onepod.api.turn import in_turn
 from onepod.cli import common
 from onepod.cli.common import Args, Parser
-from onepod.cli.jobs import conclude, document, follow, jobs_of
+from onepod.cli.jobs import conclude, document, follow, jobs_of, stop
 from onepod.cli.settings import add_settings, flag_of, settings_of
 from onepod.jobs.base import Job
 from onepod.model.durations import optional_duration
@@ -43,6 +43,7 @@ def add_supervision(parser: Parser) -> None:
     add("--recover", action="store_true", help="replace a pod that is lost, and start again")
     add("--retries", type=int, default=0, metavar="N", help="also retry the program's own failure")
     add("--hang-timeout", metavar="TIME", help="stop it when no host has printed for this long")
+    add("--grace", metavar="TIME", help="its time to save, from SIGTERM to SIGKILL (default: 2m)")
 
 
 def add_share(parser: Parser) -> None:
@@ -59,6 +60,7 @@ def do_run(args: Args) -> int:
     timeout, command = optional_duration(args.timeout), common.command_of(args)
     spec = JobSpec(command, args.name, env, variables, timeout, not args.no_sync, **flags)
     spec = spec._replace(hang_timeout=optional_duration(args.hang_timeout), profile=args.profile)
+    spec = spec._replace(grace=optional_duration(args.grace))
     _check_flags(args)
     spec = in_turn(spec, partial(jobs_of, args), args.queue, args.chips, args.workers, args.after)
     if args.dry_run:
@@ -83,6 +85,7 @@ def do_run(args: Args) -> int:
             timeout=timeout,
             sync=spec.sync,
             hang_timeout=spec.hang_timeout,
+            grace=spec.grace,
             profile=spec.profile,
             workers=args.workers,
         )
@@ -122,8 +125,7 @@ def _see_through(args: Args, job: Job, is_queued: bool = False) -> int:
         try:
             return conclude(args, follow(args, job))
         except KeyboardInterrupt:
-            args.terminal.say(f"stopping job {job.id}")
-            conclude(args, job.cancel())
+            conclude(args, stop(args, job))
             raise
     if args.json:
         common.print_json(args, document(job.status()))

@@ -52,6 +52,7 @@ def do_sweep(args: Args) -> int:
     spec = JobSpec(common.command_of(args), args.name, env, variables)._replace(
         timeout=optional_duration(args.timeout),
         hang_timeout=optional_duration(args.hang_timeout),
+        grace=optional_duration(args.grace),
         **{flag: getattr(args, flag) for flag in ("up", "down", "recover", "retries")},
     )
     spec = in_turn(spec, partial(jobs_of, args), True, args.chips, args.workers, None)

@@ -18,7 +18,7 @@ class Fault(NamedTuple):
 
 # Each has a method of its name in cloud/faults.py.
 FAULTS = {
-    "preempt": Fault("POD [SECONDS]", "take a pod away, after a notice"),
+    "preempt": Fault("POD [SECONDS] [LIMIT]", "shut a pod down for good, after a notice"),
     "maintenance": Fault("POD [SECONDS]", "take a pod's hosts down for repair, after a notice"),
     "stop": Fault("POD", "stop a pod's nodes, which keep their disks"),
     "deny-zone": Fault("ZONE", "close a zone to the project"),
@@ -79,4 +79,5 @@ _READERS: dict[str, Callable[[str], object]] = {
     "ZONE": _zone,
     "RATE": _rate,
     "SECONDS": parse_duration,
+    "LIMIT": parse_duration,
 }

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from uv import find_uv_bin
 
+from onepod.emulator.host import systemd
 from onepod.emulator.host.login import LOGINCTL
 from onepod.emulator.layout import PYTHON, STANDINS, Layout, replace_file
 from onepod.emulator.network import EXTERNAL, INTERNAL
@@ -31,7 +32,9 @@ def install(layout: Layout) -> None:
         _offer_uv(layout)
     for name, file in _IN_PYTHON.items():
         command = shlex.join([PYTHON, "-IS", str(STANDINS / file), name])
-        _script(layout.host_bin / name, f'exec {command} "$@"')
+        _script(layout.host_bin / name, systemd.SUDO * (name == "sudo"), f'exec {command} "$@"')
+    _script(layout.host_bin / "systemctl", systemd.SYSTEMCTL)
+    _script(layout.host_bin / "busctl", systemd.BUSCTL)
     _script(layout.host_bin / "mountpoint", 'for last; do :; done; test -L "$last"')
     _script(layout.host_bin / "journalctl", "exit 0")  # without sudo, a user is shown nothing
     _script(layout.host_bin / "loginctl", LOGINCTL)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Sequence
@@ -13,6 +14,7 @@ from onepod.model.errors import UsageError
 from onepod.model.jobs import JobSpec, JobStatus, OnOutput
 from onepod.model.pods import Host
 from onepod.model.workers import Workers
+from onepod.protocol import ops
 
 if TYPE_CHECKING:
     from onepod.hosts.copy import CopyResult
@@ -53,6 +55,15 @@ class Job(ABC):
     @abstractmethod
     def cancel(self) -> JobStatus:
         """Returns when no process of the job is left. A job that has ended stays as it ended."""
+
+    def kill(self, grace: float = 0) -> JobStatus:
+        """As `cancel`, with only so many seconds between SIGTERM and SIGKILL."""
+        with contextlib.suppress(UsageError):  # it is on no host
+            session, job = self.on_hosts()
+            key, workers = f"{job['id']}-{job['attempt']}", job.get("workers") or session.workers
+            order: m.StopJob = {"key": key, "stop": {"state": "cancelled"}, "grace": grace}
+            session.link.gather(ops.JOB_STOP, order, workers)
+        return self.cancel()
 
     def output(self, worker: int = 0) -> str:
         """What one worker has printed so far, both streams together."""

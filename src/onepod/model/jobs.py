@@ -51,6 +51,7 @@ class JobSpec(NamedTuple):
     git_commit: str = ""  # of the project when the job was submitted
     git_dirty: bool = False
     hang_timeout: float | None = None  # seconds without output; None is what [pod] says, 0 is off
+    grace: float | None = None  # seconds from SIGTERM to SIGKILL; None is what [pod] says
     profile: bool = False  # its JAX and torch_xla processes can be asked for a trace
     queue: bool = False  # it waits for its turn. Each of the next four implies that
     chips: int = 0  # of one host; 0 is the whole pod

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Literal
 
 from onepod.base.tuples import NamedTuple
+from onepod.protocol.draft import GRACE
 
 PodState = Literal[
     "queued",
@@ -55,6 +56,7 @@ class PodSpec(NamedTuple):
     bucket: str = ""  # gs://BUCKET or a folder in it, where jobs' logs and outputs outlive the pod
     supervisor: str = ""  # where supervised jobs are looked after: local, vm or ssh:HOST
     hang_timeout: float = 0.0  # seconds for which a job may print nothing; 0 is no limit
+    grace: float = GRACE  # seconds in which a job that is stopped can save
     options: Options = ()  # the provider's own table, such as [gke]; the one field that is no key
 
     @property

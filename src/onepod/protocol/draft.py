@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from onepod.protocol import messages as m
 
+GRACE = 120.0  # seconds between SIGTERM and SIGKILL, unless a job has its own
+
 
 def completed(args: m.Launch, go: m.Go, mesh: bool) -> m.Job:
     """`go` is what the gate says. Each host's vote is the lowest id that it has not used."""
@@ -20,6 +22,8 @@ def completed(args: m.Launch, go: m.Go, mesh: bool) -> m.Job:
         job["ending"] = draft["ending"]
     if "hang_timeout" in draft:
         job["hang_timeout"] = draft["hang_timeout"]
+    if "grace" in draft:
+        job["grace"] = draft["grace"]
     if "profile" in draft:
         job["profile"] = draft["profile"]
     if "bucket" in draft:

@@ -14,7 +14,7 @@ from onepod.protocol import messages as m, ops, verdict
 from onepod.protocol.call import Call, Reply
 from onepod.protocol.node import Node
 
-STOP_GRACE = 1.0
+_PEER_SECONDS = 2.0  # for the host whose failure has ended another to report its own
 # A host that is merely silent may be swapping or behind a passing fault, and stopping a long run
 # by mistake costs more than noticing late. One that refuses the connection is gone.
 SILENT_SECONDS = 60.0
@@ -82,11 +82,17 @@ class Guard:
 
     def _ended(self, worker: int, end: m.Exit) -> None:
         self._exits[worker] = end
-        if self._stop is None and (end["code"] or "stop" in end):
+        if end["code"] or "stop" in end:
             stop: m.Stop = end.get("stop") or {"state": "failed", "worker": worker}
-            self._stop = {"key": self._key, "stop": stop, "grace": STOP_GRACE}
+            stop = {**stop, "is_broken": True}  # a host that is stopping already takes no notice
+            spawn(self._stop_others, stop, _PEER_SECONDS if end.get("after_peer") else 0)
+
+    def _stop_others(self, stop: m.Stop, delay: float) -> None:
+        time.sleep(delay)
+        if self._stop is None:
+            self._stop = {"key": self._key, "stop": stop}
             running = [other for other in self._workers if other not in self._exits]
-            spawn(self._node.tell, ops.JOB_STOP, self._stop, running)
+            self._node.tell(ops.JOB_STOP, self._stop, running)
 
     def _watch(self, workers: Sequence[int]) -> None:
         call = self._node.call(ops.JOB_WATCH, {"key": self._key}, workers)

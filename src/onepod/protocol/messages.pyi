@@ -194,9 +194,12 @@ class Stop(TypedDict):
     state: StopState
     worker: NotRequired[int]
     hang: NotRequired[str]  # where the hosts were, if the watchdog stopped it
+    is_broken: NotRequired[bool]  # the hosts can no longer save a checkpoint together
 
 StopOrder = TypedDict("StopOrder", {"stop": Stop, "grace": float})  # to the keeper
-StopJob = TypedDict("StopJob", {"key": str, "stop": Stop, "grace": float})
+StopJob = TypedDict("StopJob", {"key": str, "stop": Stop, "grace": NotRequired[float]})
+Crash = TypedDict("Crash", {"time": float, "code": int})  # of a JAX program, as it began to exit
+HookOutcome = TypedDict("HookOutcome", {"crash": Crash, "is_preempted": bool}, total=False)
 Fixed = TypedDict("Fixed", {"id": int, "attempt": int, "recover": bool}, total=False)
 
 class Draft(TypedDict):
@@ -209,6 +212,7 @@ class Draft(TypedDict):
     git_dirty: NotRequired[bool]
     bucket: NotRequired[str]  # its gs:// folder; in a draft, without the id at its end
     hang_timeout: NotRequired[float]
+    grace: NotRequired[float]
     profile: NotRequired[bool]
 
 class Shipped(TypedDict):  # what of a job is in its bucket
@@ -230,6 +234,8 @@ class Exit(TypedDict, total=False):  # exit.json, which always has "code" and "t
     stop: Stop
     dropped: int  # bytes of output that did not fit on the disk
     causes: str  # of a failure: lines from libtpu's log and the kernel's
+    crash: Crash
+    after_peer: bool  # its last output says that a peer had gone
 
 class Verdict(TypedDict):  # verdict.json
     state: StopState | Literal["succeeded"]
@@ -264,6 +270,8 @@ class KeeperOrder(TypedDict):
     warnings: list[str]
     secrets: Sequence[str]
     timeout: float | None
+    grace: float
+    has_unit: bool
 
 class Launch(Command):
     timeout: float | None

@@ -2,17 +2,29 @@
 
 from __future__ import annotations
 
+import re
 import time
 from typing import Mapping
 
 from onepod.protocol import messages as m
 
 _CODES = {"cancelled": 130, "timed_out": 124, "lost": 125, "failed": 1}
+# What JAX and Gloo say in a process whose peer has gone.
+_LOST_PEER = (
+    rb"distributed service detected fatal errors|[Aa]nother task died"
+    rb"|[Ss]hutdown barrier has failed"
+    rb"|[Gg]loo.*(Connection (closed|reset) by peer|Broken pipe)"
+)
+_LAST_BYTES = 8192
 
 
 def lost(worker: int) -> m.Exit:
     """The exit of a host that cannot tell its own."""
     return {"code": 125, "time": time.time(), "stop": {"state": "lost", "worker": worker}}
+
+
+def shows_lost_peer(output: bytes) -> bool:
+    return bool(re.search(_LOST_PEER, output[-_LAST_BYTES:]))
 
 
 def judge(exits: Mapping[int, m.Exit]) -> m.Verdict:
@@ -33,11 +45,23 @@ def judge(exits: Mapping[int, m.Exit]) -> m.Verdict:
         # Programs crash when a peer vanishes, often before the loss is noticed.
         first = next((stop for stop in stops if stop["state"] == "lost"), None)
     if not first:
-        for worker, end in bad:
-            if "stop" not in end:
-                return {**fine, "state": "failed", "code": end["code"], "worker": worker}
+        if any("stop" not in end for _, end in bad):
+            worker, code = _first_to_fail(bad)
+            stopped = sum("stop" in end for other, end in bad if other != worker)
+            return {**fine, "state": "failed", "code": code, "worker": worker, "stopped": stopped}
         first = stops[0]
     state = first["state"]
     if "hang" in first:
         fine["hang"] = first["hang"]
     return {**fine, "state": state, "code": _CODES[state], "worker": first.get("worker")}
+
+
+def _first_to_fail(bad: list[tuple[int, m.Exit]]) -> tuple[int, int]:
+    """With its exit code. A crash can end the peers before its own process or script has ended."""
+    found = [(worker, end) for worker, end in bad if "stop" not in end]
+    if all("crash" in end or end.get("after_peer") for _, end in found):
+        found += [(worker, end) for worker, end in bad if "stop" in end and "crash" in end]
+    worker, end = min(
+        found, key=lambda it: ("after_peer" in it[1], it[1].get("crash", it[1])["time"])
+    )
+    return worker, (end["crash"] if "stop" in end else end)["code"]

@@ -11,7 +11,6 @@ from typing import Sequence
 from onepod.protocol import messages as m, ops, stacks, wire
 from onepod.protocol.node import Node
 
-_GRACE = 3.0
 _ANSWER_SECONDS = 30.0
 _STACKS_SECONDS = 150.0
 _LONGEST_PAUSE = 60.0  # so that it ends soon after its job
@@ -44,11 +43,11 @@ def _stop(node: Node, key: str, hosts: dict[int, m.Stacks], limit: float) -> Non
     running = [worker for worker, host in hosts.items() if host["running"]]
     while len(wire.encode({"hang": where})) > _LONGEST_HEADLINE:
         where = where[: len(where) // 2] + "..."
-    stop: m.Stop = {"state": "timed_out", "hang": where}
+    stop: m.Stop = {"state": "timed_out", "hang": where, "is_broken": True}
     if odd in running:
         stop["worker"], running = odd, [odd]
     _ask(node, ops.JOB_HUNG, {"key": key, "report": f"\n{text}"}, running[:1], _ANSWER_SECONDS)
-    node.tell(ops.JOB_STOP, {"key": key, "stop": stop, "grace": _GRACE}, list(hosts))
+    node.tell(ops.JOB_STOP, {"key": key, "stop": stop}, list(hosts))
 
 
 def _ask(

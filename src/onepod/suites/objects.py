@@ -71,6 +71,7 @@ class Test:
     price: float | None = None
     bucket: str | None = None
     hang_timeout: str | float | timedelta | None = None
+    grace: str | float | timedelta | None = None
 
     # Where it was made, so that an error can give the line.
     _stack: tuple[tuple[str, int], ...] = field(

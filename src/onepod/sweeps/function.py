@@ -40,6 +40,7 @@ def sweep(
     recover: bool = False,
     retries: int = 0,
     hang_timeout: str | float | None = None,
+    grace: str | float | None = None,
     folder: Folder = None,
     variables: Mapping[str, str] | None = None,
     emulate: bool | None = None,
@@ -56,7 +57,9 @@ def sweep(
     texts = {key: str(value) for key, value in (env or {}).items()}
     spec = JobSpec(command, name, texts, dict(variables or {}), optional_duration(timeout))
     spec = spec._replace(up=up, down=down, recover=recover, retries=retries)
-    spec = spec._replace(hang_timeout=optional_duration(hang_timeout))
+    spec = spec._replace(
+        hang_timeout=optional_duration(hang_timeout), grace=optional_duration(grace)
+    )
     spec = in_turn(
         spec, partial(job_list, realm, project, pod, progress), True, chips, workers, None
     )

@@ -25,7 +25,7 @@ _INSTALL_SECONDS, _DUMP_SECONDS = 60, 10
 _AT_ONCE = 16
 _MOST_PROCESSES, _MOST_FRAMES = 256, 200
 _PYTHON = re.compile(rb"/(lib)?python\d[\d.]*[a-z]?(\.so[\d.]*)?( \(deleted\))?\n")
-_HOOK = re.compile(r"/jobs/\d+-\d+/profile/sitecustomize\.py$")  # its thread is onepod's own
+_HOOK = re.compile(r"/agent/hooks/onepod_\w+\.py:(_serve|_await_stop)$")  # onepod's own threads
 _DENIED = re.compile("permission denied|operation not permitted", re.IGNORECASE)
 _installing = threading.Lock()
 
@@ -145,7 +145,8 @@ def _parse(text: str, pid: int, work: str) -> list[m.Stack]:
     threads = [
         thread
         for thread in threads
-        if thread["frames"] and not any(_HOOK.search(f["filename"]) for f in thread["frames"])
+        if thread["frames"]
+        and not any(_HOOK.search(f"{f['filename']}:{f['name']}") for f in thread["frames"])
     ]
     # py-spy lists the newest first, and cannot always tell names and ids.
     threads.reverse()

@@ -9,7 +9,6 @@ import socket
 from concurrent.futures import ThreadPoolExecutor
 from typing import Sequence
 
-from onepod.agent.debug import hook
 from onepod.agent.debug.members import listening_ports
 from onepod.agent.probes import rpc
 from onepod.agent.probes.protobuf import field
@@ -20,18 +19,6 @@ from onepod.protocol.request import Request
 # As in the guides of JAX and of torch_xla. No other port is tried: it may be a collective's.
 _USUAL_PORTS = {9999, 9012}
 _WRITING_SECONDS = 300.0
-
-
-def arrange(job: str, environment: dict[str, str], has_image: bool) -> None:
-    """Before the job in that folder starts."""
-    os.makedirs(folder := f"{job}/profile", exist_ok=True)
-    with open(hook.__file__, "rb") as file:
-        disk.write_file(f"{folder}/sitecustomize.py", file.read())
-    if has_image:  # whose own PYTHONPATH only the container knows
-        environment["ONEPOD_PROFILE"] = folder
-    else:
-        paths = filter(None, (folder, environment.get("PYTHONPATH")))
-        environment["PYTHONPATH"] = os.pathsep.join(paths)
 
 
 def capture(job: str, pids: Sequence[int], into: str, request: Request[m.Capture]) -> str:

@@ -16,15 +16,14 @@ import signal
 import socket
 import time
 
-from onepod.agent.jobs import causes, release
-from onepod.agent.jobs.log import LogWriter
+from onepod.agent.jobs import causes, log
+from onepod.agent.jobs.stopping import Stopper
 from onepod.agent.secrets import Redactor
 from onepod.base import processes, sockets
-from onepod.protocol import messages as m
+from onepod.protocol import messages as m, verdict
 
 _LEFTOVER_GRACE = 0.3
-_TIMEOUT_GRACE = 3.0
-_CHIPS_GRACE = 15.0  # a libtpu that is killed can leave its chips unusable
+_TICK_MILLISECONDS = 20
 _UNKILLABLE_SECONDS = 10.0
 _PIPE_BYTES = 1 << 16
 _PR_SET_CHILD_SUBREAPER = 36
@@ -37,14 +36,16 @@ def main() -> None:
     if prctl := getattr(ctypes.CDLL(None), "prctl", None):
         prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     signals, wake = os.pipe()
-    os.set_blocking(wake, False)
+    for end in (signals, wake):
+        os.set_blocking(end, False)
     signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
     signal.signal(signal.SIGCHLD, lambda *_: None)
     while descriptors := sockets.receive_descriptors(agent):
         listener, *chips, orders = descriptors
         with open(orders, "rb", buffering=0) as file:
             order = json.loads(file.read())
-        signal.signal(signal.SIGTERM, lambda *_: None)
+        for number in (signal.SIGTERM, signal.SIGHUP):
+            signal.signal(number, lambda *_: None)
         if not Keeper(socket.socket(fileno=listener), chips, order, signals).run():
             return
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
@@ -58,7 +59,7 @@ class Keeper:
         self._listener = listener
         self._chips = chips
         self._order = order
-        self._log = LogWriter(order["folder"])
+        self._log = log.LogWriter(order["folder"])
         self._exit_file = os.open(f"{order['folder']}/exit.part", os.O_WRONLY | os.O_CREAT, 0o600)
         self._poller = select.poll()
         self._pipes: dict[int, tuple[int, Redactor]] = {}
@@ -66,7 +67,7 @@ class Keeper:
         self._pid = 0
         self._exit: m.Exit = {}
         self._kill_at: float | None = None
-        self._lenient_until = 0.0
+        self._stopper = Stopper(order["folder"], self._members)
         self._timeout_at = time.monotonic() + order["timeout"] if order["timeout"] else None
         self._signals = signals
         self._may_go_on = True
@@ -88,6 +89,9 @@ class Keeper:
             os.set_blocking(descriptor, False)
             while descriptor in self._pipes:
                 self._copy(descriptor)
+        self._stopper.announce()
+        self._take_signals()  # the job may have heard of a shutdown first, and exited
+        self._add_outcome()
         if self._log.dropped:
             self._exit["dropped"] = self._log.dropped
         causes.add_to(self._exit, self._order, started, self._exit_file)
@@ -126,6 +130,10 @@ class Keeper:
             self._log.write(2, f"onepod: {warning}. See: onepod doctor\n".encode())
         processes.raise_limits(order["limits"])
         os.environ["PATH"] = environment["PATH"]
+        # In a session, a shutdown's SIGTERM is followed at once by SIGHUP.
+        handler = signal.signal(
+            signal.SIGHUP, signal.SIG_DFL if order["has_unit"] else signal.SIG_IGN
+        )
         try:
             os.chdir(order["cwd"])
             self._pid = os.posix_spawnp(
@@ -134,12 +142,13 @@ class Keeper:
                 environment,
                 file_actions=actions,
                 setpgroup=0,
-                setsigdef=(signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT, signal.SIGHUP),
+                setsigdef=(signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT),
             )
         except OSError as error:
             code, message = processes.not_started(argv, error)
             self._log.write(2, message)
             self._exit = {"code": code, "time": time.time()}
+        signal.signal(signal.SIGHUP, handler)
         for _, writer, _ in actions:
             os.close(writer)
 
@@ -157,26 +166,30 @@ class Keeper:
                 with contextlib.suppress(OSError):
                     os.killpg(self._pid, signal.SIGKILL)
             return False
-        if ended:
-            self._terminate(_LEFTOVER_GRACE, lenient=True)
+        if ended and self._kill_at is None:
+            # A libtpu that is killed can leave its chips unusable. After a failure, peers wait.
+            is_spared = not self._exit["code"] and self._stopper.holds_chips()
+            self._kill_within(self._order["grace"] if is_spared else _LEFTOVER_GRACE)
         return True
+
+    def _members(self) -> set[int]:
+        container = self._order.get("container")
+        return (container and processes.marked(container)) or processes.descendants(os.getpid())
 
     def _check_clock(self) -> float | None:
         """Does what is due. Returns the milliseconds until something else is."""
         now = time.monotonic()
         if self._timeout_at and now >= self._timeout_at:
             self._timeout_at = None
-            self._stop({"state": "timed_out"}, _TIMEOUT_GRACE)
-        if self._kill_at and self._kill_at <= now < self._lenient_until:
-            if release.deserves_time(self._order["folder"], self._order.get("container")):
-                self._kill_at = now + 0.2
-            else:
-                self._lenient_until = 0.0
-        if self._kill_at and now >= self._kill_at:
-            processes.send_signal(processes.descendants(os.getpid()), signal.SIGKILL)
-            return 20
-        due = self._kill_at or self._timeout_at
-        return None if due is None else min(due - now, 3600) * 1000
+            self._stop({"state": "timed_out"}, self._order["grace"])
+        if self._kill_at is None:
+            return self._timeout_at and min(self._timeout_at - now, 3600) * 1000
+        if now < self._kill_at:
+            self._stopper.step()
+        else:
+            everyone = self._members() | processes.descendants(os.getpid())
+            processes.send_signal(everyone, signal.SIGKILL)
+        return _TICK_MILLISECONDS
 
     def _stop(self, stop: m.Stop, grace: float) -> None:
         if not self._exit:
@@ -184,24 +197,44 @@ class Keeper:
             if "hang" in stop:  # one host has been given the watchdog's report
                 with contextlib.suppress(OSError), open(f"{self._order['folder']}/hang", "rb") as f:
                     self._log.write(2, f.read())
-            self._terminate(grace, lenient=stop["state"] in ("failed", "timed_out"))
-        elif self._kill_at and stop["state"] == "cancelled":  # only the user cuts a grace short
-            self._kill_at = min(self._kill_at, time.monotonic() + grace)
-            self._lenient_until = 0.0
+            self._stopper.announce(stop)
+            self._kill_within(grace)
+        elif stop["state"] == "cancelled":  # only the user cuts a grace short
+            self._kill_within(grace)
 
-    def _terminate(self, grace: float, lenient: bool) -> None:
-        if self._kill_at is None:
-            processes.send_signal(processes.descendants(os.getpid()), signal.SIGTERM)
-            self._kill_at = time.monotonic() + grace
-            self._lenient_until = time.monotonic() + _CHIPS_GRACE if lenient else 0.0
+    def _kill_within(self, seconds: float) -> None:
+        self._kill_at = min(self._kill_at or float("inf"), time.monotonic() + seconds)
+
+    def _take_signals(self) -> None:
+        """SIGTERM means that the host is shutting down, and SIGHUP that the job has had both."""
+        if signal.SIGTERM not in (caught := _pending(self._signals)):
+            return
+        time.sleep(0.05)
+        if signal.SIGHUP in caught + _pending(self._signals):
+            self._stopper.all_were_told()
+        self._may_go_on = False
+        self._stop(stop := self._lost, self._order["grace"])
+        self._exit.setdefault("stop", stop)
+
+    @property
+    def _lost(self) -> m.Stop:
+        return {"state": "lost", "worker": self._order["worker"]}
+
+    def _add_outcome(self) -> None:
+        end, outcome = self._exit, self._stopper.outcome()
+        if outcome.get("is_preempted"):  # the cloud can signal the program alone
+            end.setdefault("stop", self._lost)
+        if "crash" in outcome and (end["code"] or "stop" in end):
+            end["crash"] = outcome["crash"]
+        has_failed = "crash" in end or (end["code"] and "stop" not in end)
+        if has_failed and verdict.shows_lost_peer(log.last_output(self._order["folder"])):
+            end["after_peer"] = True
 
     def _handle(self, descriptor: int) -> None:
         if descriptor in self._pipes:
             self._copy(descriptor)
         elif descriptor == self._signals:
-            if signal.SIGTERM in os.read(descriptor, 4096):  # the host is shutting down
-                self._may_go_on = False
-                self._stop({"state": "lost", "worker": self._order["worker"]}, 25)
+            self._take_signals()
         elif descriptor == self._listener.fileno():
             follower = self._listener.accept()[0]
             follower.setblocking(False)
@@ -247,3 +280,9 @@ class Keeper:
         os.pwrite(self._exit_file, json.dumps(self._exit).encode(), 0)
         os.close(self._exit_file)
         os.rename(f"{folder}/exit.part", f"{folder}/exit.json")
+
+
+def _pending(signals: int) -> bytes:
+    with contextlib.suppress(BlockingIOError):
+        return os.read(signals, 4096)
+    return b""

@@ -9,6 +9,7 @@ import threading
 from importlib import import_module
 from typing import IO, Mapping, Sequence
 
+from onepod.agent import hooks
 from onepod.agent.host import Host
 from onepod.agent.jobs import chips, records, release
 from onepod.agent.jobs.records import Record
@@ -16,6 +17,7 @@ from onepod.base import processes, python_command, sockets
 from onepod.base.threads import spawn
 from onepod.protocol import messages as m, wire
 from onepod.protocol.channel import write_all
+from onepod.protocol.draft import GRACE
 
 _lock = threading.Lock()
 _keepers: dict[int, tuple[subprocess.Popen[bytes], socket.socket]] = {}
@@ -83,7 +85,11 @@ def begin(
         "warnings": warnings,
         "secrets": args.get("secrets", []),
         "timeout": args.get("timeout"),
+        "grace": job.get("grace", GRACE),
+        "has_unit": host.has_unit,
     }
+    hooks.arrange(order["environment"], record.folder, "image" in args)
+    hooks.add_to(f"{host.home}/.onepod/envs/{args['work']}")
     if tree:
         order["tree"] = tree
     if args.get("keep"):
@@ -95,9 +101,7 @@ def begin(
 
         spawn(program, host)
     if "profile" in job:
-        from onepod.agent.debug.traces import arrange
-
-        arrange(record.folder, order["environment"], "image" in args)
+        os.makedirs(f"{record.folder}/profile", exist_ok=True)
     if "image" in args:
         from onepod.agent import container
 

@@ -91,6 +91,10 @@ def read(folder: str, offset: int) -> Iterator[Chunk]:
         offset = chunks[-1].end
 
 
+def last_output(folder: str) -> bytes:
+    return tail(folder, 2) or tail(folder, 1)
+
+
 def tail(folder: str, stream: int, size: int = 1 << 16) -> bytes:
     """The last bytes of one stream in the newest file."""
     last = b""

@@ -4,7 +4,9 @@ job.json      what was started, with "format"; never its environment
 log.*         its output
 keeper.sock   answers while it runs
 hang          the watchdog's report, on one host, for the keeper to add to the log
-profile/      with --profile: what its Python loads first, and a socket for each process
+stop          locked while it runs; then why it is stopped, for the hook in a JAX program
+outcome       what that hook says of the program's end
+profile/      with --profile: a socket for each process
 exit.json     how it ended on this host
 verdict.json  how it ended as a whole
 """
@@ -19,6 +21,7 @@ from typing import IO, TYPE_CHECKING, Any, Callable, Literal, overload
 from onepod.agent.host import Host
 from onepod.base import disk, processes, sockets
 from onepod.protocol import messages as m, verdict, wire
+from onepod.protocol.draft import GRACE
 from onepod.protocol.request import Failure, Request
 
 if TYPE_CHECKING:
@@ -137,6 +140,9 @@ class Record:
         if keeper := self.keeper():
             keeper.close()
         return keeper is not None
+
+    def order(self, stop: m.Stop, grace: float | None = None) -> m.StopOrder:
+        return {"stop": stop, "grace": self.job().get("grace", GRACE) if grace is None else grace}
 
     def follow(
         self,

@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-import contextlib
 import errno
-import fcntl
 import functools
 import os
 import threading
 import time
-from typing import Iterator, Sequence
+from typing import Sequence
 
 from onepod.agent import devices
-from onepod.base import processes
 
 _RELEASE_SECONDS = 30  # from the end of the last job
 
@@ -50,29 +47,3 @@ def _vfio_groups(chips: Sequence[int]) -> list[str]:
     """Opening a group does not touch its chip. Opening a /dev/accel file would."""
     found = (device for device in devices.find_devices() if not chips or device.chip in chips)
     return sorted({device.file for device in found if device.file.startswith("/dev/vfio/")})
-
-
-@contextlib.contextmanager
-def awaited(job: str) -> Iterator[None]:
-    """Shows the keeper that somebody is waiting for the job in that folder to end."""
-    folder = os.open(job, os.O_RDONLY)
-    try:
-        with contextlib.suppress(OSError):  # a network disk may not lock folders
-            fcntl.flock(folder, fcntl.LOCK_SH)
-        yield
-    finally:
-        os.close(folder)
-
-
-def deserves_time(job: str, container: str | None) -> bool:
-    """For the keeper: whether one of its processes holds chips, with nobody waiting for its end."""
-    try:
-        folder = os.open(job, os.O_RDONLY)
-        try:
-            fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        finally:
-            os.close(folder)
-    except OSError:
-        return False
-    members = processes.marked(container) if container else processes.descendants(os.getpid())
-    return not members.isdisjoint(devices.holders().values())

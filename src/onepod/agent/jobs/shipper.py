@@ -10,6 +10,7 @@ import io
 import json
 import os
 import re
+import signal
 import stat
 import subprocess
 import sys
@@ -187,5 +188,7 @@ def read_ledger(folder: str) -> m.Shipped:
 def main() -> None:
     folder, output, worker, workers = sys.argv[1:]
     processes.detach()
+    for number in (signal.SIGTERM, signal.SIGHUP):  # a host with no unit is shutting down
+        signal.signal(number, signal.SIG_IGN)
     with contextlib.suppress(BlockingIOError), disk.lock(f"{folder}/shipper.lock", wait=False):
         Shipper(folder, output, int(worker), int(workers)).run()

@@ -12,13 +12,11 @@ import time
 from typing import Iterator
 
 from onepod.agent.host import Host
-from onepod.agent.jobs import caches, records
-from onepod.base import metadata
+from onepod.agent.jobs import caches, notice, records
 from onepod.base.threads import spawn
-from onepod.protocol import messages as m, ops
+from onepod.protocol import messages as m
 from onepod.protocol.guard import Guard
 
-NOTICE_GRACE = 25.0  # of the 30 seconds that preemption gives
 _CHECK_SECONDS = 1.0
 _FIRST_CHECK_SECONDS = 0.2  # so that guarding does not compete with the start itself
 _watched: list[str] = []  # a job's folder, once for each guard that watches it
@@ -52,8 +50,7 @@ def _look_after(host: Host, record: records.Record, job: m.Job) -> None:
     spawn(caches.look_after, host, record, job)
     if "bucket" in job:
         spawn(records.shipper_of(host, record).start)
-    if (address := metadata.server()) or "ending" in job:
-        spawn(_wait_for_notice, host, record, address, job)
+    spawn(notice.watch, host, record, job)
     is_the_clerks = job.get("is_queued") and ("workers" in job or host.worker == 0)  # to guard
     if host.route["mesh"] and not is_the_clerks:  # with no mesh, only the link reaches every host
         _wait_for_turn(host, record)
@@ -68,25 +65,3 @@ def _wait_for_turn(host: Host, record: records.Record) -> None:
             return
         time.sleep(_CHECK_SECONDS)
         alone = 0 if record.folder in _watched else alone + _CHECK_SECONDS
-
-
-def _wait_for_notice(host: Host, record: records.Record, address: str, job: m.Job) -> None:
-    """Tells all hosts at once, since a checkpoint needs them all."""
-    last_call, deadline = job.get("ending", (float("inf"), 0))
-    grace = NOTICE_GRACE
-    while True:
-        time.sleep(_CHECK_SECONDS)
-        if record.read("exit"):
-            return
-        if time.time() >= last_call:
-            grace = max(0.0, deadline - time.time()) * 0.8  # the rest is for saving its files
-            break
-        notice = metadata.notice(address) if address else ""
-        # Maintenance may be an hour away. A job that nobody would restart is left to use it.
-        if notice == "preemption" or (notice and job.get("recover")):
-            break
-    stop: m.Stop = {"state": "lost", "worker": host.worker}
-    workers = (
-        range(host.peers.count) if host.route["mesh"] and "workers" not in job else [host.worker]
-    )
-    host.tell(ops.JOB_STOP, {"key": record.key, "stop": stop, "grace": grace}, workers)

@@ -7,7 +7,7 @@ import os
 from typing import IO, Any, Callable
 
 from onepod.agent.host import Host
-from onepod.agent.jobs import chips, launch, log, records, release, standby
+from onepod.agent.jobs import chips, launch, log, notice, records, standby
 from onepod.agent.jobs.records import Record
 from onepod.protocol import draft, messages as m, ops
 from onepod.protocol.request import Failure, Request
@@ -76,6 +76,7 @@ def _start_once(host: Host, request: Request[m.Start, m.Ready, Any]) -> tuple[Re
             raise claim
         if not args["fixed"]:  # the queue waits between the attempts of a supervised job
             _refuse_if_queued(host)
+        notice.refuse_if_shutting_down(host)
         launch.prepare()
         ready: m.Ready = {"mesh": mesh}
         cwd = host.work_folder(args["work"], for_job=True)
@@ -137,13 +138,11 @@ def _follow(
     if not wait:
         send_new_output()
         return {}
-    with release.awaited(record.folder):
-        end = _wait(record, request, send_new_output)
+    end = _wait(record, request, send_new_output)
     send_new_output()
     outcome: m.Outcome = {"exit": end}
-    if end["code"] and "stop" not in end:
-        last_words = log.tail(record.folder, 2) or log.tail(record.folder, 1)
-        outcome["tail"] = last_words.decode(errors="replace")
+    if (end["code"] and "stop" not in end) or "crash" in end:
+        outcome["tail"] = log.last_output(record.folder).decode(errors="replace")
     if os.path.exists(f"{record.folder}/shipper.lock"):
         from onepod.agent.jobs.shipper import read_ledger
 
@@ -167,7 +166,7 @@ def watch(host: Host, request: Request[m.Key, m.Watching]) -> m.Empty:
 def stop(host: Host, request: Request[m.StopJob]) -> m.Outcome:
     """Returns when no process of the job is left here."""
     record = _record(host, request, _LATE_START_SECONDS)
-    order: m.StopOrder = {"stop": request.args["stop"], "grace": request.args["grace"]}
+    order = record.order(request.args["stop"], request.args.get("grace"))
     return {"exit": _wait(record, request, order=order)}
 
 

@@ -8,7 +8,7 @@ import os
 import shutil
 import signal
 
-from onepod.agent import logind, mounts, names, volumes
+from onepod.agent import logind, mounts, names, unit, volumes
 from onepod.agent.host import Host
 from onepod.agent.jobs import chips, records
 from onepod.base import disk, processes
@@ -23,8 +23,10 @@ _SHARED = ("agents", "caches", "envs", "bin", "lib", "staged", "uv", "incoming")
 def leave(host: Host, request: Request[m.Empty, m.Left]) -> m.Empty:
     """Says {"left": true} and exits, so the caller knows by the broken link that it is gone."""
     disk.remove(f"{host.folder}/queue/book")  # which ends the clerk
-    for job in records.keys(host):
-        records.Record(host, job).follow({"stop": {"state": "cancelled"}, "grace": 3.0})
+    for record in (records.Record(host, key) for key in records.keys(host)):
+        if record.is_running():
+            record.follow(record.order({"state": "cancelled"}))
+    unit.remove(host)
     mounts.remove_all(host)
     for work in volumes.listed(host):
         with contextlib.suppress(Failure):  # it is in use

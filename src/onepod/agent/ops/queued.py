@@ -8,10 +8,9 @@ import time
 
 from onepod.agent import devices
 from onepod.agent.host import Host
-from onepod.agent.jobs import chips, launch, records, standby, trees
+from onepod.agent.jobs import chips, launch, notice, records, standby, trees
 from onepod.agent.jobs.records import Record
 from onepod.agent.queue import alone, snapshots, summons
-from onepod.base import metadata
 from onepod.protocol import messages as m, ops
 from onepod.protocol.request import Failure, Request
 
@@ -58,7 +57,7 @@ def start(host: Host, request: Request[m.QueuedStart, m.Ready, m.Go]) -> m.Start
             return {"started": earlier["started"]}
         if args["refuses"]:  # the clerk only had to know that it has not begun
             raise Failure("failed", "it is not to start")
-        _refuse_if_ending(job)
+        _refuse_if_ending(host, job)
         launch.prepare(min(wanted, default=0))
         cwd, ours, tree = _get_files(host, args, wanted)
         warnings = launch.get_ready(host, "", request.cancelled, wanted)
@@ -91,13 +90,12 @@ def _get_files(
     return root, ours, stem
 
 
-def _refuse_if_ending(job: m.Job) -> None:
+def _refuse_if_ending(host: Host, job: m.Job) -> None:
     """Or every waiting job would be started and lost in the pod's last seconds."""
     if time.time() >= job.get("ending", (float("inf"), 0))[0]:
         raise Failure("busy", "the pod's time is up")
-    notice = metadata.notice(address) if (address := metadata.server()) else ""
-    if notice:
-        raise Failure("busy", f"it has had notice of {notice}")
+    if told := notice.current(host):
+        raise Failure("busy", f"it has had notice of {told}")
 
 
 def _fitness() -> m.Fitness:

@@ -8,8 +8,8 @@ import time
 
 from onepod.agent.ending import holdings, use
 from onepod.agent.host import Host
+from onepod.agent.jobs.notice import current
 from onepod.agent.queue.replicas import catch_up
-from onepod.base import metadata
 from onepod.protocol import messages as m, ops
 from onepod.protocol.items import Packer, digest_of, new_hash, read_pieces
 from onepod.protocol.request import Request
@@ -17,8 +17,7 @@ from onepod.protocol.request import Request
 
 @ops.NOTICE.handler
 def notice(host: Host, request: Request) -> m.Notice:
-    address = metadata.server()
-    return {"notice": metadata.notice(address) if address else ""}
+    return {"notice": current(host)}
 
 
 @ops.IDLE.handler

@@ -65,7 +65,7 @@ class Runner:
         """Returns at once if there is nothing to do yet, or it has been done."""
         if self._book.begun(self._entry.id, self._attempt) and not self._is_told:
             self._is_told = True
-            order: m.StopJob = {"key": self._key, "stop": {"state": "cancelled"}, "grace": 3.0}
+            order: m.StopJob = {"key": self._key, "stop": {"state": "cancelled"}}
             self._host.tell(ops.JOB_STOP, order, self._workers)
 
     def _close(self, judged: m.Verdict) -> None:

@@ -7,7 +7,7 @@ import os
 import socket
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from onepod.emulator.cloud.errors import ApiError
@@ -20,6 +20,7 @@ from onepod.emulator.host.machine import Machine
 from onepod.model.errors import did_you_mean
 
 _SECONDS = 5.0
+_SHUTDOWN_SECONDS = 30.0
 _FULL_DISK_BYTES = 4096  # a full disk still takes a change inside a block that a file has
 _SYSLOG_BYTES = 61_000_000_000  # all of it a hole, so it takes no room
 
@@ -30,19 +31,16 @@ class Faults:
         self._undo: list[Callable[[], object]] = []
         self._outage: asyncio.TimerHandle | None = None
 
-    def preempt(self, pod: str, notice: float = _SECONDS) -> None:
+    def preempt(
+        self, pod: str, notice: float | None = None, limit: float = _SHUTDOWN_SECONDS
+    ) -> None:
         nodes = self._nodes(pod)
         entry = self._queue.entries.get(nodes[0].message.queued_resource)
-        _announce(
-            nodes,
-            "preempt",
-            notice,
-            Node.PREEMPTED,
-            {"instance/preempted": "TRUE"} if notice else {},
-        )
+        told = {} if notice == 0 else {"instance/preempted": "TRUE"}
+        _announce(nodes, "preempt", notice or 0, Node.PREEMPTED, told)
         if entry:
             entry.enter("SUSPENDING", "SERVICE")
-        self._after(notice, nodes, entry)
+        self._after(notice or 0, limit, nodes, entry)
 
     def maintenance(self, pod: str, notice: float = _SECONDS) -> None:
         nodes = self._nodes(pod)
@@ -56,7 +54,7 @@ class Faults:
         for node in nodes:
             node.message.health = Node.UNHEALTHY_MAINTENANCE
         self._undo.append(partial(self._restart, nodes))
-        self._undo.append(self._after(notice, nodes, None).cancel)
+        self._undo.append(self._after(notice, notice and _SHUTDOWN_SECONDS, nodes, None).cancel)
 
     def stop(self, pod: str) -> None:
         nodes = self._nodes(pod)
@@ -205,17 +203,26 @@ class Faults:
         self._undo.append(lambda: cloud.configure(cloud.settings.changed(before)))
 
     def _after(
-        self, notice: float, nodes: Sequence[LiveNode], suspending: Entry | None
+        self, notice: float, limit: float, nodes: Sequence[LiveNode], suspending: Entry | None
     ) -> asyncio.Task[None]:
+        """The hosts shut down after the notice, or sooner if they are deleted."""
+
+        async def shut_down() -> None:
+            await asyncio.gather(*(node.shut_down(limit) for node in nodes))
+            _switch_off(_machines(nodes), nodes)
+
+        begin = cache(lambda: self._cloud.operations.spawn(shut_down()))
+
         async def end() -> None:
-            if notice:
-                await asyncio.sleep(notice)
-                _switch_off(_machines(nodes), nodes)
+            await asyncio.sleep(notice)
+            await begin()
             if suspending:
                 await self._cloud.remove(nodes)
                 suspending.enter("SUSPENDED", "SERVICE")
 
-        if not notice:
+        for node in nodes:
+            node.shutdown = begin if node.message.state == Node.PREEMPTED else None
+        if not (notice or limit):
             _switch_off(_machines(nodes), nodes)
         return self._cloud.operations.spawn(end())
 

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import asyncio
 import secrets
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import cast
 
 from onepod.emulator.cloud.errors import ApiError, not_found
 from onepod.emulator.cloud.messages import Message, Node, check_node, fill_in
 from onepod.emulator.cloud.operations import Operations
-from onepod.emulator.host import guest, remains
+from onepod.emulator.host import guest, remains, systemd
 from onepod.emulator.host.identity import Identity, Slice
 from onepod.emulator.host.machine import Machine, destroy
 from onepod.emulator.host.runtime import Runtime
@@ -37,12 +38,19 @@ class LiveNode:
         self.names: tuple[str, ...] = ()  # of its hosts, if they are the project's own instances
         self.machines: list[Machine] = []
         self.updating = False
+        self.shutdown: Callable[[], Awaitable[None]] | None = None  # once it is being preempted
 
     def metadata_of(self, worker: int) -> Mapping[str, str]:
         return cast("Mapping[str, str]", self.message.metadata)
 
     def befall(self, event: str, notice: float = 0) -> None:
         """Hears of "start", "stop", "preempt" and "maintenance". A node's state says it all."""
+
+    async def shut_down(self, seconds: float) -> None:
+        """As when its power button is pressed, and the power is cut after so long."""
+        running = {m.me.root: m.sshd.environment for m in self.machines if m.is_on and m.sshd}
+        with suppress(asyncio.TimeoutError, FileNotFoundError):
+            await asyncio.wait_for(systemd.shut_down(running), seconds)
 
     def switch_off(self, machines: Sequence[Machine]) -> None:
         """Their disks stay. No process outlasts its metadata server, and so its notice."""
@@ -177,6 +185,7 @@ class Cloud:
     async def remove(self, nodes: Sequence[LiveNode]) -> None:
         for node in nodes:
             node.message.state = Node.DELETING
+        await asyncio.gather(*(node.shutdown() for node in nodes if node.shutdown))
         await asyncio.sleep(self.settings.delete_seconds)
         await destroy([machine for node in nodes for machine in node.machines])
         for node in nodes:

@@ -9,7 +9,7 @@ from contextlib import suppress
 
 from onepod.base.threads import spawn
 from onepod.emulator import web
-from onepod.emulator.host import environment, files, guest, metadata
+from onepod.emulator.host import environment, files, guest, metadata, systemd
 from onepod.emulator.host.identity import Identity
 from onepod.emulator.host.remains import remove_hosts
 from onepod.emulator.host.runtime import Runtime
@@ -50,6 +50,7 @@ class Machine:
         variables = environment.build(self.me, layout, self._metadata_server.address, runtime.port)
         self.sshd = self.sshd or Sshd(self.me.root, variables, self._authorized_keys)
         self.sshd.environment = variables
+        await systemd.boot(self.me.root, variables)
         return await self.sshd.listen()
 
     async def start_up(self, delay: float) -> None:

@@ -62,8 +62,8 @@ def remove_hosts(roots: Collection[Path], sessions: Iterable[int] = ()) -> None:
             shutil.rmtree(root, ignore_errors=True)
 
 
-def processes_of(root: Path) -> set[int]:
-    return _members({root.name}, set())
+def processes_of(*roots: Path) -> set[int]:
+    return _members({root.name for root in roots}, set())
 
 
 def job_leaders() -> dict[str, int]:
@@ -99,9 +99,9 @@ def end_processes(markers: set[str], sessions: set[int]) -> None:
         found = _members(markers, sessions | stopped) - stopped
         if not found:
             break
-        _send(found, signal.SIGSTOP)
+        send(found, signal.SIGSTOP)
         stopped |= found
-    _send(stopped, signal.SIGKILL)
+    send(stopped, signal.SIGKILL)
     for _ in polls(5, most=0.005):
         if not (stopped := stopped and stopped & {process.pid for process in _processes()}):
             break
@@ -115,7 +115,7 @@ def _members(markers: set[str], known: set[int]) -> set[int]:
     return members
 
 
-def _send(pids: Iterable[int], number: int) -> None:
+def send(pids: Iterable[int], number: int) -> None:
     for pid in pids:
         with suppress(ProcessLookupError, PermissionError):
             os.kill(pid, number)

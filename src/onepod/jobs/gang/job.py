@@ -15,7 +15,6 @@ from onepod.model.workers import Workers
 from onepod.protocol import messages as m, ops, verdict, wire
 from onepod.protocol.call import Reply
 
-CANCEL_GRACE = 3.0
 _OUTAGE_SECONDS = 600.0  # for which a pod that the cloud calls ready is waited for
 _ASK_CLOUD_SECONDS = 15.0
 
@@ -77,11 +76,7 @@ class GangJob(Job):
         return _judge(job, relay(session, stream, on_output, ends))
 
     def cancel(self) -> JobStatus:
-        args: m.StopJob = {
-            "key": key_of(self.record),
-            "stop": {"state": "cancelled"},
-            "grace": CANCEL_GRACE,
-        }
+        args: m.StopJob = {"key": key_of(self.record), "stop": {"state": "cancelled"}}
         return _judge(
             self.record, self._session.link.gather(ops.JOB_STOP, args, self._session.workers)
         )

@@ -49,6 +49,7 @@ def launch_args(session: Session, spec: JobSpec) -> m.Launch:
     limit = session.project.pod.hang_timeout if spec.hang_timeout is None else spec.hang_timeout
     if limit:
         draft["hang_timeout"] = limit
+    draft["grace"] = session.project.pod.grace if spec.grace is None else spec.grace
     if spec.profile:
         draft["profile"] = True
     fixed: m.Fixed = {}

@@ -76,6 +76,12 @@ class JobSetJob(Job):
             )
 
     def cancel(self) -> JobStatus:
+        return self._delete(None)
+
+    def kill(self, grace: float = 0) -> JobStatus:
+        return self._delete(max(1, round(grace)))  # with 0, Kubernetes would not wait for its end
+
+    def _delete(self, grace: int | None) -> JobStatus:
         """Deletes the JobSet: one that was only suspended would be started again by Kueue."""
         status, pods = self._look()
         if status.ended is None:
@@ -85,6 +91,9 @@ class JobSetJob(Job):
             self._cluster.patch("configmaps", self._marker, {"data": entry})
         if status.state == "cancelled" and not self._final:  # also to finish an interrupted one
             self._session.progress.waiting(f"stopping job {self.id}")
+            if grace:
+                self._cluster.delete("jobsets", self._selector)
+                self._cluster.delete("pods", self._selector, gracePeriodSeconds=str(grace))
             remove(self._cluster, self._selector)
         return self._conclude(status)
 

@@ -6,7 +6,6 @@ It travels as a zip file's __main__, so it needs only the standard library of Py
 from __future__ import annotations
 
 import base64
-import contextlib
 import glob
 import io
 import json
@@ -22,24 +21,28 @@ import time
 import zipfile
 from typing import Any
 
+from onepod.agent import hooks
+from onepod.agent.jobs.stopping import Stopper
 from onepod.agent.secrets import Redactor
+from onepod.base import processes
 
 # Begins each log line that carries a part of the files that the job keeps.
 KEPT = b"onepod-kept-files "
 KEPT_BYTES = 2_000_000  # the kubelet starts a new log at 10 MB
 TIMED_OUT, SETUP_FAILED = 124, 125
-_GRACE_SECONDS = 10.0
 
 
 class Runner:
-    """Runs one command at a time, masking its output and passing SIGTERM on to it."""
+    """Runs one command at a time, masking its output and stopping it in order on SIGTERM."""
 
-    def __init__(self, secrets: list[str]) -> None:
-        self._secrets = secrets
+    def __init__(self, secrets: list[str], record: str, grace: float) -> None:
+        self._secrets, self._record, self._grace = secrets, record, grace
         self._stopping = False
         signal.signal(signal.SIGTERM, lambda *_: setattr(self, "_stopping", True))
 
     def run(self, argv: list[str], timeout: float | None = None) -> int:
+        os.environ[processes.MARK] = mark = os.urandom(8).hex()
+        stopper = Stopper(self._record, lambda: processes.marked(mark))
         try:
             child = subprocess.Popen(
                 argv, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, start_new_session=True
@@ -49,16 +52,18 @@ class Runner:
             return 127 if isinstance(error, FileNotFoundError) else 126
         assert child.stdout
         redactor, pipes = Redactor(self._secrets), [child.stdout.fileno()]
-        deadline, signals = time.monotonic() + (timeout or float("inf")), 0
+        deadline, kill_at = time.monotonic() + (timeout or float("inf")), None
         timed_out, last, late = False, b"\n", 0
         while True:
-            if ended := child.poll() is not None:
-                _signal(child, signal.SIGKILL)  # what it left behind
-            elif time.monotonic() > deadline or (self._stopping and not signals):
-                _signal(child, signal.SIGKILL if signals else signal.SIGTERM)
-                timed_out, signals = timed_out or not self._stopping, signals + 1
-                # When Kubernetes stops a container, it also decides when time is up.
-                deadline = time.monotonic() + (_GRACE_SECONDS if timed_out else float("inf"))
+            if kill_at is None and (self._stopping or time.monotonic() > deadline):
+                timed_out, kill_at = not self._stopping, time.monotonic() + self._grace
+                stopper.announce({"state": "timed_out" if timed_out else "lost"})
+            if ended := child.poll() is not None and not (kill_at and processes.marked(mark)):
+                processes.end_marked(mark, grace=0)  # what it left behind
+            elif kill_at and time.monotonic() > kill_at:
+                processes.end_marked(mark, grace=0, known=[child.pid])
+            elif kill_at:
+                stopper.step()
             ready = select.select(pipes, [], [], 0.1 if pipes else 0.01)[0]
             if data := os.read(pipes[0], 65536) if ready else b"":
                 last = _write(redactor.feed(data)) or last
@@ -69,10 +74,12 @@ class Runner:
                 break
         if not (_write(redactor.feed(b"")) or last).endswith(b"\n"):
             _write(b"\n")
+        stopper.announce()
         if timed_out:
             return TIMED_OUT
         # A program that saves its state and exits with 0 has still not finished its work.
-        code = child.returncode or (-signal.SIGTERM if self._stopping else 0)
+        was_stopped = self._stopping or stopper.outcome().get("is_preempted")
+        code = child.returncode or (-signal.SIGTERM if was_stopped else 0)
         return code if code >= 0 else 128 - code
 
 
@@ -91,13 +98,16 @@ def main() -> int:
         _unpack(pieces, os.path.join(home, order["work"]))
     worker = _set_variables(archive, home)
     secrets = [os.environ.get(name, "") for name in order["secrets"]]
-    runner = Runner(secrets)
+    runner = Runner(secrets, record := tempfile.mkdtemp(prefix="onepod-"), order["grace"])
     steps = [("packages", [*_installer(), *order["packages"]])] if order["packages"] else []
     steps += [(name, argv) for name, argv, workers in order["steps"] if worker in workers]
     for name, argv in steps:
         if code := runner.run(argv):
             _say(f"set-up failed: {name} exited with {code}")
             return SETUP_FAILED
+    with zipfile.ZipFile(archive) as own:
+        own.extractall(record, [name for name in own.namelist() if "/hooks/" in name])
+    hooks.arrange(os.environ, record, hooks=f"{record}/onepod/agent/hooks")
     code = runner.run(sys.argv[1:], order["timeout"])
     try:
         _send_back(order["keep"], [os.fsencode(s.strip()) for s in secrets if len(s.strip()) > 3])
@@ -173,11 +183,6 @@ def _send_back(patterns: list[str], secrets: list[bytes]) -> None:
     text = base64.b64encode(buffer.getvalue()) if found else b""
     for start in range(0, len(text), 8000):
         _write(KEPT + text[start : start + 8000] + b"\n")
-
-
-def _signal(child: subprocess.Popen[bytes], number: int) -> None:
-    with contextlib.suppress(OSError):
-        os.killpg(child.pid, number)
 
 
 def _say(text: str) -> None:

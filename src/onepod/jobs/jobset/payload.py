@@ -75,6 +75,7 @@ def prepare(session: Session, spec: PodSpec, job: JobSpec) -> tuple[Work, dict[s
         ],
         "secrets": list(secrets),
         "timeout": job.timeout,
+        "grace": (grace := project.pod.grace if job.grace is None else job.grace),
         "keep": [*dict(spec.options).get("keep", "").splitlines(), *job.keep],
     }
     commit, dirty = revision_of(project.root) if job.sync else ("", False)
@@ -88,21 +89,25 @@ def prepare(session: Session, spec: PodSpec, job: JobSpec) -> tuple[Work, dict[s
         **({"git_commit": commit, "git_dirty": dirty} if commit else {}),
     }
     code = _pack(project, requirements.copies) if job.sync else b""
-    work = Work(record, argv, args["env"], list(secrets), _launcher(order), code, job.retries)
+    work = Work(
+        record, argv, args["env"], list(secrets), _launcher(order), code, job.retries, grace
+    )
     return work, secrets
 
 
 def _launcher(order: Json) -> bytes:
-    cluster = sorted(n for n in os.listdir(f"{CODE}/onepod/cluster") if n.endswith(".py"))
-    paths = ["__init__.py", "agent/secrets.py", "base/__init__.py", "base/metadata.py"]
-    paths += [f"cluster/{name}" for name in cluster]
+    paths = ["__init__.py", "agent/secrets.py", "agent/devices.py", "agent/jobs/stopping.py"]
+    for folder in ("base", "cluster", "agent/hooks"):
+        names = sorted(os.listdir(f"{CODE}/onepod/{folder}"))
+        paths += [f"{folder}/{name}" for name in names if name.endswith(".py")]
     sources = {f"onepod/{path}": path for path in paths} | {
         "__main__.py": "jobs/jobset/launcher.py"
     }
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("order.json", json.dumps(order))
-        archive.writestr("onepod/agent/__init__.py", "")
+        for package in ("agent", "agent/jobs"):
+            archive.writestr(f"onepod/{package}/__init__.py", "")
         for name, path in sources.items():
             with open(os.path.join(CODE, "onepod", path), "rb") as file:
                 archive.writestr(name, file.read())

@@ -81,9 +81,17 @@ class Kube:
     def patch(self, kind: str, name: str, changes: Json) -> None:
         self._ask("PATCH", kind, name, changes)
 
-    def delete(self, kind: str, selector: str) -> None:
+    def delete(self, kind: str, selector: str, **more: str) -> None:
         try:
-            self._ask("DELETE", kind, labelSelector=selector, propagationPolicy="Background")
+            self._ask(
+                "DELETE",
+                kind,
+                "",
+                None,
+                labelSelector=selector,
+                propagationPolicy="Background",
+                **more,
+            )
         except Absent:
             return
 

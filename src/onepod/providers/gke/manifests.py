@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import json
+import math
 import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -36,7 +37,8 @@ class Work(NamedTuple):
     secrets: Sequence[str]  # names only
     launcher: bytes
     code: bytes
-    retries: int = 0
+    retries: int
+    grace: float
 
 
 def request(spec: PodSpec, body: Json) -> Request:
@@ -171,6 +173,7 @@ def _host(spec: PodSpec, job: int, work: Work) -> Json:
     }
     host: Json = {
         "restartPolicy": "Never",
+        "terminationGracePeriodSeconds": math.ceil(work.grace),
         "nodeSelector": nodes,
         "tolerations": tolerations,
         "containers": [container],

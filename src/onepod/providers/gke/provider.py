@@ -99,10 +99,12 @@ def remove(cluster: Kube, selector: str, spare_marker: bool = False) -> None:
     cluster.delete("jobsets", selector)
     cluster.delete("secrets", selector)
     cluster.delete("configmaps", selector + (f",{names.ROLE}!=pod" if spare_marker else ""))
-    for _ in polls(_GONE_SECONDS, 0.1, 3):
+    for waited in polls(first=0.1, most=3):
         left = cluster.find("pods", selector, "status.phase!=Succeeded,status.phase!=Failed")
         if not left:
             return
+        if waited > _GONE_SECONDS + left[0]["spec"].get("terminationGracePeriodSeconds", 0):
+            break
     raise CloudError(
         f"{left[0]['metadata']['name']} is still running, though its JobSet is deleted",
         f"See why with: kubectl describe pods -n {cluster.namespace} -l {selector}",

@@ -1,6 +1,5 @@
-"""With `run --profile`, every Python of the job loads a copy of this as `sitecustomize`.
+"""With `run --profile`, a thread in the program takes requests for a trace on a unix socket.
 
-One that imports JAX or torch_xla gets a thread, which takes requests for a trace on a unix socket.
 The frameworks' own profiler server would listen on every address, for anyone.
 """
 
@@ -11,30 +10,19 @@ import sys
 from typing import Any
 
 
-class _Watcher:
-    """An import hook that finds nothing."""
-
-    is_serving = False
-
-    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
-        if name in ("jax", "torch_xla") and not self.is_serving:
-            self.is_serving = True
-            _start()
-            os.register_at_fork(after_in_child=_start_in_child)
+def install(record: str) -> None:
+    _start(record)
+    # A child of a process that has the chips is a data loader.
+    os.register_at_fork(after_in_child=lambda: None if _profiler() else _start(record))
 
 
-def _start_in_child() -> None:
-    if not _profiler():  # else its parent has the chips, and it is a data loader
-        _start()
-
-
-def _start() -> None:
+def _start(record: str) -> None:
     import socket
     import threading
 
     listener = socket.socket(socket.AF_UNIX)
     try:
-        folder = os.open(os.path.dirname(__file__), os.O_RDONLY)
+        folder = os.open(f"{record}/profile", os.O_RDONLY)
         try:  # the folder's own path may be too long for a socket
             listener.bind(f"/proc/self/fd/{folder}/{os.urandom(6).hex()}.sock")
         finally:
@@ -88,20 +76,3 @@ def _profiler() -> Any:
     if getattr(sys.modules.get("jax._src.xla_bridge"), "_backends", None):
         return sys.modules.get("jax.profiler")
     return None
-
-
-def _load_the_hidden_one() -> None:
-    ours, here = sys.modules.pop(__name__), os.path.dirname(__file__)
-    sys.path[:] = [folder for folder in sys.path if folder != here]
-    try:
-        __import__(__name__)
-    except ImportError as error:
-        if error.name != __name__:
-            raise
-    finally:
-        sys.modules.setdefault(__name__, ours)
-
-
-if __name__ == "sitecustomize":
-    sys.meta_path.insert(0, _Watcher())
-    _load_the_hidden_one()
