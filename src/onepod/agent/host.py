@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 from functools import partial
 from importlib import import_module
 from typing import Any, Callable
@@ -94,6 +95,23 @@ class Host(Node):
         }
         return variables if hosts[-1]["slice"] else {}
 
+    def _cache_settings(self, given: dict[str, str]) -> dict[str, str]:
+        found = {}
+        if "JAX_COMPILATION_CACHE_DIR" not in given:
+            folders = "|".join(map(re.escape, (given["PWD"], self.home)))
+            found = {
+                "JAX_COMPILATION_CACHE_DIR": f"{self.caches}/jax",
+                # These are for GPUs, and would put the folder's path into every key.
+                "JAX_PERSISTENT_CACHE_ENABLE_XLA_CACHES": "none",
+                # Else a profile shows the names and lines of the code that first made the entry.
+                "JAX_COMPILATION_CACHE_INCLUDE_METADATA_IN_KEY": "true",
+                "JAX_HLO_SOURCE_FILE_CANONICALIZATION_REGEX": f"^({folders})/",
+            }
+        # Without SPMD, torch_xla has several processes, which must not share a cache.
+        if given.get("XLA_USE_SPMD") == "1" and "dump_to" not in given.get("XLA_FLAGS", ""):
+            found["XLA_PERSISTENT_CACHE_PATH"] = f"{self.caches}/xla"
+        return found
+
     def environment(self, args: m.Environment, **ours: str) -> dict[str, str]:
         """The variables of a command, from a request's "work" and "env". The user's come last."""
         hosts = self.route["hosts"]
@@ -118,12 +136,8 @@ class Host(Node):
             **ours,
             **users,
         }
-        if "JAX_COMPILATION_CACHE_DIR" not in environment:
-            environment["JAX_COMPILATION_CACHE_DIR"] = f"{self.caches}/jax"
-            # These are for GPUs, and would put the folder's path into every key.
-            environment.setdefault("JAX_PERSISTENT_CACHE_ENABLE_XLA_CACHES", "none")
-        if environment.get("XLA_USE_SPMD") == "1":  # torch_xla's processes must not share a cache
-            environment.setdefault("XLA_PERSISTENT_CACHE_PATH", f"{self.caches}/xla")
+        if "ONEPOD_JOB" in ours:  # only a job's Pythons have the hook that makes them safe
+            environment = {**self._cache_settings(environment), **environment}
         path = [environment.get("PATH", os.defpath), f"{self.home}/.onepod/bin"]
         venv = f"{self.home}/.onepod/envs/{args['work']}"
         if os.path.isdir(venv) and "VIRTUAL_ENV" not in users:

@@ -11,6 +11,8 @@ from typing import Any
 
 
 def install(record: str) -> None:
+    if os.environ.get("XLA_PERSISTENT_CACHE_PATH") == os.path.expanduser("~/.onepod/caches/xla"):
+        del os.environ["XLA_PERSISTENT_CACHE_PATH"]  # its entries may name old lines
     _start(record)
     # A child of a process that has the chips is a data loader.
     os.register_at_fork(after_in_child=lambda: None if _profiler() else _start(record))

@@ -38,6 +38,7 @@ class _Watcher:
             def run_and_install(jax: ModuleType) -> None:
                 run(jax)
                 _install("onepod_jax")
+                _install("onepod_cache")
 
             vars(spec.loader)["exec_module"] = run_and_install
         return spec

@@ -44,6 +44,10 @@ def leave(host: Host, request: Request[m.Empty, m.Left]) -> m.Empty:
     with contextlib.suppress(OSError):
         os.rmdir(pods)  # fails while another pod is here
         logind.restore()
+        if os.path.realpath(link := f"{host.home}/jax_cache") == os.path.realpath(
+            f"{host.caches}/jax"
+        ):
+            disk.remove(link)  # which a job made for MaxText
         for name in _SHARED:
             shutil.rmtree(os.path.join(os.path.dirname(pods), name), ignore_errors=True)
         os.rmdir(os.path.dirname(pods))
