@@ -33,8 +33,9 @@ def waits(folder, attempt=2):
 
 def test_a_vm_recovers_the_job_and_leaves_nothing_with_the_laptop_gone(user, tmp_path):
     user.write("onepod.toml", f"{CONFIG}{BUCKET}[env]\nTOKEN = {{ from_env = true }}\n")
-    line = f"seq 300000; echo ${{#TOKEN}}; {waits(tmp_path)}"
-    assert "awake" not in user(*OVERNIGHT, "vm", "--", line, TOKEN="hunter22").stderr
+    line = f"seq 300000; echo $((${{#TOKEN}} * ${{#MY_PAT}} / 9)); {waits(tmp_path)}"
+    words = (*OVERNIGHT, "vm", "-e", "MY_PAT=hunter222", "--", line)
+    assert "awake" not in user(*words, TOKEN="hunter22").stderr
     eventually((tmp_path / "1").exists, 60)
     other = on_another_machine(user, tmp_path / "other")
     listed = {pod["name"]: pod for pod in user.json("ls", **other)}
@@ -42,8 +43,8 @@ def test_a_vm_recovers_the_job_and_leaves_nothing_with_the_laptop_gone(user, tmp
     assert listed[VM]["deadline"]
     assert [pod["leak"] for pod in user.json("gc", "--idle", **other)] == [False, False]
     assert user.json("jobs", **other)[0]["state"] == "running"
-    for path in user.emulator.host_home(VM, 0).rglob("*"):
-        assert not path.is_file() or b"hunter22" not in path.read_bytes()
+    for path in Path(user.emulator.realm.home).rglob("*"):
+        assert "proc" in path.parts or not path.is_file() or b"hunter22" not in path.read_bytes()
 
     close_laptop(user.emulator.realm)
     control.inject(user.emulator.realm, "preempt", "pod", "1")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import json
+import os
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
 Args = argparse.Namespace
 Parser = argparse.ArgumentParser
+_ENV = "set a variable; with no value, as it is on this machine"
 
 
 def add_pod(parser: Parser, positional: bool = False) -> None:
@@ -42,7 +44,7 @@ def add_workers(parser: Parser, default: str = "all") -> None:
 
 
 def add_command(parser: Parser) -> None:
-    parser.add_argument("-e", "--env", action="append", metavar="K=V", help="set a variable")
+    parser.add_argument("-e", "--env", action="append", metavar="K[=V]", help=_ENV)
     parser.add_argument("--timeout", metavar="TIME", help="stop after this long, such as 90s or 2h")
     text = "after --: one argument is a shell line, several are an argument list"
     parser.add_argument("command", nargs=argparse.REMAINDER, default=[], metavar="CMD", help=text)
@@ -60,7 +62,13 @@ def pairs(items: Iterable[str] | None, flag: str) -> dict[str, str]:
     found = {}
     for item in items or ():
         key, equals, value = item.partition("=")
-        if not equals or not key.strip():
+        is_inherited = not equals and flag in ("-e", "--var")
+        if is_inherited and not (value := os.environ.get(key.strip(), "")):
+            raise UsageError(
+                f"{flag} {key}: that is empty or not set in this machine's environment",
+                "Export it first, or give KEY=VALUE.",
+            )
+        if not (equals or is_inherited) or not key.strip():
             raise UsageError(f"{flag} takes KEY=VALUE, not {item!r}")
         found[key.strip()] = value
     return found

@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Mapping
 
+from onepod.config import credentials
 from onepod.model.errors import UsageError
 from onepod.model.project import Project, Secret
 from onepod.model.realm import Realm
@@ -22,18 +23,38 @@ def resolve_env(
     A secret stays one when `extra` gives its value. With no `realm`, Secret Manager is not asked.
     `pod_project` is the Google Cloud project of the pod, which a flag may have chosen.
     """
-    given = {check_env_name(name): str(value) for name, value in (extra or {}).items()}
+    given = {credentials.variable_of(name): value for name, value in secret_vars(project).items()}
+    for name, value in (extra or {}).items():
+        given[name] = credentials.restored(str(value), credentials.OF_ENV + check_env_name(name))
     for name, text in given.items():
         if "\0" in text:
             raise UsageError(f"the value of {name} holds a NUL character", "Remove it.")
+        if text == credentials.WITHHELD:
+            raise UsageError(f"the secret {name} is never stored, and was not given again")
     variables = {
         name: _value(name, value, project, realm, pod_project or project.pod.project)
         for name, value in project.env
         if name not in given
     }
-    return variables | given, tuple(
-        name for name, value in project.env if not isinstance(value, str)
+    return variables | given, secret_names(project, given)
+
+
+def secret_vars(project: Project) -> dict[str, str]:
+    lost = {name: value for name, value in project.vars if value == credentials.WITHHELD}
+    return credentials.credentials(project.vars) | lost
+
+
+def secret_names(project: Project, given: Mapping[str, str] = {}) -> tuple[str, ...]:
+    """Those declared so, those that look like credentials, and those that hold such a {{name}}."""
+    inside = secret_vars(project).values()
+    names = (
+        name
+        for name, value in (*project.env, *given.items())
+        if not isinstance(value, str)
+        or credentials.is_credential(name, value)
+        or any(secret in value for secret in inside)
     )
+    return tuple(dict.fromkeys(names))
 
 
 def check_secret(name: str) -> Secret:

@@ -97,6 +97,7 @@ def _changed(running: Cluster, env: dict[str, str], secrets: Sequence[str]) -> d
             raise UsageError(
                 f"the secret {name} is not the one that Ray was started with",
                 "Ray would show a job's own variables in process arguments and logs.",
+                f"Have {name} in [env], as {{ from_env = true }}.",
                 _RESTART,
             )
         if "$" in value:

@@ -6,6 +6,8 @@ import fnmatch
 import os
 from collections.abc import Iterator, Mapping, Sequence
 
+from onepod.config.credentials import credentials
+from onepod.config.env import secret_vars
 from onepod.config.load import config_in, load_project, read_env_table
 from onepod.config.podkeys import POD_KEYS, read_pod_table
 from onepod.config.text import read_text
@@ -44,7 +46,11 @@ def load_suite(
         tree = parse(read_text(path), path)
     project, variables = _project_of(path, tree, variables or {})
     homes = {"[[test]]": testkeys.KEYS, "[pod]": POD_KEYS}
-    top = document_of(tree, variables, path).table("test", "pod", "vars", "env", homes=homes)
+    document = document_of(tree, variables, path)
+    top = document.table("test", "pod", "vars", "env", homes=homes)
+    defaults = top["vars"].entries(fold) if "vars" in top else {}
+    secrets = secret_vars(project) | credentials((k, v.node.text) for k, v in defaults.items())
+    secrets |= document.variables.secrets
     base = project.pod._replace(type=shape[0], slices=shape[1]) if shape else project.pod
     if "pod" in top:
         base = read_pod_table(top["pod"].table(*POD_KEYS, homes=homes), base)
@@ -58,7 +64,7 @@ def load_suite(
             if case.name in found:
                 first = found[case.name][0].where
                 raise entry.error(f"{case.name} is also defined at {first}", "Rename one.")
-            found[case.name] = case._replace(env=env), table
+            found[case.name] = case._replace(env=env, secrets=tuple(secrets.items())), table
     if not found:
         raise UsageError(f"{path} has no tests", "Add a [[test]] with a name, a type and run.")
     chosen = [found[name] for name in _select(list(found), patterns)]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from onepod.config.env import secret_names
 from onepod.model.accelerators import parse_accelerator
 from onepod.model.pods import PodSpec
 from onepod.model.project import EnvVar, Project
@@ -44,19 +45,24 @@ class Case(NamedTuple):
     expect: tuple[Bound, ...] = ()
     better: Mapping[str, str] = {}  # "higher" or "lower" for each metric that is watched
     tolerance: float = 0.02
+    secrets: tuple[tuple[str, str], ...] = ()  # the {{variables}} that are, with their values
 
     @property
     def chips(self) -> int:
         return parse_accelerator(self.pod.type).chips * self.pod.slices if self.pod.type else 0
 
     def config(self) -> dict[str, Any]:
-        """As JSON. A secret is null, since its value is never read here."""
+        """As JSON. A variable that is a secret is null."""
         fields = self._asdict()
+        hidden = secret_names(Project("", env=self.env, vars=fields.pop("secrets")))
+        for name, secret in self.secrets:
+            for key in ("setup", "run"):
+                fields[key] = tuple(line.replace(secret, f"{{{{{name}}}}}") for line in fields[key])
         pod = spec_to_json(self.pod)
         del fields["name"], fields["where"], fields["source"], pod["name"]
         return fields | {
             "pod": pod,
-            "env": {name: value if isinstance(value, str) else None for name, value in self.env},
+            "env": {name: None if name in hidden else value for name, value in self.env},
             "metrics": self.source._asdict(),
             "expect": [bound._asdict() for bound in self.expect],
         }
@@ -68,4 +74,4 @@ class Suite(NamedTuple):
     cases: tuple[Case, ...]
 
     def project_for(self, case: Case) -> Project:
-        return self.project._replace(pod=case.pod, env=case.env)
+        return self.project._replace(pod=case.pod, env=case.env, vars=case.secrets)

@@ -207,8 +207,11 @@ class Trial(Recovery):
         source, (commit, dirty, _) = self._case.source, self._run.commit.partition("-dirty")
         own = {variable[0] for variable in self.project().env}
         env = {k: v for k, v in variables_of(commit, bool(dirty)).items() if k not in own} | env
+        script = "\n".join((*_PREAMBLE, *commands))
+        if any(secret in script for _, secret in self._case.secrets):  # a command is stored
+            env["ONEPOD_SCRIPT"], script = script, 'eval "$ONEPOD_SCRIPT"'
         job = pod.run(
-            "\n".join((*_PREAMBLE, *commands)),
+            script,
             name=self._order.claim.job or f"test {self._case.name}",
             env=env,
             timeout=self._case.timeout or None,

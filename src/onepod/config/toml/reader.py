@@ -89,6 +89,12 @@ class Value:
         text = self.variables.fill(self.scalar().text, self.node.line)
         if "\0" in text:
             raise self.error(f"{self.name} holds a NUL character", "Remove it.")
+        for name, secret in self.variables.secrets.items():
+            if secret in text and secret not in self.node.text and not self._takes_secrets():
+                raise self.error(
+                    f"{self.name} would store the secret {{{{{name}}}}}",
+                    "Use it in [env]. If it is no credential, give the variable another name.",
+                )
         return text
 
     def text(self) -> str:
@@ -183,6 +189,9 @@ class Value:
             if key not in table:
                 raise self.error(f"{self.name} needs {key}", f'Add {key} = "...".')
         return table
+
+    def _takes_secrets(self) -> bool:
+        return self.name.removeprefix("test.").partition(".")[0] in ("env", "setup", "run")
 
     def _merged(self, first: Node, second: Node) -> Node:
         """[Setup] and [[setup.repo]] are one table. Any other clash is a duplicate."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
+from onepod.config.credentials import credentials, restored, variable_of
 from onepod.config.toml.node import Node
 from onepod.model.errors import UsageError, did_you_mean
 
@@ -21,7 +22,8 @@ class Variables:
     def __init__(self, file: str, defaults: Mapping[str, Node], given: Mapping[str, str]) -> None:
         self.file = file
         self._defaults = defaults
-        self._given = {fold(name): str(value) for name, value in given.items()}
+        self._given = {fold(k): restored(str(v), variable_of(k)) for k, v in given.items()}
+        self.secrets = credentials(self._given.items())
 
     def refuse_unused(self, document: Node) -> None:
         """A --var that changes nothing is a typing mistake."""

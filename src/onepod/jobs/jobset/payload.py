@@ -15,6 +15,7 @@ import zipfile
 from collections.abc import Mapping, Sequence
 
 from onepod.base import CODE
+from onepod.config.env import secret_vars
 from onepod.hosts.revision import revision_of, variables_of
 from onepod.hosts.session import Session
 from onepod.hosts.setup.requirements import read_requirements
@@ -78,6 +79,12 @@ def prepare(session: Session, spec: PodSpec, job: JobSpec) -> tuple[Work, dict[s
         "grace": (grace := project.pod.grace if job.grace is None else job.grace),
         "keep": [*dict(spec.options).get("keep", "").splitlines(), *job.keep],
     }
+    for name, secret in secret_vars(project).items():
+        if any(secret in text for text in (*packages, *(step.run for step in setup.steps))):
+            raise UsageError(
+                f"on GKE, set-up is stored in a ConfigMap, and it holds the secret {{{{{name}}}}}",
+                "Use it in [env], and have set-up read that variable.",
+            )
     commit, dirty = revision_of(project.root) if job.sync else ("", False)
     args["env"] = variables_of(commit, dirty) | args["env"]
     record = {

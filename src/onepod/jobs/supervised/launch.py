@@ -9,6 +9,7 @@ import stat
 import time
 
 from onepod.base import disk
+from onepod.config.credentials import OF_ENV, WITHHELD, variable_of, withheld
 from onepod.hosts.revision import revision_of
 from onepod.hosts.session import new_session
 from onepod.hosts.sync.index import check_sizes
@@ -100,8 +101,8 @@ def order_for(realm: Realm, project: Project, spec: JobSpec) -> tuple[Order, dic
     commit, dirty = revision_of(project.root) if spec.sync else ("", False)
     job = spec.checked()._replace(
         command=command if isinstance(command, str) else tuple(command),
-        env={key: str(value) for key, value in spec.env.items() if key not in secrets},
-        variables=dict(spec.variables),
+        env=withheld({key: str(value) for key, value in spec.env.items()}, secrets),
+        variables=withheld({key: str(value) for key, value in spec.variables.items()}),
         git_commit=commit,
         git_dirty=dirty,
     )
@@ -113,10 +114,13 @@ def order_for(realm: Realm, project: Project, spec: JobSpec) -> tuple[Order, dic
         check_share(spec.chips, parse_accelerator(type).chips_per_host)
     token = os.urandom(12).hex()
     # The supervisor reads Secret Manager for itself.
-    secrets = [name for name in secrets if dict(project.env)[name] is None or name in spec.env]
-    order = Order(0, token, time.time(), session.work, secrets, bool(project.file), hosts, job)
-    urls = hand_over(realm, project, cloud_project(pod))
-    return order, urls | {name: args["env"][name] for name in secrets}
+    handed = {name: args["env"][name] for name, value in project.env if value is None}
+    handed |= {OF_ENV + name: args["env"][name] for name in secrets if name in spec.env}
+    for name, value in spec.variables.items():
+        if job.variables[name] == WITHHELD:
+            handed[variable_of(name)] = str(value)
+    order = Order(0, token, time.time(), session.work, [*handed], bool(project.file), hosts, job)
+    return order, hand_over(realm, project, cloud_project(pod)) | handed
 
 
 def _identity(order: Order) -> tuple[object, ...]:

@@ -6,6 +6,7 @@ import os
 from collections.abc import Collection, Mapping
 
 from onepod import background
+from onepod.config.credentials import OF_ENV
 from onepod.model.errors import UsageError
 from onepod.model.progress import Progress
 from onepod.model.realm import Realm
@@ -47,7 +48,8 @@ class Post:
 
     def _secrets(self, given: Mapping[str, str] | None) -> dict[str, str]:
         known, order = {**os.environ, **(given or {})}, self._journal.order
-        missing = [name for name in order.secrets if not known.get(name)]
+        known = {OF_ENV + name: value for name, value in os.environ.items()} | known
+        missing = [name.removeprefix(OF_ENV) for name in order.secrets if not known.get(name)]
         if missing and not self._journal.should_cancel():
             raise UsageError(
                 f"job {order.id} has no supervisor, and a new one needs {', '.join(missing)}",
