@@ -9,12 +9,16 @@ from xml.etree import ElementTree
 import pytest
 
 from onepod.model.pods import PodSpec
-from onepod.store.batches import list_claims
+from onepod.model.realm import Realm
+from onepod.store.batches import list_claims, new_batch
 from onepod.store.database import database_path
 from onepod.store.runs import Run, save_run
+from onepod.suites.batch import Batch
+from onepod.suites.load import load_suite
 from onepod.suites.model import Case
 from onepod.suites.prepare import Plan
-from onepod.suites.runner import next_to_start
+from onepod.suites.runner import Audience, _Runner, next_to_start
+from onepod.suites.version import files_digest, version_of
 from tests.suites.services import serving
 from tests.suites.test_metrics import field, record
 from tests.support.digits import BORROW
@@ -153,6 +157,27 @@ def test_a_suite_that_was_killed_whole_clears_up_and_resumes(user, tmp_path):
     assert "Resuming: 1 of 2" in said
     assert "2 passed" in said
     assert count.read_text() == "ran\n"
+
+
+@pytest.mark.parametrize("keep_old", [False, True])
+def test_a_verdict_from_before_any_synced_file_changed_is_not_current(tmp_path, keep_old):
+    (project := tmp_path / "project").mkdir()
+    (project / "s.toml").write_text(entry("first", "true"))
+    realm, plan = Realm(str(tmp_path / "home"), True), Plan(load_suite(f"{project}/s.toml"), 4)
+    batch = Batch(new_batch(realm, ""), "", 0)
+    [case] = plan.suite.cases
+    files = files_digest(realm, plan.suite.project)
+    version = version_of(files, plan.suite.project_for(case), case.config())
+    save_run(realm, Run(case.name, "passed", batch=batch.id, version=version))
+
+    def notes():
+        return [
+            run.notes for run in _Runner(realm, plan, batch, Audience(), keep_old).done.values()
+        ]
+
+    assert notes() == [()]
+    (project / "untracked.py").touch()
+    assert notes() == [("old: it ran before its files or environment changed",)] * keep_old
 
 
 def test_tests_share_a_pod_that_stays_and_see_only_their_own_metrics(user, tmp_path):

@@ -37,6 +37,14 @@ def test_files_as_people_save_them_give_the_same_points(tmp_path, data):
         ("lr\n0,1\n", "points:2: its cells do not match"),
         ("lr;tag\n0,1;a\n", "decimal comma"),
         ('lr,tag\n1,"a\n2,b\n', "Check its quotes"),
+        ("lr,bs\n1,8\n2,16\nTotal,24\n", "points:4 looks like a row of totals"),
+        ("run,lr\na,1\nb,2\nGrand total:,3\n", "points:4 looks like a row of totals"),
+        ("run,lr\na,1\nb,2\nAverage,1.5\n", "points:4 looks like a row of totals"),
+        ("run,lr,bs\na,1,8\nb,2,16\n,3,24\n", "points:4 looks like a row of totals"),
+        ("lr,bs\n1,8\nSubtotal,8\n2,16\n", "points:3 looks like a row of totals"),
+        ("run,lr,time\n,1/step,[s]\na,1,60\n", "points:2 looks like a row of units"),
+        ("run,lr\na,1\nb,\nc,3\n", "points:3: lr is blank"),
+        ("lr,hf_token\n1,hunter22\n", "points:2: hf_token looks like a credential"),
         ("lr\n1\n1\n", "points:3 repeats"),
         ('{"lr": 1}\n{"lr": \n', "points:2: this is not a JSON object"),
         ('{"lr": 1}\n{"rl": 2}\n', "points:2 does not set"),
@@ -48,6 +56,30 @@ def test_a_file_that_is_unclear_is_refused_with_the_cause(tmp_path, text, said):
     (tmp_path / "points").write_text(text)
     with pytest.raises(UsageError, match=said):
         points_of({}, tmp_path / "points", ["lr"])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a,b\n1,x\n2,y\n3,z",
+        "a,b\n1,1\n2,2\n3,3",
+        "a,b\n1,max\n2,sum\n5,mean",
+        "a,b\nnone,x\n1,y\nauto,z",
+        "a,b\nnone,x\n1,y\n2,z",
+        "a,b\n1,--fast\n2,\n3,-O",
+        "a,b,note\n1,x,first\n2,y,second\n3,z,",
+    ],
+)
+def test_rows_that_only_resemble_totals_units_or_gaps_are_points(tmp_path, text):
+    (tmp_path / "points").write_text(text)
+    points = points_of({}, tmp_path / "points", ["a", "b"])
+    assert [",".join(point.values()) for point in points] == text.splitlines()[1:]
+
+
+def test_a_spare_comma_in_a_grid_of_numbers_is_refused():
+    assert parse_grid(["flag=,--fast"]) == {"flag": ["", "--fast"]}
+    with pytest.raises(UsageError, match="has an empty value"):
+        parse_grid(["lr=1,2,"])
 
 
 def test_a_grid_multiplies_rows_and_is_refused_past_the_limit_before_it_is_built():

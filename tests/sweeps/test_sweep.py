@@ -1,6 +1,7 @@
 """Sweeps on the emulator: ranking, repeating, detaching, and pods that come and go."""
 
 import signal
+from pathlib import Path
 
 import pytest
 
@@ -80,10 +81,54 @@ def test_the_library_sweeps_and_picks_up_running_jobs(onepod, tmp_path, monkeypa
         library.sweep(line, metrics="/tmp/shared.jsonl", **given)
 
 
-@pytest.mark.parametrize("bucket", ["", "bucket = 'gs://runs'"])
-def test_metrics_are_read_after_the_pod_has_gone(user, bucket):
+def test_points_run_again_when_their_files_change_unless_old_results_are_kept(onepod, tmp_path):
+    line = f'{gate(tmp_path)}; echo {{\\"loss\\": $(cat code){{{{x}}}}}} > metrics.jsonl'
+    words = ("--from", "rows.csv", "--chips", "1", "--name", "edited", "--", line)
+    onepod.write("rows.csv", "x\n1\n")
+    onepod.write("code", "1")
+    onepod("sweep", "-d", *words)
+    onepod.write("code", "2")
+    assert "add --keep-old" in onepod("sweep", *words, code=125).stderr
+    (tmp_path / "go").touch()
+    onepod.write("rows.csv", "x\n1\n2\n")
+    table = onepod("sweep", "--keep-old", "--csv", "report.csv", *words).stdout.splitlines()
+    assert [row.split()[2:] for row in table[1:]] == [
+        ["succeeded", "(old)", "11"],
+        ["succeeded", "22"],
+    ]
+    jobs = onepod.json("sweep", *words)["jobs"]
+    assert [(job["metrics"]["loss"], job["old"]) for job in jobs] == [(21, False), (22, False)]
+    assert jobs[1]["id"] == int(table[2].split()[0])
+
+
+def test_a_sweep_never_gets_the_metrics_of_another_pod_or_job(user):
+    user.write("onepod.toml", "[pod]\nname = 'pod'\ntype = 'v4-8'")
+    words = ("--grid", "x=1", "--name", "same", "--")
+    user("up")
+    user("sweep", "-d", *words, ": {{x}}")
+    user("wait")
+    other = Path(user.emulator.realm.folder, "outputs/pod-big-20300101-000000/worker-0")
+    (other / "onepod-output/1").mkdir(parents=True)
+    (other / "onepod-output/1/metrics.jsonl").write_text('{"loss": 9}')
+    assert brief(user.json("sweep", *words, ": {{x}}")) == [("1", "succeeded", {})]
+
+    user("sweep", "-d", *words, f"true; {WRITE}")
+    user("wait")
+    user("down", "--yes")
+    user("up")
+    [later] = user.json("sweep", "--grid", "x=1", *words[2:], WRITE.replace("{{x}}", "{{x}}7"))[
+        "jobs"
+    ]
+    assert (later["id"], later["metrics"]) == (3, {"loss": 17})
+    assert [run["metrics"] for run in user.json("results", "same")] == [{}, {"loss": 17}]
+
+
+@pytest.mark.parametrize(
+    ("bucket", "share"), [("", ()), ("bucket = 'gs://runs'", ("--chips", "1"))]
+)
+def test_metrics_are_read_after_the_pod_has_gone(user, bucket, share):
     user.write("onepod.toml", f"[pod]\nname = 'pod'\ntype = 'v4-8'\n{bucket}")
-    words = ("--up", "--down", "--recover", "--grid", "x=1,2", "--chips", "1", "--", WRITE)
+    words = ("--up", "--down", "--recover", "--grid", "x=1,2", *share, "--", WRITE)
     user("sweep", "-d", *words)
     user("wait", "2")
     eventually(lambda: not any(job["supervisor"] for job in user.json("jobs")), 60)

@@ -17,6 +17,7 @@ from onepod.store import runs as store
 from onepod.store.runs import Run
 from onepod.suites.reports import files, words
 from onepod.suites.reports.data import document
+from onepod.suites.version import note_reports
 from onepod.sweeps import ledger
 
 if TYPE_CHECKING:
@@ -71,6 +72,7 @@ def write(
 ) -> None:
     files.write_reports(args.realm, paths, histories, runs)
     if written := [path for path in paths.values() if path != "-"]:
+        note_reports(args.realm, written)
         args.terminal.say(f"wrote {', '.join(written)}")
 
 

@@ -37,6 +37,7 @@ def add_sweep(parser: Parser) -> None:
     add("-d", "--detach", action="store_true", help="return once the jobs are queued")
     add("--name", default="", help="the start of each job's name (default: from the command)")
     add("--fresh", action="store_true", help="also run the points that have succeeded")
+    add("--keep-old", action="store_true", help="keep results from before the files changed")
     add_supervision(parser)
     add("--dry-run", action="store_true", help="show each point's command, and run nothing")
     results.add_reports(parser)
@@ -62,7 +63,7 @@ def do_sweep(args: Args) -> int:
     if args.dry_run:
         return _dry_run(args, sweep)
     common.announce(args)
-    sweep.start(args.pod, settings_of(args), args.fresh, args.detach)
+    sweep.start(args.pod, settings_of(args), args.fresh, args.keep_old, args.detach)
     try:
         if not args.detach:
             sweep.follow()
@@ -97,7 +98,9 @@ def _print_table(args: Args, result: SweepResult, better: dict[str, str]) -> Non
         (
             job.id,
             *(job.params.get(name, "-") for name in params),
-            job.state + (f" ({job.exit_code})" if job.state == "failed" else ""),
+            job.state
+            + (f" ({job.exit_code})" if job.state == "failed" else "")
+            + " (old)" * job.old,
             *(words.number(job.metrics[name]) if name in job.metrics else "-" for name in metrics),
         )
         for job in result.jobs
@@ -108,6 +111,8 @@ def _print_table(args: Args, result: SweepResult, better: dict[str, str]) -> Non
 def _conclude(args: Args, result: SweepResult, runs: list[Run], better: dict[str, str]) -> None:
     lines = [tally(job.state for job in result.jobs)]
     names = list(dict.fromkeys(name for job in result.jobs for name in job.metrics))
+    if any(job.old for job in result.jobs):
+        lines.append("Those marked old ran with other files, environment or type of pod.")
     if args.detach:
         lines.append("To follow it and see the table, repeat the command without -d.")
     elif not names:

@@ -37,6 +37,7 @@ def add_test(parser: Parser) -> None:
     add("--list", action="store_true", help="list the tests")
     add("--dry-run", action="store_true", help="check and show the tests; create nothing")
     add("--fresh", action="store_true", help="run every test, even after an interruption")
+    add("--keep-old", action="store_true", help="resume even if the files have changed")
     results.add_reports(parser)
 
 
@@ -58,7 +59,7 @@ def do_test(args: Args) -> int:
     if args.dry_run:
         return _dry_run(args, plan)
     try:
-        runs, leaked = run_suite(args.realm, plan, _Board(args, plan), args.fresh)
+        runs, leaked = run_suite(args.realm, plan, _Board(args, plan), args.fresh, args.keep_old)
     except KeyboardInterrupt:
         args.terminal.say("Interrupted. The same command carries on with the remaining tests.")
         raise

@@ -8,7 +8,8 @@ cancel        asks the supervisor to stop
 stops.json    the same for some of its jobs, if it has queued several
 remote.json   if the supervisor is on another machine, of whose folder this is then a copy
 
-Beside them, runs/POD/latest holds the id of a later job that had no supervisor, and
+Beside them, runs/POD/latest holds the id of a later job that had no supervisor,
+runs/POD/reserved the last id of a sweep, and
 runs/POD/spent/ names the pods that one supervisor has deleted as dead, for the others.
 """
 
@@ -33,7 +34,7 @@ from onepod.store.specs import known_fields, spec_from_json, spec_to_json
 
 FORMAT = 1
 MOST_HANGS = 3  # that --recover starts again, since a job may hang every time
-_ORDERED = JobSpec._fields[: JobSpec._fields.index("keep")]
+_ORDERED = JobSpec._fields[: JobSpec._fields.index("defaults")]
 _STOPPING_SECONDS, _SAVING_SECONDS = 15.0, 900.0
 Phase = Literal["prepare", "start", "follow", "assess", "replace", "finish", "done"]
 
@@ -203,7 +204,16 @@ def load(realm: Realm, pod: str, job_id: int) -> Journal:
 
 
 def next_id(realm: Realm, pod: str) -> int:
-    return max((load(realm, pod, job).order.ids.stop for job in ids(realm, pod)[-1:]), default=1)
+    reserved = disk.read_json(os.path.join(realm.runs_folder(pod), "reserved")) or 0
+    own = (load(realm, pod, job).order.ids.stop for job in ids(realm, pod)[-1:])
+    return max((int(reserved) + 1, *own))
+
+
+def reserve(realm: Realm, pod: str, job_id: int) -> None:
+    """No later pod of that name gets the ids up to this one, since results are found by them."""
+    os.makedirs(realm.runs_folder(pod), 0o700, exist_ok=True)
+    last = max(job_id, next_id(realm, pod) - 1)
+    disk.write_json(os.path.join(realm.runs_folder(pod), "reserved"), last)
 
 
 def cohort(realm: Realm, pod: str) -> list[Journal]:

@@ -47,6 +47,7 @@ class Run(NamedTuple):
     timings: Mapping[str, float] = {}  # seconds by phase
     config: Mapping[str, Any] = {}
     cost: float | None = None  # dollars, an estimate
+    version: str = ""  # a digest of the files and the environment that it ran with
 
 
 def save_run(realm: Realm, run: Run, log: str = "") -> Run:

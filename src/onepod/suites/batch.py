@@ -10,11 +10,11 @@ import contextlib
 import hashlib
 import json
 import os
-import subprocess
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from onepod.base import disk
+from onepod.hosts.revision import revision_of
 from onepod.model.errors import OnepodError
 from onepod.model.progress import Progress
 from onepod.model.realm import Realm
@@ -33,9 +33,8 @@ class Batch(NamedTuple):
 @contextlib.contextmanager
 def open_batch(realm: Realm, plan: Plan, fresh: bool, progress: Progress) -> Iterator[Batch]:
     """It can be resumed unless the block ends without an error."""
-    commit, changes = _version(plan.suite.project.root)
-    suite, configs = plan.suite, [(case.name, case.config()) for case in plan.suite.cases]
-    identity = [os.path.abspath(suite.file), plan.pod, commit, changes, suite.project, configs]
+    suite, (commit, dirty) = plan.suite, revision_of(plan.suite.project.root)
+    identity = [os.path.abspath(suite.file), plan.pod, [case.name for case in suite.cases]]
     fingerprint = hashlib.sha256(json.dumps(identity).encode()).hexdigest()
     _clear_up(realm, progress)
     with contextlib.ExitStack() as stack:
@@ -45,7 +44,7 @@ def open_batch(realm: Realm, plan: Plan, fresh: bool, progress: Progress) -> Ite
                 number = batches.new_batch(realm, fingerprint)
             stack.enter_context(disk.lock(_lock_path(realm, f"{number}.runner")))
         shared = stack.enter_context(disk.lock(_lock_path(realm, f"{number}.tests")))
-        yield Batch(number, commit, shared.fileno())
+        yield Batch(number, commit + "-dirty" * dirty, shared.fileno())
         batches.end_batch(realm, number)
         for part in ("runner", "tests"):
             disk.remove(_lock_path(realm, f"{number}.{part}"))
@@ -83,18 +82,3 @@ def _lock_path(realm: Realm, name: str) -> str:
     for path in (realm.home, realm.folder, folder):
         os.makedirs(path, 0o700, exist_ok=True)
     return os.path.join(folder, f"{name}.lock")
-
-
-def _version(root: str) -> tuple[str, str]:
-    """The project's commit, with -dirty if tracked files differ from it, and a digest of how."""
-
-    def git(*words: str) -> bytes:
-        try:
-            done = subprocess.run(["git", *words], cwd=root, capture_output=True)
-        except OSError:
-            return b""
-        return b"" if done.returncode else done.stdout
-
-    commit = git("rev-parse", "HEAD").decode().strip()
-    changes = git("diff", "--no-ext-diff", "HEAD", "--", ".") if commit else b""
-    return commit + ("-dirty" if changes else ""), hashlib.sha256(changes).hexdigest()

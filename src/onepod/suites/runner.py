@@ -24,8 +24,10 @@ from onepod.suites.batch import Batch, open_batch, try_release
 from onepod.suites.model import Case
 from onepod.suites.prepare import Plan
 from onepod.suites.trial import Order
+from onepod.suites.version import files_digest, version_of
 
 MOST_AT_ONCE = 16  # each is a process here
+_OLD = "old: it ran before its files or environment changed"
 
 
 class Audience(Progress):
@@ -50,10 +52,12 @@ class _Active(NamedTuple):
     process: subprocess.Popen[bytes]
 
 
-def run_suite(realm: Realm, plan: Plan, audience: Audience, fresh: bool = False) -> Outcome:
+def run_suite(
+    realm: Realm, plan: Plan, audience: Audience, fresh: bool = False, keep_old: bool = False
+) -> Outcome:
     """Raises KeyboardInterrupt after SIGINT, SIGTERM or SIGHUP, once the pods are deleted."""
     with open_batch(realm, plan, fresh, audience) as batch:
-        runner = _Runner(realm, plan, batch, audience)
+        runner = _Runner(realm, plan, batch, audience, keep_old)
         runner.run()
         return Outcome([runner.done[case.name] for case in plan.suite.cases], runner.leaked)
 
@@ -67,8 +71,20 @@ def next_to_start(waiting: Sequence[Case], active: Sequence[Case], plan: Plan) -
 
 
 class _Runner:
-    def __init__(self, realm: Realm, plan: Plan, batch: Batch, audience: Audience) -> None:
-        self.done = {run.name: run for run in batch_runs(realm, batch.id)}
+    def __init__(
+        self, realm: Realm, plan: Plan, batch: Batch, audience: Audience, keep_old: bool
+    ) -> None:
+        suite, files = plan.suite, files_digest(realm, plan.suite.project)
+        self._versions = {
+            case.name: version_of(files, suite.project_for(case), case.config())
+            for case in suite.cases
+        }
+        self.done: dict[str, Run] = {}
+        for run in batch_runs(realm, batch.id):
+            if run.version == self._versions[run.name]:
+                self.done[run.name] = run
+            elif keep_old:
+                self.done[run.name] = run._replace(notes=(*run.notes, _OLD))
         self.leaked: list[str] = []
         self._realm, self._plan, self._batch, self._audience = realm, plan, batch, audience
         self._waiting = [case for case in plan.suite.cases if case.name not in self.done]
@@ -112,6 +128,7 @@ class _Runner:
             commit=self._batch.commit,
             started=time.time(),
             config=case.config(),
+            version=self._versions[case.name],
         )
         order = Order(
             self._realm, suite.project_for(case), case, claim, run, self._audience.verbose

@@ -31,6 +31,7 @@ def sweep(
     workers: Workers | None = None,
     detach: bool = False,
     fresh: bool = False,
+    keep_old: bool = False,
     pod: str | None = None,
     name: str = "",
     env: Mapping[str, str] | None = None,
@@ -47,7 +48,7 @@ def sweep(
     progress: Progress | None = None,
     **settings: object,
 ) -> SweepResult:
-    """Queues `command` for each point that has not succeeded, and unless `detach` waits for all.
+    """Queues `command` for each point with no current success, and unless `detach` waits for all.
 
     `rows` is a list of mappings, or a CSV or JSON Lines file. If this is interrupted the jobs go
     on, and the same call picks them up.
@@ -64,7 +65,7 @@ def sweep(
         spec, partial(job_list, realm, project, pod, progress), True, chips, workers, None
     )
     running = Sweep(realm, project, spec, (grid or {}, rows), metrics, better or {}, progress)
-    running.start(pod, settings, fresh, detach)
+    running.start(pod, settings, fresh, keep_old, detach)
     if not detach:
         running.follow()
     return running.result()

@@ -6,13 +6,16 @@ import os
 from collections.abc import Iterable, Mapping
 
 from onepod.api.choose import job_list
+from onepod.config.credentials import withheld
 from onepod.config.load import load_project
 from onepod.jobs.summary import summary
 from onepod.model.errors import NotFoundError, OnepodError, PodGone
 from onepod.model.jobs import JobStatus
+from onepod.model.pods import PodInfo
 from onepod.model.progress import Progress
 from onepod.model.project import Project
 from onepod.model.realm import Realm
+from onepod.store import connections
 from onepod.store.database import open_database
 from onepod.store.runs import Run, Status, insert_run
 from onepod.suites.metrics.reading import Reading
@@ -46,11 +49,15 @@ def look_up(realm: Realm, project: Project, entries: Iterable[Entry]) -> dict[st
     """The jobs that can still be found, by their entries' uuids."""
     found = {}
     named: dict[str, dict[str, list[JobStatus]]] = {}
+    pods: dict[str, PodInfo | None] = {}
     for entry in entries:
         if entry.pod not in named:
             named[entry.pod] = {}
             for status in statuses_of(realm, project, entry.pod):
                 named[entry.pod].setdefault(status.name, []).append(status)
+            pods[entry.pod] = connections.recall(realm, entry.pod)
+        if (pod := pods[entry.pod]) and entry.uid not in ("", pod.uid):
+            continue  # another pod has taken the name, and may have used the id again
         for status in named[entry.pod].get(entry.name, ()):
             if status.id == entry.job or (not entry.job and status.id > entry.above):
                 found[entry.uuid] = status
@@ -68,7 +75,7 @@ def record(
         entry = entries[uuid]
         if job.state == "cancelled":
             runs[uuid] = None
-        elif job.ended and (reading := readers[entry.pod].read(job, entry.queued)):
+        elif job.ended and (reading := readers[entry.pod].read(job, entry)):
             runs[uuid] = _run(ledger, entry, job, reading)
     if not runs:
         return
@@ -103,7 +110,8 @@ def _run(ledger: Ledger, entry: Entry, job: JobStatus, reading: Reading) -> Run:
         message="" if job.state == "succeeded" else "\n".join(summary(job)),
         notes=(*reading.notes(), *reading.problems),
         metrics=reading.metrics(),
-        dimensions=reading.dimensions | entry.params,
+        dimensions=withheld(reading.dimensions) | entry.params,
         rows=reading.rows(),
         config={**outcome, "params": entry.params, "better": ledger.better},
+        version=entry.version,
     )

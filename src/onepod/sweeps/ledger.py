@@ -23,6 +23,8 @@ class Entry(NamedTuple):
     queued: float  # Unix time
     above: int  # the pod's last job until then
     job: int = 0  # 0 until the pod has answered
+    uid: str = ""  # of the pod, unless the job has a supervisor
+    version: str = ""
 
 
 class Ledger(NamedTuple):

@@ -28,6 +28,7 @@ from onepod.store import buckets, connections, journal
 from onepod.suites.metrics.collect import read_copy
 from onepod.suites.metrics.reading import Reading
 from onepod.suites.model import Source
+from onepod.sweeps.ledger import Entry
 
 DEFAULT = "metrics.jsonl"
 
@@ -48,7 +49,7 @@ class Reader:
         self._realm, self._project, self._pod, self._path = realm, project, pod, path
         self._is_gone = False
 
-    def read(self, job: JobStatus, queued: float) -> Reading | None:
+    def read(self, job: JobStatus, entry: Entry) -> Reading | None:
         """None if its files are out of reach for now."""
         is_connected = connections.recall(self._realm, self._pod)
         if not is_connected and journal.unfinished(self._realm, self._pod):
@@ -56,7 +57,7 @@ class Reader:
         reading = Reading(Source(), self._secrets)
         with tempfile.TemporaryDirectory() as folder:
             try:
-                for copy in self._copies(job, queued, Path(folder)):
+                for copy in self._copies(job, entry, Path(folder)):
                     if read_copy(copy, self._path, reading):
                         return reading
             except (OnepodError, OSError):
@@ -67,27 +68,38 @@ class Reader:
             reading.report(f"job {job.id} left no {self._path}")
         return reading
 
-    def _copies(self, job: JobStatus, queued: float, folder: Path) -> Iterator[Path]:
+    def _copies(self, job: JobStatus, entry: Entry, folder: Path) -> Iterator[Path]:
+        """Those of its last attempt come first."""
         there = f"onepod-output/{job.id}/{self._path}"
-        state, pod = glob.escape(self._realm.folder), glob.escape(self._pod)
-        saved = [p for p in glob.glob(f"{state}/outputs/{pod}-*") if os.path.getmtime(p) > queued]
-        for top in (*glob.glob(f"{state}/runs/{pod}/*/outputs*"), *saved):
-            yield from sorted(Path(top).glob(f"worker-*/{glob.escape(there)}"))
+
+        def saved(pattern: str) -> Iterator[Path]:
+            tops = sorted(Path(self._realm.folder).glob(pattern), key=os.path.getmtime)
+            for top in (top for top in reversed(tops) if os.path.getmtime(top) > entry.queued):
+                yield from sorted(top.glob(f"worker-*/{glob.escape(there)}"))
+
+        yield from saved(f"runs/{self._pod}/*/outputs")
+        yield from saved(f"outputs/{self._pod}-{'[0-9]' * 8}-{'[0-9]' * 6}")
         trouble = None
         try:
-            yield from self._from_pod(job, f"~/{there}", folder)
+            yield from self._from_pod(job, entry.uid or self._uid(job), f"~/{there}", folder)
         except (NotFoundError, PodGone):
             pass
         except OnepodError as error:
             trouble = error
         if buckets.recall(self._realm, self._pod):
             with contextlib.suppress(NotFoundError):
-                self._shelf.pull(f"~/{there}", str(folder / "shelved"), None)
-                yield folder / "shelved"
+                if self._shelf.job(job.id).status().started == job.started:
+                    self._shelf.pull(f"~/{there}", str(folder / "shelved"), None)
+                    yield folder / "shelved"
         if trouble:
             raise trouble
+        yield from saved(f"runs/{self._pod}/*/outputs-*")  # of pods that were replaced
 
-    def _from_pod(self, job: JobStatus, path: str, folder: Path) -> Iterator[Path]:
+    def _uid(self, job: JobStatus) -> str:
+        """Of the last pod that its supervisor used, if it has one."""
+        return next((log.state.uid for log in self._journals if job.id in log.order.ids), "")
+
+    def _from_pod(self, job: JobStatus, uid: str, path: str, folder: Path) -> Iterator[Path]:
         """From each worker in turn: JAX's process 0 need not be worker 0."""
         if self._is_gone:
             return
@@ -96,6 +108,8 @@ class Reader:
         except (NotFoundError, PodGone):
             self._is_gone = True  # so that the cloud is asked once
             raise
+        if uid not in ("", session.info.uid):
+            return
         if not traits(session.info.place.provider).keeps_hosts:
             yield from self._kept(session, job, path, folder)
             return
@@ -117,6 +131,11 @@ class Reader:
                         file.parent.mkdir(parents=True, exist_ok=True)
                         file.write_bytes(data)
             yield folder / str(worker)
+
+    @cached_property
+    def _journals(self) -> list[journal.Journal]:
+        realm, pod = self._realm, self._pod
+        return [journal.load(realm, pod, job) for job in journal.ids(realm, pod)]
 
     @cached_property
     def _shelf(self) -> Shelf:

@@ -11,10 +11,12 @@ import os
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
+from onepod.config.credentials import is_credential
 from onepod.config.text import read_text
 from onepod.config.toml.variables import fold, is_name
 from onepod.model.errors import UsageError, did_you_mean
 from onepod.model.jobs import MOST_POINTS
+from onepod.sweeps.sheets import check_rows, is_number
 
 Params = dict[str, str]
 Grid = Mapping[str, Iterable[object]]
@@ -33,6 +35,8 @@ def parse_grid(items: Iterable[str]) -> dict[str, list[str]]:
         if name in grid:
             raise UsageError(f"--grid {name} is given twice", "Join its values with commas.")
         grid[name] = [value.strip() for value in values.split(",")]
+        if "" in grid[name] and all(map(is_number, filter(None, grid[name]))):
+            raise UsageError(f"--grid {item} has an empty value", "Remove the spare comma.")
     return grid
 
 
@@ -92,6 +96,11 @@ def _params(where: str, pairs: list[tuple[str, object]], needed: Collection[str]
         if value is None or "\0" in str(value):
             raise UsageError(f"{where}: {name} is null or holds a NUL", "Give text or a number.")
         params[name] = str(value)
+        if is_credential(name, params[name]):
+            raise UsageError(
+                f"{where}: {name} looks like a credential, and points are stored and shown",
+                "Pass it with -e. If it is none, give it another name.",
+            )
     if missing := sorted(set(needed) - params.keys()):
         raise UsageError(
             f"the command has {{{{{missing[0]}}}}}, which {where} does not set",
@@ -130,7 +139,7 @@ def _json_rows(text: str, path: str) -> Iterator[_Row]:
 
 def _csv_rows(text: str, path: str, wanted: set[str]) -> Iterator[_Row]:
     separator, at, header = _header(text, path, wanted)
-    names = list(map(_name, header))
+    names, rows = list(map(_name, header)), {}
     for line, cells in _records(text, separator, strict=True):
         where = f"{path}:{line}"
         if line <= at or list(map(_name, cells)) == names:
@@ -147,7 +156,9 @@ def _csv_rows(text: str, path: str, wanted: set[str]) -> Iterator[_Row]:
                     f"{where}: {cell} may have a decimal comma, and would be passed on as it is",
                     "Write a point. If the comma is meant, save with commas between the cells.",
                 )
+        rows[where] = {_name(name): cell for name, cell in pairs if name}
         yield where, [(name, cell) for name, cell in pairs if name]
+    check_rows(rows, wanted)
 
 
 def _header(text: str, path: str, wanted: set[str]) -> tuple[str, int, list[str]]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import math
+import os
 import time
 import uuid
 from collections import Counter
@@ -13,15 +14,18 @@ from typing import NamedTuple
 
 from onepod.api.choose import job_list, past_or_present, wanted_spec
 from onepod.api.submit import Settings, submit
+from onepod.config.credentials import withheld
+from onepod.config.env import secret_names
 from onepod.jobs.base import Batch
-from onepod.model.errors import NotFoundError, UsageError
+from onepod.model.errors import BusyError, NotFoundError, UsageError
 from onepod.model.jobs import LONGEST_NAME, JobSpec, JobStatus, Point
 from onepod.model.progress import Progress
-from onepod.model.project import Project
+from onepod.model.project import EnvVar, Project
 from onepod.model.realm import Realm
 from onepod.model.sizes import count
-from onepod.store import batches
+from onepod.store import batches, connections, journal
 from onepod.store.runs import Run, batch_runs
+from onepod.suites.version import files_digest, version_of
 from onepod.sweeps import history, ledger as ledgers
 from onepod.sweeps.history import identity
 from onepod.sweeps.ledger import Entry, Ledger
@@ -31,6 +35,7 @@ from onepod.sweeps.template import Template
 
 _RECORD_SECONDS = 1.0
 _STATES = ("succeeded", "running", "pending", "recovering")  # the rest rank below these
+_CHANGE = "its files, environment or type of pod changed"
 
 
 class SweepJob(NamedTuple):
@@ -39,6 +44,7 @@ class SweepJob(NamedTuple):
     state: str
     exit_code: int | None
     metrics: dict[str, float]
+    old: bool = False  # it ran with other files, another environment or another type of pod
 
 
 class SweepResult(NamedTuple):
@@ -75,19 +81,29 @@ class Sweep:
             progress.note(
                 f"{{{{{empty[0]}}}}} is empty in {count(empty.count(empty[0]), 'point')}."
             )
-        what = [project.root, template.words, spec.name, spec.env, spec.variables, spec.chips]
+        env, variables = withheld(spec.env, secret_names(project)), withheld(spec.variables)
+        what = [project.root, template.words, spec.name, env, variables, spec.chips]
         key = hashlib.sha256(json.dumps(what, sort_keys=True).encode()).hexdigest()[:32]
-        self._ledger = Ledger(key, 0, project.root, dict(spec.variables), path, dict(better))
+        self._ledger = Ledger(key, 0, project.root, variables, path, dict(better))
+        self._rows = [os.fspath(points[1])] if isinstance(points[1], (str, os.PathLike)) else []
+        self._version = ""  # a digest, and after a space the pod's type if that is known
+        # Reading metrics takes the secrets to mask from a project.
+        self._with_env = project._replace(env=(*project.env, *map(EnvVar._make, spec.env.items())))
         self._own: list[Entry] = []  # of the points that had not succeeded
         self._seen: dict[str, JobStatus] = {}  # by uuid
         self._batches: list[tuple[str, Batch]] = []  # each with its pod
 
-    def start(self, pod: str | None, settings: Settings, fresh: bool, is_leaving: bool) -> None:
+    def start(
+        self, pod: str | None, settings: Settings, fresh: bool, keep_old: bool, is_leaving: bool
+    ) -> None:
         realm, project, key = self._realm, self._project, self._ledger.key
+        wish = wanted_spec(realm, project, pod, settings)
+        digest = version_of(files_digest(realm, project, self._rows), project)
+        self._version = f"{digest} {wish.type and f'{wish.slices}x{wish.type}'}"
         if earlier := ledgers.load(realm, key):
             earlier = earlier._replace(better=self._ledger.better or earlier.better)
             found = history.look_up(realm, project, earlier.entries)
-            history.record(realm, project, earlier, found.items())
+            history.record(realm, self._with_env, earlier, found.items())
         with ledgers.locked(realm, key):
             earlier = ledgers.load(realm, key)
             self._seen = history.look_up(realm, project, earlier.entries if earlier else ())
@@ -96,11 +112,23 @@ class Sweep:
                 for entry in (earlier.entries if earlier else ())
                 if entry.uuid in self._seen
             ]
-            number = 0 if fresh else batches.unfinished_batch(realm, key)
-            self._ledger = self._ledger._replace(batch=number or batches.new_batch(realm, key))
-            done = {point for point, run in self._runs().items() if run.status == "passed"}
             wanted = {identity(params) for params, _ in self.points}
             self._own = [entry for entry in held if identity(entry.params) in wanted]
+            if not keep_old and (old := [e for e in self._own if self._is_old(e.version)]):
+                raise BusyError(
+                    f"this sweep still has {count(len(old), 'job')} from before {_CHANGE}",
+                    "To follow them and keep their results, add --keep-old.",
+                    "Or stop them with `onepod cancel --all`, and repeat this command.",
+                )
+            number = 0 if fresh else batches.unfinished_batch(realm, key)
+            self._ledger = self._ledger._replace(batch=number or batches.new_batch(realm, key))
+            passed = {point: run for point, run in self._runs().items() if run.status == "passed"}
+            done = {p for p, run in passed.items() if keep_old or not self._is_old(run.version)}
+            if stale := len(passed.keys() & wanted - done):
+                self._progress.note(
+                    f"Running {count(stale, 'point')} again that succeeded before {_CHANGE}. "
+                    "To keep such results, add --keep-old."
+                )
             taken = done | {identity(entry.params) for entry in held}
             left = [each for each in self.points if identity(each[0]) not in taken]
             if again := len(done & wanted):
@@ -131,7 +159,7 @@ class Sweep:
                 if news:
                     self._progress.waiting(tally(self._state(entry) for entry in self._own))
                 if ended and time.monotonic() > due:  # now, since the pod may be lost later
-                    history.record(self._realm, self._project, self._ledger, ended.items())
+                    history.record(self._realm, self._with_env, self._ledger, ended.items())
                     ended, due = {}, time.monotonic() + _RECORD_SECONDS
         self._record_rest()
         for _, batch in self._batches if self._spec.down else ():
@@ -154,10 +182,12 @@ class Sweep:
         for entry in self._own:
             code = self._seen[entry.uuid].exit_code if entry.uuid in self._seen else None
             job = SweepJob(entry.job, entry.params, self._state(entry), code, {})
+            job = job._replace(old=self._is_old(entry.version))
             jobs[identity(entry.params)] = job
         for run in self.runs():
             fields = (run.config[key] for key in ("job", "params", "state", "exit_code"))
-            jobs[identity(run.config["params"])] = SweepJob._make((*fields, dict(run.metrics)))
+            job = SweepJob._make((*fields, dict(run.metrics), self._is_old(run.version)))
+            jobs[identity(job.params)] = job
         ranked = rank([jobs[identity(params)] for params, _ in self.points], self._ledger.better)
         return SweepResult(all(job.state == "succeeded" for job in ranked), ranked)
 
@@ -175,8 +205,10 @@ class Sweep:
             name = ""
         name = name or wanted_spec(realm, project, pod, settings).name
         above = max((job.id for job in history.statuses_of(realm, project, name)), default=0)
-        now = time.time()
-        new = [Entry(uuid.uuid4().hex, p.name, params, name, now, above) for params, p in points]
+        blank = Entry("", "", {}, name, time.time(), above, version=self._version)
+        if not self._spec.needs_supervision and (info := connections.recall(realm, name)):
+            blank = blank._replace(uid=info.uid)
+        new = [blank._replace(uuid=uuid.uuid4().hex, name=p.name, params=ps) for ps, p in points]
         ledgers.save(realm, self._ledger, (*held, *new))
         spec = self._spec._replace(points=[point for _, point in points])
         self._progress.waiting(f"queueing {count(len(new), 'job')}")
@@ -187,17 +219,24 @@ class Sweep:
             raise
         new = [entry._replace(job=job.id) for entry, job in zip(new, batch.jobs, strict=True)]
         self._ledger = ledgers.save(realm, self._ledger, (*held, *new))
+        journal.reserve(realm, name, new[-1].job)
         self._own += new
         self._batches.append((name, batch))
 
     def _record_rest(self) -> None:
         if now := ledgers.load(self._realm, self._ledger.key):
             known = ((e.uuid, self._seen[e.uuid]) for e in now.entries if e.uuid in self._seen)
-            history.record(self._realm, self._project, now, known)
+            history.record(self._realm, self._with_env, now, known)
 
     def _runs(self) -> dict[frozenset[tuple[str, str]], Run]:
+        """Each point's latest, and a current one before any that is old."""
         runs = batch_runs(self._realm, self._ledger.batch)
+        runs.sort(key=lambda run: not self._is_old(run.version))
         return {identity(run.config["params"]): run for run in runs}
+
+    def _is_old(self, version: str) -> bool:
+        (digest, _, type), now = version.partition(" "), self._version.partition(" ")
+        return digest != now[0] or len({type, now[2]} - {""}) > 1
 
     def _state(self, entry: Entry) -> str:
         return self._seen[entry.uuid].state if entry.uuid in self._seen else "pending"

@@ -120,6 +120,11 @@ class Shelf:
                 found.append(ShelvedJob(self._realm, folder))
         return found
 
+    def job(self, id: int) -> Job:
+        if id not in self._folders:
+            raise NotFoundError(f"{self._folder} has no job {id}")
+        return ShelvedJob(self._realm, self._folders[id])
+
     def statuses(self) -> list[JobStatus]:
         found = [job.status() for job in self.jobs()]
         note = ending.farewell(self._realm, self._folder) if found else None

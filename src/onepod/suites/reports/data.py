@@ -16,7 +16,7 @@ _HEADER = ("run", "project", "test", "status", "owner", "commit", "started", "se
 def document(run: Run) -> dict[str, object]:
     """JSON has no NaN or infinity, so those are null."""
     fields = run._asdict()
-    for private in ("batch", "uuid", "rows"):
+    for private in ("batch", "uuid", "rows", "version"):
         del fields[private]
     return fields | {
         "metrics": {k: v if math.isfinite(v) else None for k, v in run.metrics.items()}
