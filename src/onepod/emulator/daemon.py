@@ -41,7 +41,7 @@ async def _serve(layout: Layout, ready: int) -> None:
     token = secrets.token_urlsafe(32)
     replace_file(layout.token, token)
     programs.install(layout)
-    os.environ["STORAGE_EMULATOR_HOST"] = storage.serve(layout.buckets)  # hosts inherit it
+    os.environ["STORAGE_EMULATOR_HOST"] = storage.Server(layout.buckets).endpoint  # for hosts too
     cloud = Cloud(layout)
     cloud.operations.spawn(runtime.watch(cloud.runtimes))
     server = await web.serve(Gateway(cloud, Queue(cloud), token).answer)

@@ -27,6 +27,8 @@ FAULTS = {
     "quota": Fault("ZONE", "refuse requests"),
     "api-errors": Fault("RATE", "fail this share of API calls, such as 0.3"),
     "api-outage": Fault("SECONDS", "fail every API call for a while"),
+    "bucket-outage": Fault("SECONDS", "fail every call to Cloud Storage for a while"),
+    "partition": Fault("POD WORKERS [SECONDS]", "cut these hosts, such as 0,2, off from the rest"),
     "kill-host": Fault("POD WORKER", "switch one host off"),
     "cut-link": Fault("POD [SECONDS]", "drop connections from outside for a while"),
     "disk-full": Fault("POD WORKER", "make writes fail on one host"),
@@ -76,6 +78,7 @@ def _zone(word: str) -> str:
 _READERS: dict[str, Callable[[str], object]] = {
     "POD": str,
     "WORKER": int,
+    "WORKERS": lambda word: [int(worker) for worker in word.split(",")],
     "ZONE": _zone,
     "RATE": _rate,
     "SECONDS": parse_duration,

@@ -47,7 +47,8 @@ def install(layout: Layout) -> None:
     for name in ("ssh", "scp", "sftp"):
         if found := _system_program(name, layout):
             real, config = shlex.quote(found), shlex.quote(str(layout.external_map))
-            _script(layout.host_bin / name, f'exec {real} -F "$HOME/.ssh/config" "$@"')
+            own = '-F "$HOME/.ssh/config" -oSendEnv=ONEPOD_HOST_ROOT'  # for the fault `partition`
+            _script(layout.host_bin / name, f'exec {real} {own} "$@"')
             _script(
                 layout.client_bin / name,
                 f'case "$*" in *{EXTERNAL}*|*{INTERNAL}*) exec {real} -F {config} "$@";; esac',

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import asyncio
+import math
 import os
 import socket
+import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
 
+from onepod.emulator import storage
 from onepod.emulator.cloud.errors import ApiError
 from onepod.emulator.cloud.messages import Node
 from onepod.emulator.cloud.queue import Entry, Queue
@@ -79,6 +82,19 @@ class Faults:
         switch(True)
         self._outage = asyncio.get_running_loop().call_later(seconds, switch, False)
         self._undo.append(partial(switch, False))
+
+    def bucket_outage(self, seconds: float) -> None:
+        storage.Server.down_until = time.monotonic() + seconds
+        self._undo.append(partial(setattr, storage.Server, "down_until", 0.0))
+
+    def partition(self, pod: str, workers: Sequence[int], seconds: float = math.inf) -> None:
+        side = [self._machine(pod, worker) for worker in workers]
+        machines = _machines(self._nodes(pod))
+        for machine in machines:
+            others = (other for other in machines if (other in side) != (machine in side))
+            if machine.sshd:
+                machine.sshd.cut_off([str(other.me.root) for other in others], seconds)
+                self._undo.append(machine.sshd.cut_off_until.clear)
 
     def stockout(self, zone: str) -> None:
         self._set(stock={**self._cloud.settings.stock, zone: 0})

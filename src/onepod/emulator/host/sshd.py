@@ -6,8 +6,9 @@ import asyncio
 import ipaddress
 import signal
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +34,8 @@ class Sshd:
         self.running: set[int] = set()
         self._key = asyncssh.generate_private_key("ssh-ed25519")
         self.cut_until = 0.0  # until when connections from outside are dropped
+        self.origins: dict[asyncssh.SSHServerConnection, str] = {}  # the calling host's root
+        self.cut_off_until: dict[str, float] = {}  # by that root
         self.refusals = 0  # of logins from outside, since the last ban
         self.file_limit: int | None = None  # bytes, for the commands that it starts
         self._listeners: list[asyncssh.SSHAcceptor] = []
@@ -73,6 +76,18 @@ class Sshd:
             if outside:
                 connection.abort()
 
+    def cut_off(self, origins: Iterable[str], seconds: float) -> None:
+        """The same, for the connections from some other hosts."""
+        self.cut_off_until.update(dict.fromkeys(origins, time.monotonic() + seconds))
+        for connection, origin in list(self.origins.items()):
+            self.admits(connection, origin)
+
+    def admits(self, connection: asyncssh.SSHServerConnection, origin: str) -> bool:
+        self.origins[connection] = origin
+        if is_cut := time.monotonic() < self.cut_off_until.get(origin, 0):
+            connection.abort()
+        return not is_cut
+
     def close(self) -> None:
         for listener in self._listeners:
             listener.close()
@@ -94,6 +109,7 @@ class _Connection(asyncssh.SSHServer):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._sshd.connections.pop(self._connection, None)
+        self._sshd.origins.pop(self._connection, None)
         if self._is_refused and (self._sshd.root / "var/lib/packages/sshguard").exists():
             self._sshd.refusals = (self._sshd.refusals + 1) % 3
             if not self._sshd.refusals:
@@ -126,7 +142,10 @@ class _Connection(asyncssh.SSHServer):
             "LOGNAME": user,
             "SSH_CONNECTION": " ".join(f"{address} {port}" for address, port in ends),
         }
-        return Session(environment, self._sshd.running, self._permits("pty"), self._sshd.file_limit)
+        sshd = self._sshd
+        session = _Session(environment, sshd.running, self._permits("pty"), sshd.file_limit)
+        session.admits = partial(sshd.admits, self._connection)
+        return session
 
     def connection_requested(
         self, dest_host: str, dest_port: int, orig_host: str, orig_port: int
@@ -141,6 +160,16 @@ class _Connection(asyncssh.SSHServer):
         """asyncssh honours a key's no-FEATURE options, but not `restrict`."""
         option = self._connection.get_key_option
         return bool(option(feature) or not option("restrict"))
+
+
+class _Session(Session):
+    """All hosts call from one address, so a host's ssh says in a variable which it is."""
+
+    admits: Callable[[str], bool]
+
+    def session_started(self) -> None:
+        if self.admits(self._channel.get_environment().get("ONEPOD_HOST_ROOT", "")):
+            super().session_started()
 
 
 class _Forwarder(asyncssh.SSHForwarder):
