@@ -121,3 +121,26 @@ def test_a_pod_preempted_just_before_the_launch_is_replaced(user):
     user("up", "late", "--type", "v4-8")
     user("emulator", "fault", "preempt", "late", "0")
     assert user("run", "-p", "late", "--recover", "--down", "--", "echo ran").stdout == "ran\n"
+
+
+def test_a_point_that_the_machine_failed_runs_on_a_fresh_pod_and_the_others_once(user, tmp_path):
+    line = f"echo {{{{x}}}} >> {tmp_path}/ran; case {{{{x}}}}$ONEPOD_ATTEMPT in "
+    line += f"a1) echo '{HALT}' >&2; exit 1;; c*) exit 7;; esac"
+    words = (*night("points"), "--chips", "1", "--grid", "x=a,b,c", "--", line)
+    jobs = user.json("sweep", *words, code=1)["jobs"]
+    assert [(job["params"]["x"], job["exit_code"]) for job in jobs] == [
+        ("a", 0),
+        ("b", 0),
+        ("c", 7),
+    ]
+    assert sorted((tmp_path / "ran").read_text().split()) == ["a", "a", "b", "c"]
+
+
+def test_a_queued_job_survives_a_lost_chip_and_so_does_the_one_after_it(user):
+    line = "[ $ONEPOD_ATTEMPT = 2 ] || { echo on; sleep 600; }"
+    user("run", *night("chain"), "-d", "--queue", "--", line)
+    user("run", *night("chain"), "-d", "--after", "1", "--", "true")
+    eventually(lambda: "on" in user("logs", "-p", "chain", "1").stdout, seconds=60)
+    eventually(lambda: "job 1 to succeed" in user("jobs", "-p", "chain").stdout, seconds=60)
+    user("emulator", "fault", "lose-chip", "chain", "0")
+    assert [user.json("wait", "-p", "chain", job)["attempts"] for job in (1, 2)] == [2, 1]

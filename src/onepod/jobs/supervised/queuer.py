@@ -5,12 +5,14 @@ from __future__ import annotations
 import contextlib
 import time
 from collections.abc import Iterable
-from functools import partial
+from functools import cache, partial
 
 from onepod.base.polling import polls
 from onepod.hosts.session import Session
+from onepod.jobs import hardware
 from onepod.jobs.gang import queued
 from onepod.jobs.gang.enqueue import enqueue, items_of
+from onepod.jobs.gang.job import records
 from onepod.jobs.recovery import Recovery
 from onepod.jobs.supervised import aftermath, entries
 from onepod.jobs.supervised.supervisor import Supervisor
@@ -49,19 +51,22 @@ class Queuer(Supervisor):
         session, stopped, stuck_since = self.session(), set[int](), 0.0
         latest: dict[int, m.Job] = {}
         behind: dict[int, float] = {}  # the jobs with output to fetch, and since when
+        held: dict[int, JobStatus] = {}  # that have ended here, and may get another pod
         changes = queued.watch(session, self._left(), _TICK_SECONDS)
         with contextlib.closing(changes):
             while left := self._left():
                 if (changed := next(changes, None)) is None:
-                    time.sleep(_TICK_SECONDS * bool(behind))
+                    time.sleep(_TICK_SECONDS * bool(behind or held))
                 latest.update((job["id"], job) for job in changed or ())
                 behind.update((job["id"], time.monotonic()) for job in changed or ())
                 wanted = set(left) if self._journal.should_cancel() else self._journal.stops()
                 if wanted - stopped:
                     queued.stop(session, stopped := wanted)
-                self._take_in(session, [latest[job] for job in behind], behind)
-                waits = [latest[job]["queued"]["waits"] for job in left if job in latest]
-                is_stuck = self.job.recover and "host" in waits and "" not in waits
+                self._take_in(session, [latest[job] for job in behind], behind, held)
+                self._know([held.pop(job) for job in wanted & held.keys()])
+                if held and len(held) == len(left) and self._replaces_pod(session, held):
+                    return None
+                is_stuck = self.job.recover and _is_stuck(latest[j] for j in left if j in latest)
                 stuck_since = (stuck_since or time.monotonic()) if is_stuck else 0.0
                 if stuck_since and time.monotonic() - stuck_since > _STUCK_SECONDS:
                     return self.ended(self.ending("lost", 125))
@@ -97,9 +102,41 @@ class Queuer(Supervisor):
             if is_moot or not any(log.is_supervised() for log in late):
                 return
 
-    def _take_in(self, session: Session, jobs: list[m.Job], behind: dict[int, float]) -> None:
+    def _replaces_pod(self, session: Session, held: dict[int, JobStatus]) -> bool:
+        """Once the queue's other jobs are through. If it does not, the held ones have ended."""
+        others = [job for job in records(session) if "queued" in job and not job["verdict"]]
+        failed = next((status for status in held.values() if status.state != "cancelled"), None)
+        if (others and not _is_stuck(others)) if failed else self._follows_unended():
+            return False
+        if self.fate() == "dead":
+            self.ended(self.ending("lost", 125))
+            return True
+        if failed and (fault := hardware.judge({}, failed, False)) and fault.code == "core-halted":
+            self.move(self.state._replace(is_cold=True))  # a queue takes each id only once
+        if failed and self._blames_machine(failed):
+            return True
+        self._know([held.pop(job) for job in list(held)])
+        return False
+
+    def _follows_unended(self) -> bool:
+        """Whether the job that these wait for may be started again by its supervisor."""
+        logs = (log for log in self._at_work() if self.job.after in log.order.ids)
+        return any(
+            log.is_supervised()
+            and not entries.status_of(log.order, log.state, self.job.after).ended
+            for log in logs
+        )
+
+    def _take_in(
+        self,
+        session: Session,
+        jobs: list[m.Job],
+        behind: dict[int, float],
+        held: dict[int, JobStatus],
+    ) -> None:
         """A job counts as ended once all its output is here."""
         found = []
+        has_fault = cache(partial(hardware.find_fault, session))
         for job in jobs:
             ends: queued.Ends = {}
             for run in job["queued"]["runs"]:
@@ -111,7 +148,16 @@ class Queuer(Supervisor):
                 continue
             if job["verdict"] or job["queued"]["waits"]:
                 del behind[job["id"]]
-            found.append((queued.queued_status(job, ends), job["queued"]["failures"]))
+            status, failures = queued.queued_status(job, ends), job["queued"]["failures"]
+            if self.job.recover and status.state == "cancelled" and status.error:
+                held[status.id] = status  # by the queue, for the job that it was to follow
+                continue
+            has_failed = self.job.recover and status.state in ("failed", "timed_out")
+            if has_failed and (hardware.judge({}, status, False) or has_fault()):
+                held[status.id] = status
+                status = status._replace(state="recovering", exit_code=None, ended=None)
+                failures = max(0, failures + 1 - len(job["queued"]["runs"]))  # none on this pod
+            found.append((status, failures))
         self._save({str(s.id): entries.entry_of(s, failures) for s, failures in found})
 
     def _fetch(self, session: Session, job: m.Job, run: queued.Run, is_last: bool) -> queued.Ends:
@@ -133,7 +179,7 @@ class Queuer(Supervisor):
     def _count(self, job: int) -> m.Item:
         """An attempt that began on an earlier pod is not repeated."""
         entry = self.state.entries.get(str(job), {})
-        attempt = entry.get("attempts", 1) + (entry.get("state") == "running")
+        attempt = entry.get("attempts", 1) + (entry.get("state") in ("running", "recovering"))
         while self._archive.offsets(entries.run_number(self.order, job, attempt)):
             attempt += 1
         return {"id": job, "attempt": attempt, "failures": entry.get("failures", 0)}
@@ -177,3 +223,9 @@ class Queuer(Supervisor):
         every = [entries.status_of(self.order, self.state, job) for job in self.order.ids]
         result = next((status for status in every if status.state != "succeeded"), every[-1])
         self.move(self.state._replace(phase="finish", result=result))
+
+
+def _is_stuck(jobs: Iterable[m.Job]) -> bool:
+    """None runs, and one waits for a host that is out of order."""
+    waits = [job["queued"]["waits"] for job in jobs if not job["verdict"]]
+    return "host" in waits and "" not in waits
