@@ -2,6 +2,8 @@ import json
 import sys
 from pathlib import Path
 
+import pytest
+
 import onepod as library
 from onepod.monitor.prometheus import exposition
 from onepod.monitor.snapshot import Chip, HostSample, Snapshot
@@ -163,3 +165,31 @@ def test_each_chip_shows_its_own_job_and_spare_ones_are_no_fault(onepod, tmp_pat
     lines = exposition(Snapshot("pod", True, (HostSample(1, chips),))).splitlines()
     held = [int(line.split()[-1]) for line in lines if line.startswith("onepod_chip_job")]
     assert held == [one, two, two]
+
+
+@pytest.mark.parametrize("flags", [(), ("--no-sync",)])
+def test_jobs_that_share_a_host_never_write_into_each_others_files(onepod, tmp_path, flags):
+    earlier = "mkdir -p out; echo old > out/model; truncate -s 3G out/big"
+    onepod("exec", "-w", "0", "--", earlier)
+    line = f"cat out/model; echo $ONEPOD_JOB | tee out/model out/new >/dev/null; {gate(tmp_path)}; "
+    line += "cat out/model out/new; stat -Lc %A out/big"
+    jobs = [queue(onepod, *flags, "--chips", "1", "-w", "0", "--", line)["id"] for _ in range(2)]
+    (tmp_path / "go").touch()
+    for job in jobs:
+        assert onepod("logs", "-f", job).stdout == f"old\n{job}\n{job}\n-r--r--r--\n"
+        output = onepod.emulator.host_home("pod", 0) / f"onepod-output/{job}"
+        assert {path.name: path.read_text() for path in output.glob("out/*")} == dict.fromkeys(
+            ("model", "new"), f"{job}\n"
+        )
+    assert (onepod.work(0) / "out/model").read_text() == "old\n"
+    assert (onepod.work(0) / "out/big").stat().st_mode & 0o200
+    onepod("exec", "-w", "0", "--", "rm -r out")
+
+
+def test_a_job_on_some_chips_sees_data_as_it_is_when_it_starts(onepod, tmp_path):
+    onepod("exec", "-w", "0", "--", "echo one > data")
+    share = ("--chips", "4", "-w", "0", "--")
+    queue(onepod, *share, gate(tmp_path))
+    job = queue(onepod, *share, "cat data")
+    onepod("exec", "-w", "0", "--", f"echo three > data; touch {tmp_path}/go")
+    assert onepod("logs", "-f", job["id"]).stdout == "three\n"

@@ -6,41 +6,100 @@ built, the next job on those chips gets it as it is.
 
 from __future__ import annotations
 
+import contextlib
 import glob
+import itertools
 import os
 import re
 import shutil
 import stat
-from typing import Container, Mapping
+from typing import Container, Iterable, Iterator, Mapping, Optional, Tuple
 
-from onepod.agent.files.manifest import mark_of
+from onepod.agent.files.manifest import Mark, mark_of
 from onepod.base import disk
 
-_COPIED_BYTES = 64 << 20  # a larger file is shared
+_Found = Tuple[str, Optional[Mark]]  # a path, with no mark if it is to be a link
+_SMALL_BYTES = 64 << 20  # a project's file of this size is always copied
+_ROOM_BYTES = 2 << 30  # for the copies of all other files
+_MOST_FILES = 20_000  # a folder with more is a data set, and is linked whole
 
 
-def build(
-    stem: str, name: str, files: Mapping[str, str], work: str, synced: Container[str]
+def prepare(
+    stem: str, job: Mapping[str, str], files: Mapping[str, str], work: str, synced: Container[str]
 ) -> None:
-    """`files` are sources by path. What else is in the folder `work`, such as data, is linked."""
+    """`files` are the project's, as sources by path. The rest of `work` is added to them."""
+    rest = dict(_rest(work, files, synced))
+    seen = {path: mark and [mark[0] | 0o222, *mark[1:]] for path, mark in rest.items()}
+    if not os.path.exists(f"{stem}/marks.json") or disk.read_json(f"{stem}/rest.json") != seen:
+        _build(stem, job["work"], files, work, rest)
+        disk.write_json(f"{stem}/rest.json", seen)
+    disk.write_json(f"{stem}/job.json", job)
+    root = f"{stem}/{job['work']}"
+    linked = [path for path, mark in rest.items() if mark and os.path.islink(f"{root}/{path}")]
+    _protect(stem, [f"{work}/{path}" for path in linked])
+
+
+def _rest(work: str, files: Mapping[str, str], synced: Container[str]) -> Iterator[_Found]:
+    for folder in ("", *(f"{path}/" for path, source in files.items() if _is_folder(source))):
+        for path in (folder + name for name in disk.names_in(f"{work}/{folder}")):
+            if path not in files and path not in synced:
+                found = list(itertools.islice(_walk(work, path), _MOST_FILES))
+                yield from found if len(found) < _MOST_FILES else [(path, None)]
+
+
+def _walk(work: str, path: str) -> Iterator[_Found]:
+    if path.endswith("__pycache__"):
+        return
+    with contextlib.suppress(FileNotFoundError):
+        status = os.lstat(source := f"{work}/{path}")
+        is_folder = stat.S_ISDIR(status.st_mode) and not os.path.ismount(source)
+        is_own = (is_folder or stat.S_ISREG(status.st_mode)) and os.access(source, os.R_OK)
+        yield path, mark_of(status) if is_own else None
+        for name in disk.names_in(source) if is_folder and is_own else ():
+            yield from _walk(work, f"{path}/{name}")
+
+
+def _is_folder(path: str) -> bool:
+    return stat.S_ISDIR(os.lstat(path).st_mode)
+
+
+def _build(
+    stem: str, name: str, files: Mapping[str, str], work: str, rest: Mapping[str, Mark | None]
+) -> None:
     shutil.rmtree(stem, ignore_errors=True)
     os.makedirs(root := f"{stem}/{name}")
-    paths, folders = list(files), [""]
-    for path, source in files.items():
-        status = os.lstat(source)
-        if stat.S_ISDIR(status.st_mode):
-            os.mkdir(f"{root}/{path}", status.st_mode)
-            folders.append(f"{path}/")
-        elif status.st_size > _COPIED_BYTES:
-            os.link(source, f"{root}/{path}")
+    sources = {**files, **{path: f"{work}/{path}" for path in rest}}
+    sizes = []
+    for path, source in sources.items():
+        if path in rest and not rest[path]:
+            os.symlink(source, f"{root}/{path}")
+        elif stat.S_ISDIR((status := os.lstat(source)).st_mode):
+            os.mkdir(f"{root}/{path}", status.st_mode | stat.S_IRWXU)
         else:
-            shutil.copy2(source, f"{root}/{path}", follow_symlinks=False)
-    for folder in folders:
-        for path in (folder + entry for entry in disk.names_in(f"{work}/{folder}")):
-            if path not in files and path not in synced and not path.endswith("__pycache__"):
-                os.symlink(f"{work}/{path}", f"{root}/{path}")
-                paths.append(path)
-    disk.write_json(f"{stem}/marks.json", {p: mark_of(os.lstat(f"{root}/{p}")) for p in paths})
+            sizes.append((status.st_size, path))
+    room = min(_ROOM_BYTES, shutil.disk_usage(root).free // 32)
+    for size, path in sorted(sizes):
+        if (path in files and size <= _SMALL_BYTES) or (room := room - size) >= 0:
+            shutil.copy2(sources[path], f"{root}/{path}", follow_symlinks=False)
+        else:
+            (os.link if path in files else os.symlink)(sources[path], f"{root}/{path}")
+    disk.write_json(f"{stem}/marks.json", {p: mark_of(os.lstat(f"{root}/{p}")) for p in sources})
+
+
+def _protect(stem: str, paths: Iterable[str]) -> None:
+    """Files that jobs share are read-only until no job has a folder."""
+    top = stem.rsplit("/", 3)[0]
+    with disk.lock(f"{top}.modes.lock"):
+        before = disk.read_json(f"{top}.modes.json") or {}
+        modes = {**{path: os.stat(path).st_mode for path in paths}, **before}
+        if modes != before:
+            disk.write_json(f"{top}.modes.json", modes)
+        is_used = modes and glob.glob(f"{glob.escape(top)}/*/trees/*/job.json")
+        for path, mode in modes.items():
+            with contextlib.suppress(OSError):  # it has gone, or is another user's
+                os.chmod(path, mode & ~0o222 if is_used else mode)
+        if not is_used:
+            disk.remove(f"{top}.modes.json")
 
 
 def harvest(stem: str) -> None:
@@ -61,6 +120,7 @@ def harvest(stem: str) -> None:
     if marks:  # the job changed or removed these
         disk.remove(f"{stem}/marks.json")
     disk.remove(f"{stem}/job.json")
+    _protect(stem, ())
 
 
 def import_paths(venv: str, work: str, root: str) -> list[str]:

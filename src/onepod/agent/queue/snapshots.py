@@ -113,13 +113,10 @@ def tree_for(host: Host, snapshot: m.Snapshot, work: str, slot: int, output: str
     folder = folder_of(host, snapshot)
     stem = f"{folder}/trees/{work}.{slot}"
     trees.harvest(stem)  # after a job whose keeper was killed
-    if not os.path.exists(f"{stem}/marks.json"):
-        wanted = versions(folder)
-        files = {path: intact(folder, path, mark) for path, (_, mark) in wanted.items()}
-        with opened(host, work) as mirror:
-            synced = set(mirror.manifest.entries)
-        trees.build(stem, work, files, f"{host.home}/{work}", synced)
-    disk.write_json(f"{stem}/job.json", {"work": work, "output": output})
+    files = {path: intact(folder, path, mark) for path, (_, mark) in versions(folder).items()}
+    with opened(host, work) as mirror:  # a job that brings no files runs those that are there
+        synced = set(mirror.manifest.entries if files else ())
+    trees.prepare(stem, {"work": work, "output": output}, files, f"{host.home}/{work}", synced)
     return stem
 
 

@@ -116,6 +116,8 @@ def _freeze(
             under_way.finish()
         apart = sorted(set(session.workers) - set(session.mirrors()))
         snapshot = {"fingerprint": under_way.fingerprint, "apart": apart}
+    elif spec.chips:  # it needs a folder of its own all the same
+        snapshot, staged = {"fingerprint": 0, "apart": []}, ".onepod/staged/empty"
     args: m.Freeze = {"staged": staged, "snapshot": snapshot, "token": token}
     hosts = session.link.ask(ops.QUEUE_FREEZE, args, workers)
     return snapshot, {worker: host["chips"] for worker, host in hosts.items()}
