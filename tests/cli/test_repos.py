@@ -1,6 +1,7 @@
 import pytest
 
 from tests.support.library import git, make_library
+from tests.support.programs import eventually
 
 CONFIG = """
 [vars]
@@ -71,3 +72,14 @@ def test_a_private_repo_reaches_isolated_hosts_with_no_credential(user, library,
 
     user.write("onepod.toml", "[[setup.repo]]\nurl = 'https://127.0.0.1:9/typo.git'")
     assert "neither worker 0 nor this machine can fetch" in user("setup", code=1).stderr
+
+
+def test_a_later_attempt_gets_the_commit_of_the_first_though_the_branch_has_moved(user, library):
+    user.write("onepod.toml", f"[[setup.repo]]\nurl = '{library}'\npath = '~/my lib'")
+    user("up", "pod", "--type", "v4-8", "--spot")
+    line = "cat ~/'my lib'/tiny.py; [ $ONEPOD_ATTEMPT = 2 ] || sleep 300"
+    user("run", "--recover", "-d", "--", line)
+    eventually(lambda: "main" in user("logs").stdout, 60)
+    git(library, "merge", "next")
+    user("emulator", "fault", "preempt", "pod")
+    assert user("logs", "-f").stdout == "__version__ = 'main'\n" * 2

@@ -12,7 +12,7 @@ from onepod.hosts.session import Session
 from onepod.hosts.setup import gitscripts, python, repos, volumes
 from onepod.hosts.setup.actions import Action, files_folder, plan, with_arguments
 from onepod.hosts.setup.locks import note_unused_lock
-from onepod.hosts.setup.pins import held_to, read_pins
+from onepod.hosts.setup.pins import at_pinned_commits, held_to, read_pins
 from onepod.link.failures import name_workers
 from onepod.model.durations import format_duration
 from onepod.model.errors import HostError, SetupError
@@ -40,7 +40,8 @@ class SetupResult(NamedTuple):
 def set_up(session: Session, force: bool = False, pins: str = "") -> SetupResult:
     """`pins` are the versions that an earlier pod resolved."""
     note_unused_lock(session)
-    result = _Setup(session, force, pins).run()
+    project, pins = at_pinned_commits(session.project, pins)
+    result = _Setup(session._replace(project=project), force, pins).run()
     if bucket := session.project.pod.bucket or session.info.bucket:
         folder = buckets.pod_folder(bucket, session.info.owner, session.info.place.name)
         replies = session.link.gather(

@@ -122,6 +122,9 @@ printf '%s\n' "$commit" "$packaging" "$(git symbolic-ref -q --short HEAD)" "$fol
 """
 )
 
+# Prints the last commit of the clone's branch that a new clone could get, if it is on one.
+PUBLISHED = _START + 'git -C "$folder" merge-base HEAD @{upstream} || true'
+
 # Takes the bundle's path under ~.
 BUNDLE = (
     _START

@@ -58,6 +58,10 @@ def describe(session: Session, repo: Repo) -> Clone:
     return Clone(*_on_first(session, gitscripts.DESCRIBE, repo.path).split("\n")[-5:-1])
 
 
+def published(session: Session, repo: Repo) -> str:
+    return _on_first(session, gitscripts.PUBLISHED, repo.path).strip()
+
+
 def send_remotes(session: Session, repo: Repo, names: Sequence[str]) -> dict[str, str]:
     """Brings remotes to worker 0. Returns where to fetch each from, as the clone script wants."""
     sources = {}
