@@ -166,6 +166,7 @@ def test_the_real_gcsfuse_takes_every_flag_and_mounts_the_folder(user, tmp_path)
     try:
         assert run(command, tmp_path, gcsfuse=gcsfuse).endswith("\nmounted\n")
         assert all(flag in (tmp_path / "flags").read_text() for flag in command[9:])
+        assert "--metadata-cache-ttl-secs=60" in command  # or it would miss a changed file
         assert (tmp_path / "at/deep/text").read_text() == "words"
         with pytest.raises(OSError, match="Read-only"):
             (tmp_path / "at/new").touch()

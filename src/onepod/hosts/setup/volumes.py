@@ -41,16 +41,16 @@ done
 gcsfuse "${flags[@]}" "$bucket" "$FOLDER"
 echo mounted
 """
-# What gcsfuse itself turns on for the TPU machine types that it knows.
+# What gcsfuse itself turns on for the TPU machine types that it knows. It would also cache
+# metadata for ever, and then a host would never see a change to a file that it has read.
 _ADVISED = (
     "--implicit-dirs",
     "--rename-dir-limit=200000",
     "--stat-cache-max-size-mb=1024",
     "--type-cache-max-size-mb=128",
     "--metadata-cache-negative-ttl-secs=0",
+    "--metadata-cache-ttl-secs=60",
 )
-# Advised too, but then a host would never see what another changes in a file that it has seen.
-_IF_READ_ONLY = ("--metadata-cache-ttl-secs=-1",)
 
 _DISK = """\
 device=$1 options=$2
@@ -95,9 +95,9 @@ def command(mount: Mount, info: PodInfo, has_image: bool = False) -> list[str]:
             )
         return disk_command(f"/dev/disk/by-id/google-{device}", mount.read_only)
     bucket, _, folder = mount.source.removeprefix("gs://").partition("/")
-    mode, more = ("ro", _IF_READ_ONLY) if mount.read_only else ("rw", ())
+    mode = "ro" if mount.read_only else "rw"
     script = (_FOR_DOCKER if has_image else "others=\n") + _BUCKET
-    return _script(script, bucket, mode, folder, *_ADVISED, *more)
+    return _script(script, bucket, mode, folder, *_ADVISED)
 
 
 def disk_command(device: str, read_only: bool) -> list[str]:
