@@ -39,6 +39,15 @@ def status(user):
     return user.json("ray", "status")
 
 
+def test_a_variable_that_has_left_the_config_is_not_passed_on_in_silence(user):
+    config = (user.folder / "onepod.toml").read_text()
+    user.write("onepod.toml", config.replace("\nCOLOUR", "\n# COLOUR"))
+    try:
+        assert "COLOUR has left [env]" in user("ray", "submit", "--", "true", code=2).stderr
+    finally:
+        user.write("onepod.toml", config)
+
+
 def answer(url, token=""):
     with contextlib.closing(http.client.HTTPConnection(url.removeprefix("http://"))) as connection:
         headers = {"Authorization": f"Bearer {token}"} if token else {}

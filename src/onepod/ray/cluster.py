@@ -58,6 +58,7 @@ class Cluster(NamedTuple):
     dashboard_port: int  # on worker 0's loopback
     work: str  # the folder that it runs in
     variables: dict[str, str]  # SHA-256 of each value that it was started with
+    names: list[str]  # of those, the project's own
 
 
 def find(session: Session) -> Job | None:
@@ -74,7 +75,8 @@ def describe(session: Session) -> Cluster:
     state = remote.ask_head(session, "state")
     address = f"{session.info.hosts[0].address}:{state['ports']['gcs']}"
     port = state["ports"]["dashboard"]
-    return Cluster(state["job"], state["version"], address, port, state["work"], state["variables"])
+    own = state["work"], state["variables"], state.get("names", [])
+    return Cluster(state["job"], state["version"], address, port, *own)
 
 
 def survey(session: Session) -> Survey:
@@ -137,6 +139,7 @@ def _start(session: Session) -> Job:
     pod.setup()
     ready = install.ensure(session)
     plan = {**ready._asdict(), "chips": chips.per_host, "work": session.work}
+    plan["names"] = list(args["env"])
     env = {"ONEPOD_RAY_PLAN": json.dumps(plan), _TOKEN: secrets.token_hex(32)}
     project = session.project._replace(env=(*session.project.env, EnvVar(_TOKEN, None)))
     spec = JobSpec(_command(session), "ray", env, defaults=chips.variables, hang_timeout=0)

@@ -87,6 +87,8 @@ def stop(session: Session, job: str) -> RayJob:
 
 def _changed(running: Cluster, env: dict[str, str], secrets: Sequence[str]) -> dict[str, str]:
     """The variables that Ray's processes do not inherit already."""
+    if gone := [name for name in running.names if name not in env]:
+        raise UsageError(f"{gone[0]} has left [env], and Ray's processes still have it", _RESTART)
     changed = {
         name: value
         for name, value in env.items()
