@@ -125,3 +125,13 @@ def test_a_pod_does_not_silently_stay_in_the_namespace_that_the_config_has_left(
 
     assert "not in default of lab" in user("run", "--", "true", code=2).stderr
     assert user.json("down", "--yes")["deleted"]
+
+
+def test_a_secret_from_a_flag_is_in_no_manifest(user):
+    step = "[[setup.step]]\nwhen = '{{login}}'\nrun = 'login {{token}}'"
+    user.configure("v5e-4", "", "", f"[env]\nHEADER = 'Bearer {{{{token}}}}'\n{step}")
+    words = ("run", "--dry-run", "-e", "HF_TOKEN=hunter22", "--var", "token=hunter23", "--var")
+    done = user(*words, "login=no", "--", "true")
+    assert "HF_TOKEN" in done.stdout
+    assert "hunter2" not in done.stdout + done.stderr
+    assert "holds the secret {{token}}" in user(*words, "login=yes", "--", "true", code=2).stderr
