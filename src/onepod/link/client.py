@@ -71,6 +71,13 @@ class Link:
         check(replies.values())
         return {worker: replies[worker].result for worker in workers}
 
+    def ask_directly(
+        self, op: ops.Op[m.A, m.R], args: m.Given[m.A], workers: Sequence[int]
+    ) -> dict[int, Reply[m.R]]:
+        """As `gather`, over a connection to each. A host that the hub cannot reach may be well."""
+        with self.call(op, args, workers, direct=True) as call:
+            return {reply.worker: reply for reply in call if reply.done}
+
     def poll(
         self, op: ops.Op[m.A, m.R], args: m.Given[m.A], workers: Sequence[int], patience: float
     ) -> dict[int, m.R]:
@@ -143,6 +150,7 @@ class Stream(Generic[m.R, m.H]):
         self._stdin = stdin
         self._input_ended = False
         self._resumable = True
+        self._has_ended_somewhere = False
         self._cancelled = False
         self._retry_at: float | None = None
         self._unread: deque[Reply[m.R, m.H]] = deque()
@@ -195,6 +203,8 @@ class Stream(Generic[m.R, m.H]):
         envelope: m.Envelope = {"id": self._id, "attempt": self._attempt, "seen": seen}
         if self.retried:
             envelope["confirm"] = True
+        if self._has_ended_somewhere and self.pending <= self.out_of_reach.keys():
+            envelope["direct"] = True  # they may only be cut off from the hub
         op, args = self._request
         self._call = self._link.call(op, args, sorted(self.pending), **envelope)
         if self._input_ended:  # it was empty, or there would be no second attempt
@@ -217,6 +227,7 @@ class Stream(Generic[m.R, m.H]):
             self.out_of_reach.pop(worker, None)
         if reply.done:
             self.pending.discard(worker)
+            self._has_ended_somewhere |= not reply.error
         elif "n" in reply.progress:
             self.seen[worker] = reply.progress["n"]
         return reply.done or "reached" not in reply.progress

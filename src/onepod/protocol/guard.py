@@ -1,6 +1,7 @@
 """Keeps a job one gang: when it fails on one host, stops it on the others.
 
-Any node can do this, and two at once do no harm.
+Any node can do this, and two at once do no harm. A host that is silent may have finished its part,
+so it counts as lost only if the job has ended badly on another. Until then there is no verdict.
 """
 
 from __future__ import annotations
@@ -28,10 +29,12 @@ class Guard:
         key: str,
         patience: float = SILENT_SECONDS,
         workers: Sequence[int] | None = None,
+        is_cancelled: Callable[[], bool] = bool,
     ) -> None:
         self._node = node
         self._key = key
         self._patience = patience
+        self._is_cancelled = is_cancelled
         self._workers = workers or range(node.peers.count)
         self._exits: dict[int, m.Exit] = {}
         self._silent_since: dict[int, float] = {}
@@ -69,9 +72,7 @@ class Guard:
             self._has_watchdog = True
             spawn(watch, self._node, self._key, self._workers, reply.head["hang_timeout"])
         if reply.done:
-            since = self._silent_since.setdefault(worker, time.monotonic())
-            gone = reply.error in ("refused", "missing")
-            if not gone and time.monotonic() - since < self._patience:
+            if reply.error not in ("refused", "missing") and not self._gives_up(worker):
                 return False
             self._ended(worker, verdict.lost(worker))
         elif "exit" in reply.head:
@@ -79,6 +80,15 @@ class Guard:
         elif self._silent_since.pop(worker, None) and self._stop:  # it missed the order
             spawn(self._node.tell, ops.JOB_STOP, self._stop, [worker])
         return True
+
+    def _gives_up(self, silent: int) -> bool:
+        since = self._silent_since.setdefault(silent, time.monotonic())
+        if time.monotonic() - since < self._patience:
+            return False
+        if set(self._workers) - {*self._exits, *self._silent_since}:  # they would wait for ever
+            spawn(self._stop_others, {"state": "lost", "worker": silent, "is_broken": True}, 0)
+        has_failed = any(end["code"] or "stop" in end for end in self._exits.values())
+        return has_failed or self._is_cancelled()
 
     def _ended(self, worker: int, end: m.Exit) -> None:
         self._exits[worker] = end

@@ -380,12 +380,15 @@ class Queued(TypedDict):
     error: str
     waits: Waits  # for what, if it is pending
     reason: str
+    silent: NotRequired[list[int]]  # the hosts that hold it up by not answering
 
 class Outlook(TypedDict):  # outlook.json
     seen: int  # the highest id that the clerk has considered
     plain: int  # a job that has the pod and was not queued, or 0
     down: dict[str, str]  # what is wrong, by worker
     starting: dict[str, str]  # what holds a start up, by id
+    silent: NotRequired[list[int]]  # the workers that it cannot reach
+    is_cut_off: NotRequired[bool]  # it reaches too few books to decide anything
 
 class QueuedStart(Launch):
     job: Job

@@ -1,7 +1,7 @@
 """The process that works through the queue. It needs neither the agent nor the user's machine.
 
-Each of the first three hosts has one while jobs wait. The lowest that is alive leads. A job's
-place is in every book before it starts, and a host starts an attempt once, so none runs twice.
+Each of the first three hosts has one while jobs wait. The lowest that answers leads. A job's
+place is in most books before it starts, and a host starts an attempt once, so none runs twice.
 """
 
 from __future__ import annotations
@@ -101,14 +101,16 @@ class Clerk:
                 taken = (_spot(place) for place in self._places() if place["workers"] != [])
                 chosen = schedule(self._waiting(), sizes, len(hosts), list(taken))
                 facts += [_placed(book.open[job], spot) for job, spot in chosen]
-        if facts:
-            self._replicas.agree(facts)
-        self._run_placed()
+            self._runners = {key: it for key, it in self._runners.items() if not it.is_over}
+            facts += (p for p in self._places() if (p["id"], p["attempt"]) not in self._runners)
+        self._run(self._replicas.agree(facts) if facts else [])
         outlook: m.Outlook = {
             "seen": max(seen, self._said["seen"]),
             "plain": self._plain,
             "down": {str(worker): why for worker, why in hosts.items() if isinstance(why, str)},
             "starting": {str(job): r.trouble for (job, _), r in self._runners.items() if r.trouble},
+            "silent": sorted(self._roster.silent),
+            "is_cut_off": not self._replicas.may_decide(),
         }
         if outlook != self._said:
             disk.write_json(f"{book.folder}/outlook.json", outlook)
@@ -137,24 +139,23 @@ class Clerk:
         )
         return sorted({*hopeless, *book.stopped} - book.placed)
 
-    def _run_placed(self) -> None:
+    def _run(self, agreed: list[m.Fact]) -> None:
         book, never = self._book, []
-        self._runners = {key: runner for key, runner in self._runners.items() if not runner.is_over}
         with book.lock:
-            for place in self._places():
-                job, key = place["id"], (place["id"], place["attempt"])
+            for place in (fact for fact in agreed if fact["kind"] == "place"):
+                entry = book.open.get(job := place["id"])
+                if not entry or entry.attempt != place["attempt"]:
+                    continue
                 if place["workers"] == []:
-                    why = f"job {book.open[job].batch['after']} did not succeed"
-                    never.append(
-                        ending(book.open[job], "cancelled", "" if job in book.stopped else why)
-                    )
-                elif key not in self._runners:
-                    self._runners[key] = Runner(
-                        self._host, book, place, self._vault, self._woken.set
-                    )
-                    spawn(self._runners[key].run)
-                elif job in book.stopped:
-                    spawn(self._runners[key].stop)
+                    why = f"job {entry.batch['after']} did not succeed"
+                    never.append(ending(entry, "cancelled", "" if job in book.stopped else why))
+                else:
+                    runner = Runner(self._host, book, place, self._vault, self._woken.set)
+                    self._runners[job, entry.attempt] = runner
+                    spawn(runner.run)
+            for (job, _), runner in self._runners.items():
+                if job in book.stopped:
+                    spawn(runner.stop)
         if never:
             book.add(never)
             self._woken.set()

@@ -1,10 +1,14 @@
-"""Keeps the books of the first three hosts alike, and tells which clerk leads: the lowest alive."""
+"""Keeps the books of the first three hosts alike, and tells which clerk leads and may decide.
+
+The lowest that answers leads. Cut off from each other, two may lead, so a decision needs two books
+of three. In a pod of two it needs worker 0's, unless that host is known to be off.
+"""
 
 from __future__ import annotations
 
 import json
 import time
-from typing import Callable
+from typing import AbstractSet, Callable
 
 from onepod.agent.host import Host
 from onepod.agent.queue.book import Book, book_of
@@ -14,6 +18,7 @@ from onepod.protocol.guard import SILENT_SECONDS
 from onepod.protocol.request import Failure
 
 _CATCH_UP_SECONDS = 3.0
+_ABSENT_SECONDS = 10.0  # before the others go on without a book
 
 
 def catch_up(host: Host) -> bool:
@@ -31,33 +36,49 @@ def _others(host: Host) -> list[int]:
     return [worker for worker in range(min(ops.BOOKS, host.peers.count)) if worker != host.worker]
 
 
+def may_decide(worker: int, hosts: int, off: AbstractSet[int], silent: AbstractSet[int]) -> bool:
+    """`off` are the other books whose hosts refuse connections."""
+    if hosts >= ops.BOOKS:
+        return len(off | silent) < 2
+    return worker == 0 or not silent
+
+
 class Replicas:
     def __init__(self, host: Host, book: Book, vault: m.Vault, changed: Callable[[], None]) -> None:
         self._host, self._book, self._vault, self._changed = host, book, vault, changed
         self._others = _others(host)
-        self._dead: set[int] = set()
+        self._off: set[int] = set()
+        self._silent: set[int] = set()
         for worker in self._others:
             spawn(self._copy_from, worker)
 
     def is_leader(self) -> bool:
-        return self._dead.issuperset(range(self._host.worker))
+        return (self._off | self._silent).issuperset(range(self._host.worker))
 
-    def agree(self, facts: list[m.Fact]) -> None:
-        """Adds facts that two clerks must not give differently. Raises unless all books have them.
+    def may_decide(self) -> bool:
+        return may_decide(self._host.worker, self._host.peers.count, self._off, self._silent)
 
-        Both begin with the highest host that is alive, and go on with what that one kept.
+    def agree(self, facts: list[m.Fact]) -> list[m.Fact]:
+        """Adds facts that two clerks must not give differently. Returns those that now stand.
+
+        Both begin with the highest host that answers, and go on with what that one kept.
         """
-        for worker in sorted({self._host.worker, *self._others} - self._dead, reverse=True):
+        present = {self._host.worker, *self._others} - self._off - self._silent
+        held, needed = [], 2 if self._host.peers.count >= ops.BOOKS else 1
+        for worker in sorted(present, reverse=True) if self.may_decide() else ():
             if worker == self._host.worker:
-                facts = self._book.add(facts)
+                held.append(facts := self._book.add(facts))
                 continue
             with self._host.call(ops.QUEUE_WRITE, {"facts": facts}, [worker]) as call:
                 reply = call.receive(SILENT_SECONDS)
-            if reply and reply.error == "full":  # it can lead no more than a dead one
-                continue
-            if not reply or reply.error:
-                raise Failure("unreachable", f"worker {worker} does not answer")
-            facts = reply.result["facts"]
+            if reply and reply.error == "full":  # it can take no other decision either
+                needed -= 1
+            elif not reply or reply.error:
+                return []
+            else:
+                held.append(facts := reply.result["facts"])
+        standing = ([fact for fact in each if each.count(fact) >= needed] for each in zip(*held))
+        return [found[-1] for found in standing if found]
 
     def _copy_from(self, worker: int) -> None:
         offset, heard = 0, time.monotonic()
@@ -68,16 +89,21 @@ class Replicas:
                     if reply.done:
                         refuses = reply.error == "refused"
                         break
-                    self._dead.discard(worker)
+                    heard = time.monotonic()
+                    self._off.discard(worker)
+                    self._silent.discard(worker)
                     self._vault.update(reply.head["secrets"])
                     whole, end, pending = (pending + reply.data).rpartition(b"\n")
                     try:
                         self._book.add(map(json.loads, whole.splitlines()))
                     except (Failure, OSError):
                         break
-                    offset, heard = offset + len(whole + end), time.monotonic()
+                    offset += len(whole + end)
                     self._changed()
-            if refuses or time.monotonic() - heard > SILENT_SECONDS:
-                self._dead.add(worker)
+            if refuses:  # if it was silent before, it stays so: it may have gone on alone
+                self._off.add(worker)
+            elif time.monotonic() - heard > _ABSENT_SECONDS:
+                self._silent.add(worker)
+            if is_absent := worker in self._off | self._silent:
                 self._changed()
-            time.sleep(2 if worker in self._dead else 0.1)
+            time.sleep(2 if is_absent else 0.1)

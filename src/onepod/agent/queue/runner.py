@@ -14,7 +14,7 @@ from onepod.protocol.call import Reply
 from onepod.protocol.guard import SILENT_SECONDS, Guard
 
 _PASSING = ("busy", "contended", "full")
-_OUT_OF_REACH = ("broken", "unreachable", "refused", "dropped", "cancelled")
+_SILENT = ("broken", "unreachable", "dropped", "cancelled")
 
 
 def ending(entry: Entry, state: m.StopState, error: str = "") -> m.Closed:
@@ -56,7 +56,8 @@ class Runner:
                 book.add([end])
             else:
                 self._changed()
-                Guard(self._host, self._key, workers=self._place["workers"]).run(self._close)
+                workers, is_cancelled = self._place["workers"], self._is_cancelled
+                Guard(self._host, self._key, SILENT_SECONDS, workers, is_cancelled).run(self._close)
         finally:
             self.is_over = True
             self._changed()
@@ -66,7 +67,13 @@ class Runner:
         if self._book.begun(self._entry.id, self._attempt) and not self._is_told:
             self._is_told = True
             order: m.StopJob = {"key": self._key, "stop": {"state": "cancelled"}}
-            self._host.tell(ops.JOB_STOP, order, self._workers)
+            for _ in polls(first=1):  # a host that is cut off gets it when it is back
+                with self._host.call(ops.JOB_STOP, order, self._workers) as call:
+                    if not {reply.error for reply in call}.intersection(_SILENT):
+                        return
+
+    def _is_cancelled(self) -> bool:
+        return self._entry.id in self._book.stopped
 
     def _close(self, judged: m.Verdict) -> None:
         again = gets_another(self._entry, judged) and self._entry.id not in self._book.stopped
@@ -102,8 +109,11 @@ class Runner:
                 self._book.add([begun])
                 return None
             why = f"worker {failed.worker}: {failed.message}" if failed else ""
-            if failed and failed.error in _OUT_OF_REACH:
-                if time.monotonic() - heard > (5 if failed.error == "refused" else SILENT_SECONDS):
+            if failed and failed.error == "refused":
+                if time.monotonic() - heard > 5:
+                    return ending(entry, "lost", why)
+            elif failed and failed.error in _SILENT:  # it may have begun there all the same
+                if self._is_cancelled() and time.monotonic() - heard > SILENT_SECONDS:
                     return ending(entry, "lost", why)
             elif entry.id in self._book.stopped:
                 return ending(entry, "cancelled")

@@ -58,11 +58,24 @@ def record_of(book: Book, entry: Entry, seen: m.Outlook) -> m.Job:
     }
     if not (entry.end or begun):
         queued["waits"], queued["reason"] = _why(book, entry, seen)
+    needed = job.get("workers") or batch["workers"] or range(batch["hosts"])
+    silent = [worker for worker in seen.get("silent", ()) if worker in needed]
+    if queued["waits"] == "host":
+        queued["silent"] = seen["silent"] if seen.get("is_cut_off") else silent
+    elif silent and begun and not entry.end:
+        queued["silent"] = silent
+        queued["reason"] = f"worker {silent[0]} does not answer, so the job's state is not known"
     return {**job, "queued": queued, "verdict": entry.end["verdict"] if entry.end else None}
 
 
 def _why(book: Book, entry: Entry, seen: m.Outlook) -> tuple[m.Waits, str]:
     batch, down = entry.batch, seen["down"]
+    if seen.get("is_cut_off"):
+        return "host", "the queue waits, as its host cannot reach most of the first three"
+    if place := book.place(entry.id, entry.attempt):
+        needed = range(batch["hosts"]) if place["workers"] is None else place["workers"]
+        if silent := [worker for worker in seen.get("silent", ()) if worker in needed]:
+            return "host", f"it waits for worker {silent[0]}, where it may have begun"
     if trouble := seen["starting"].get(str(entry.id)):
         return "turn", f"it cannot start yet: {trouble}"
     if entry.id in book.placed or entry.id > seen["seen"]:

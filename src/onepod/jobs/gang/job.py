@@ -116,6 +116,9 @@ def statuses(session: Session, jobs: Sequence[m.Job]) -> list[JobStatus]:
     verdicts = {key_of(job): job.get("verdict") for job in jobs}
     if keys := [key_of(job) for job in jobs if not job.get("verdict") and "queued" not in job]:
         replies = session.link.gather(ops.JOB_EXITS, {"keys": keys}, session.workers)
+        cut_off = [w for w, reply in replies.items() if reply.error in ("unreachable", "dropped")]
+        if 0 < len(cut_off) < len(replies):
+            replies |= session.link.ask_directly(ops.JOB_EXITS, {"keys": keys}, cut_off)
         answers = {w: reply.result["exits"] for w, reply in replies.items() if not reply.error}
         if not answers:
             check(replies.values())

@@ -45,6 +45,8 @@ class QueuedJob(Job):
             queued = job["queued"]
             if queued["waits"] in ("turn", "host") and said != (said := queued["reason"]):
                 session.progress.waiting(f"job {self.id} is pending: {said}")
+            elif queued.get("silent") and said != (said := queued["reason"]):
+                session.progress.waiting(f"job {self.id}: {said}")
             for run in queued["runs"][shown:] if on_output or job["verdict"] else ():
                 shown, goes_on = shown + 1, partial(self._is_running, run[0])
                 if on_output or (job["verdict"] and job["verdict"]["code"]):

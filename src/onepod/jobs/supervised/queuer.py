@@ -19,7 +19,8 @@ from onepod.jobs.supervised.supervisor import Supervisor
 from onepod.lifecycle.reach import Reach
 from onepod.model.errors import OnepodError
 from onepod.model.jobs import Attempt, JobState, JobStatus
-from onepod.protocol import messages as m
+from onepod.protocol import messages as m, ops
+from onepod.protocol.guard import SILENT_SECONDS
 from onepod.store import archive, connections, journal
 
 _TICK_SECONDS = 0.3
@@ -66,10 +67,15 @@ class Queuer(Supervisor):
                 self._know([held.pop(job) for job in wanted & held.keys()])
                 if held and len(held) == len(left) and self._replaces_pod(session, held):
                     return None
-                is_stuck = self.job.recover and _is_stuck(latest[j] for j in left if j in latest)
+                known = [latest[job] for job in left if job in latest]
+                is_stuck = self.job.recover and _is_stuck(known)
                 stuck_since = (stuck_since or time.monotonic()) if is_stuck else 0.0
-                if stuck_since and time.monotonic() - stuck_since > _STUCK_SECONDS:
-                    return self.ended(self.ending("lost", 125))
+                if stuck_since and (stuck := time.monotonic() - stuck_since) > _STUCK_SECONDS:
+                    errors = _errors_of_silent_hosts(session, known)
+                    if errors == {""}:  # they are only cut off, and may be at work
+                        stuck_since = 0.0
+                    elif stuck > SILENT_SECONDS or errors <= {"", "refused"}:
+                        return self.ended(self.ending("lost", 125))
         self._conclude()
 
     def ended(self, status: JobStatus) -> None:
@@ -227,5 +233,12 @@ class Queuer(Supervisor):
 
 def _is_stuck(jobs: Iterable[m.Job]) -> bool:
     """None runs, and one waits for a host that is out of order."""
-    waits = [job["queued"]["waits"] for job in jobs if not job["verdict"]]
+    left = (job["queued"] for job in jobs if not job["verdict"])
+    waits = ["host" if job.get("silent") else job["waits"] for job in left]
     return "host" in waits and "" not in waits
+
+
+def _errors_of_silent_hosts(session: Session, jobs: Iterable[m.Job]) -> set[str]:
+    """When this machine asks them itself. One that answers has ""."""
+    silent = sorted({worker for job in jobs for worker in job["queued"].get("silent", ())})
+    return {reply.error for reply in session.link.ask_directly(ops.HELLO, {}, silent).values()}
