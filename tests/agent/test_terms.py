@@ -1,6 +1,6 @@
 from hypothesis import given, strategies as st
 
-from onepod.agent.ending.terms import motive
+from onepod.agent.ending.terms import motive, outcome
 
 STATES = ["", "succeeded", "failed", "lost", "cancelled"]
 CLAIMS = st.fixed_dictionaries(
@@ -37,3 +37,10 @@ def test_a_pod_ends_only_as_it_was_told_and_never_with_the_only_record(terms, jo
         and (terms["idle_timeout"] or (is_claimed and claim["down"]))
     ):
         assert found
+
+
+def test_the_failure_before_the_last_retry_is_not_the_jobs_end():
+    claim, failed = {"job": 1, "attempt": 2, "down": True, "again": []}, {"state": "failed"}
+    terms = {"bucket": "gs://b", "claim": claim}
+    found = [motive(terms, 1, outcome(claim, attempt, failed), 30) for attempt in (1, 2)]
+    assert found == [None, "finished"]

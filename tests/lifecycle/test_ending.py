@@ -23,9 +23,9 @@ def names(user):
 
 def start(user, pod, line, *flags):
     """The job waits for the file `go`."""
-    gate = f"touch ~/begun; until [ -e {user.folder.parent}/go ]; do sleep 0.05; done"
+    gate = f"touch ~/.begun; until [ -e {user.folder.parent}/go ]; do sleep 0.05; done"
     said = user("run", "-p", pod, "-d", *flags, "--", f"{gate}; {line}").stderr
-    eventually((user.emulator.host_home(pod, 0) / "begun").exists)
+    eventually((user.emulator.host_home(pod, 0) / ".begun").exists)
     return said
 
 

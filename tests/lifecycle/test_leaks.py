@@ -38,7 +38,7 @@ def test_gc_finds_leaks_without_the_database_and_spares_what_is_used_or_not_ours
     shutil.rmtree(user.emulator.realm.folder)
     assert "Nothing was deleted" in user("gc").stderr
     assert len(left(user)) == 4
-    assert "in use by job 1" in user("gc", "--yes").stdout
+    assert "in use by job 1" in user("gc", "--idle", "--yes").stdout
     assert {name for name, _ in left(user)} == {"busy", "theirs"}
     assert user.json("jobs", "busy")[0]["state"] == "running"
 

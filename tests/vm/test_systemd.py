@@ -14,9 +14,9 @@ from onepod.link.client import Link
 from tests.support.cli import User
 from tests.support.programs import REPO, eventually, need
 
-pytestmark = pytest.mark.timeout(1500)
+pytestmark = pytest.mark.timeout(3000)
 IMAGE = REPO / ".tools/vm"
-PATIENCE = 300
+PATIENCE = 600
 TRAIN = """\
 import multiprocessing, os, signal, subprocess, sys, time
 import tiny
@@ -33,11 +33,20 @@ with open(os.path.expanduser(sys.argv[1]), "w") as file:
     print(len(told), "loader" * loader.is_alive(), "network" * bool(routes), file=file)
 os._exit(0)
 """
+INVENTORY = """\
+import os
+from onepod.agent.ending import files, programs
+home = os.path.expanduser("~")
+print(programs.survey(home)[0])
+met = os.path.getmtime(f"{home}/.onepod/pods/lab-0/start.lock")
+for file in files.Search(home, met).everywhere():
+    print(file.path)
+"""
 
 
 class Machine:
     def __init__(self, folder, login):
-        self.folder, self.config = folder, folder / "ssh_config"
+        self.folder, self.config, self.login = folder, folder / "ssh_config", login
         [self.port] = free_ports(1)
         host_key = " ".join((IMAGE / "host_key.pub").read_text().split()[:2])
         (folder / "known_hosts").write_text(f"[127.0.0.1]:{self.port} {host_key}\n")
@@ -52,10 +61,10 @@ class Machine:
     def boot(self):
         self.process = subprocess.Popen(
             [
-                *(need("qemu-system-x86_64"), "-accel", "tcg", "-cpu", "max", "-m", "1G"),
+                *(need("qemu-system-x86_64"), "-accel", "tcg", "-cpu", "Nehalem", "-m", "1G"),
                 *("-display", "none", "-serial", f"file:{self.folder}/console"),
                 *("-kernel", IMAGE / "kernel", "-initrd", IMAGE / "initrd"),
-                *("-append", "root=/dev/vda rw console=ttyS0"),
+                *("-append", "root=/dev/vda rw console=ttyS0 mitigations=off"),
                 *("-drive", f"file={self.folder}/disk,if=virtio"),
                 *("-nic", f"user,model=virtio,restrict=on,hostfwd=tcp:127.0.0.1:{self.port}-:22"),
                 *("-qmp", "unix:qmp,server,nowait"),
@@ -143,6 +152,19 @@ def test_a_job_outlives_a_logout_and_saves_at_a_reboot_and_at_the_power_button(m
         machine.boot()
         assert machine.ssh("cat second") == "1 loader network"
         assert user.json("jobs")[1]["state"] == "lost"
+
+        machine.as_root("touch /root/thesis")
+        machine.ssh("nohup sleep 900 >/dev/null 2>&1 &")
+        programs, *files = user("exec", "--", "python3", "-c", INVENTORY).stdout.splitlines()
+        assert programs.endswith("(sleep)")
+        secret = "thesis" if machine.login == "admin" else "root"
+        assert {os.path.basename(file) for file in files} - {"admin", "plain"} == {
+            "first",
+            "second",
+            secret,
+        }
+        machine.ssh("pkill -x sleep")
+        assert user("exec", "--", "python3", "-c", INVENTORY).stdout.startswith("\n")
 
         user("down", "lab")
         assert machine.ssh("find .onepod .config /etc/systemd -name '*onepod*'") == ""

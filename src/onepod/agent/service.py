@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import subprocess
 import sys
+import time
 
 from onepod.agent import bridge
 from onepod.base import disk
 
-_VERDICT_SECONDS = 3.0
+_VERDICT_SECONDS, _SUPERVISOR_SECONDS = 3.0, 30.0
 
 
 def main() -> None:
     folder, version, worker, verb = sys.argv[1:]
     if verb == "start":
-        disk.remove(f"{folder}/shutdown")
+        for mark in ("shutdown", "saved"):
+            disk.remove(f"{folder}/{mark}")
         bridge.reach(folder, version, int(worker))
         return
     state = subprocess.run(["systemctl", "is-system-running"], capture_output=True).stdout
@@ -24,13 +27,12 @@ def main() -> None:
 
 
 def _shut_down(folder: str, version: str, worker: int) -> None:
-    """Returns when the jobs have ended, and the bucket has what they wrote."""
-    from onepod.agent.ending.holdings import ship_jobs
+    """Returns when the jobs have ended, and their files are in the bucket or with a supervisor."""
+    from onepod.agent.ending import holdings, terms
     from onepod.agent.host import Host
     from onepod.agent.jobs import notice, records
     from onepod.base.polling import polls
     from onepod.base.threads import spawn
-    from onepod.protocol.request import Failure
 
     host = Host(worker, folder, version)
     with contextlib.suppress(OSError):
@@ -41,8 +43,15 @@ def _shut_down(folder: str, version: str, worker: int) -> None:
         spawn(notice.stop_everywhere, host, record)
     for record in running:
         record.follow()
-    with contextlib.suppress(Failure):
-        ship_jobs(host)
+    # With no job and no notice it may be `down` or a reboot, which must not wait for an upload.
+    is_doomed = running or notice.current(host) != "shutdown"
+    claim = terms.read(host).get("claim")
+    if is_doomed and not holdings.save_all(host) and claim:
+        for _ in polls(_SUPERVISOR_SECONDS, most=0.2):
+            if os.path.exists(f"{folder}/saved") or not terms.read(host).get("claim"):
+                break
+        disk.lock(f"{folder}/saving.lock").close()
+        time.sleep(1)  # for the last of it to cross the network
     for _ in polls(_VERDICT_SECONDS):  # meanwhile whoever follows a job gets the end of its log
         if all(record.read("verdict") for record in running):
             break

@@ -57,8 +57,7 @@ def up(
     spec = wanted_spec(realm, project, name, settings)
     of_jobs = project.pod._replace(hang_timeout=spec.hang_timeout, grace=spec.grace)
     project = project._replace(pod=of_jobs)
-    session = bring_up(realm, project, spec, progress or Progress(), setup, undo=True)
-    return Pod(session, delete_on_exit=True)
+    return Pod(*bring_up(realm, project, spec, progress or Progress(), setup, undo=True))
 
 
 def run(
@@ -113,6 +112,6 @@ def pods(*, project: str = "", emulate: bool | None = None) -> list[PodInfo]:
 
 def down(name: str, *, project: str = "", emulate: bool | None = None) -> None:
     """Deletes a pod in whatever state it is, and returns when nothing of it is billing."""
-    from onepod.lifecycle.delete import take_down
+    from onepod.api.leave import delete_named
 
-    take_down(current_realm(emulate), check_pod_name(name.strip()), Progress(), project)
+    delete_named(current_realm(emulate), check_pod_name(name.strip()), Progress(), project)

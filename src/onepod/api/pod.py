@@ -39,11 +39,12 @@ _FIRST_WORKER = _Default(0)
 
 
 class Pod:
-    """Get one from `onepod.up` or `onepod.connect`. One from `up` is deleted by a `with` block."""
+    """Get one from `onepod.up` or `onepod.connect`. A `with` block deletes one that `up` made."""
 
     def __init__(self, session: Session, delete_on_exit: bool = False) -> None:
         self._reach = Reach(session)
         self._delete_on_exit = delete_on_exit
+        self._started: list[Job] = []  # in a `with` block
 
     def __repr__(self) -> str:
         return f"<Pod {self.name} with {len(self.hosts)} hosts>"
@@ -51,9 +52,11 @@ class Pod:
     def __enter__(self) -> Pod:
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, error: object, *_: object) -> None:
         if self._delete_on_exit:
-            self.down()
+            from onepod.api.leave import delete_if_free
+
+            delete_if_free(self._session, self._started if error else ())
 
     @property
     def name(self) -> str:
@@ -147,7 +150,9 @@ class Pod:
                 "only a queued job is retried by its pod", "Use onepod.run for others."
             )
         has_journals = os.path.isdir(self._session.realm.runs_folder(self.name))
-        return (self._jobs if has_journals else self._backend).submit(spec)
+        job = (self._jobs if has_journals else self._backend).submit(spec)
+        self._started += [job] * self._delete_on_exit
+        return job
 
     def job(self, wanted: int | str | None = None) -> Job:
         """By id or name; by default the latest."""
@@ -211,10 +216,10 @@ class Pod:
 
     def down(self) -> None:
         """Deletes the pod, and returns when nothing of it is billing."""
-        from onepod.lifecycle.delete import take_down
+        from onepod.api.leave import delete_named
 
         self._delete_on_exit = False
-        take_down(self._session.realm, self.name, self._session.progress)
+        delete_named(self._session.realm, self.name, self._session.progress)
 
     @property
     def _session(self) -> Session:

@@ -65,7 +65,7 @@ def do_up(args: Args) -> int:
             check_setup(project, spec)
         return print_plan(args, plan(args.realm, spec))
     with caught(signal.default_int_handler):  # so that the request is withdrawn
-        pod = bring_up(args.realm, project, spec, args.terminal, not args.no_setup, undo=False)
+        pod, _ = bring_up(args.realm, project, spec, args.terminal, not args.no_setup, undo=False)
     if args.json:
         common.print_json(args, document(args, pod.info))
     else:

@@ -22,6 +22,7 @@ class Outputs(NamedTuple):
     example: str = ""
     workers: tuple[int, ...] = ()
     silent: tuple[int, ...] = ()  # workers that did not say what they hold
+    foreign: str = ""  # a file of another user's, which is not saved
 
     def __str__(self) -> str:
         return f"{count(self.files, 'file')} ({format_size(self.bytes)}), such as {self.example}"
@@ -42,9 +43,10 @@ def find(session: Session, patience: float) -> Outputs:
     return Outputs(
         sum(result["count"] for result in holders.values()),
         sum(result["bytes"] for result in holders.values()),
-        next((f"~/{r['named'][0][0]} on worker {w}" for w, r in holders.items()), ""),
+        next((f"{r['first']} on worker {w}" for w, r in holders.items()), ""),
         tuple(holders),
         tuple(worker for worker in session.workers if worker not in results),
+        next((f"{r['foreign']} on worker {w}" for w, r in results.items() if r["foreign"]), ""),
     )
 
 
@@ -77,7 +79,7 @@ def _args(session: Session) -> m.Outputs:
     pulled: dict[str, list[str]] = {}
     for path, digest in (disk.read_json(_pulled_file(session)) or {}).values():
         pulled.setdefault(path, []).append(digest)
-    return {"work": session.work, "pulled": pulled}
+    return {"pulled": pulled}
 
 
 def _pulled_file(session: Session) -> str:

@@ -34,11 +34,10 @@ def connect(realm: Realm, info: PodInfo, progress: Progress) -> PodInfo:
         info = info._replace(hosts=tuple(login.host for login in access.logins))
         enrol(realm, name, access, progress, grant)
         spec = record.spec if (record := load_pod(realm, name)) else PodSpec()
-        ends_here = spec.max_duration > 0 and not info.deadline
-        if ends_here:
+        if spec.max_duration > 0 and not info.deadline:
             info = info._replace(deadline=(info.running_since or info.created) + spec.max_duration)
         connections.remember(realm, info := info._replace(bucket=spec.bucket))
-        connections.set_limits(realm, name, spec.idle_timeout, ends_here)
+        connections.set_limits(realm, name, spec.idle_timeout, info.deadline > 0)
     return info
 
 

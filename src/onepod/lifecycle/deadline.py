@@ -1,4 +1,4 @@
-"""Deletes a pod at the end of its max_duration, from this machine, where the cloud will not."""
+"""Sees a pod through its deadline: saves its files, and deletes it where the cloud will not."""
 
 from __future__ import annotations
 
@@ -19,14 +19,24 @@ from onepod.store import connections
 def main(realm: Realm, name: str) -> None:
     folder = removal.default_folder(realm, name)
     while (mine := connections.recall(realm, name)) and mine.deadline:
-        time.sleep(min(abs(mine.deadline - time.time()) / 4 + 0.2, 60))
+        time.sleep(min(abs(mine.last_call - time.time()) / 10 + 0.2, 60))
         background.follow_upgrade()
         with contextlib.suppress(OnepodError, OSError):
-            if time.time() < mine.deadline or unfinished(realm, name):
+            if time.time() < mine.last_call or unfinished(realm, name):
                 continue
             info = describe(realm, mine.place)
             if info is None or info.uid != mine.uid:
                 return
+            if info.deadline:  # the cloud's own
+                verdict = removal.weigh(realm, info, "broken", folder)
+                if verdict.deletes:
+                    text = (
+                        f"The time of {name} was up on {time.ctime(mine.deadline)}. {verdict.words}"
+                    )
+                    return connections.note_deletion(realm, name, text.strip())
+                continue
+            if time.time() < mine.deadline:
+                continue
             verdict = removal.weigh(realm, info, "unwanted", folder)
             if not verdict.deletes:
                 text = f"Its time is up, but it has not been deleted: {verdict.decision.why}."

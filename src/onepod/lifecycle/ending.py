@@ -25,6 +25,7 @@ def give_terms(session: Session, changes: m.Terms, check: bool = True) -> str:
     if not traits(info.place.provider).is_cloud:
         return "it is not in a cloud"
     terms: m.Terms = {**changes, "uid": info.uid, "bucket": folder_of(session)}
+    terms["last_call"] = info.last_call if info.deadline and terms["bucket"] else 0
     if terms["bucket"]:  # where its farewell will be looked for
         buckets.remember(session.realm, info.place.name, terms["bucket"])
     removal = None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -14,11 +15,14 @@ from onepod.model.durations import format_duration
 from onepod.model.pods import PodInfo
 from onepod.model.progress import Progress
 from onepod.model.realm import Realm
-from onepod.protocol.deletion import Facts
+from onepod.protocol.deletion import Decision, Facts
 from onepod.providers.gce import supervisor
 from onepod.providers.google.owner import owner
 from onepod.providers.registry import traits
 from onepod.store import connections, remotes
+from onepod.store.pods import load_pod
+
+_ARRIVAL_SECONDS = 900  # in which whoever waited for a pod logs in
 
 
 class Finding(NamedTuple):
@@ -69,6 +73,9 @@ def _weigh(
         given = given._replace(use=f"job {job.order.id}{hint}")
     elif vm := next((vm for vm in others if supervisor.serves(vm, name)), None):
         given = given._replace(use=vm.place.name)
+    elif info.state in ("queued", "creating") and _is_anothers(realm, info):
+        why = f"another machine may be waiting for it. If none is: onepod down {name}"
+        return removal.Verdict(Decision("keep", why))
     return removal.weigh(realm, info, "unwanted", save_in, given)
 
 
@@ -84,7 +91,16 @@ def _finding(realm: Realm, info: PodInfo, verdict: removal.Verdict, idle_too: bo
     reason = f"idle for {format_duration(verdict.idle)}"
     if _is_connected(realm, info) and not idle_too:
         return Finding(info, False, f"this machine's pod, {reason}; --idle deletes it")
+    is_new = time.time() - info.running_since < _ARRIVAL_SECONDS
+    if is_new and _is_anothers(realm, info) and not idle_too:
+        return Finding(info, False, "another machine may be about to use it; --idle deletes it")
     return Finding(info, True, "; ".join(filter(None, (reason, verdict.files))))
+
+
+def _is_anothers(realm: Realm, info: PodInfo) -> bool:
+    """A machine records a request before it makes it."""
+    record = load_pod(realm, info.place.name)
+    return info.place not in (*(record.places if record else ()), *remotes.vms(realm))
 
 
 def _is_connected(realm: Realm, info: PodInfo) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import shutil
 import time
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -27,8 +28,10 @@ from onepod.providers.router import Router
 from onepod.store import buckets, connections
 
 SAVED_BYTES = 2 * 10**9
+SETTLING_SECONDS = 30.0  # for a host to answer or a command to end, before --down gives way
 # Somebody waits for `down` and for recovery, so a pod that is half dead must not hold them up.
 _PATIENCE: dict[Motive, float] = {"ordered": 10, "broken": 20, "finished": 120, "unwanted": 120}
+_LAST_SECONDS = 3.0
 
 
 class Usage(NamedTuple):
@@ -52,8 +55,10 @@ class Verdict(NamedTuple):
         return "\n".join(filter(None, (self.files, *self.decision.losses)))
 
 
-def usage(session: Session, patience: float = 120) -> Usage:
-    heads = session.link.poll(ops.IDLE, {}, session.workers, patience)
+def usage(session: Session, patience: float = 120, everyones: bool = True) -> Usage:
+    """Without `everyones`, only onepod's own work counts, and whatever holds the chips."""
+    everyones = everyones and traits(session.info.place.provider).deletes_files
+    heads = session.link.poll(ops.IDLE, {"everyones": everyones}, session.workers, patience)
     return Usage(
         chief_use(head["use"] for head in heads.values()),
         min((head["seconds"] for head in heads.values()), default=0.0),
@@ -79,6 +84,9 @@ def weigh(
     facts = (given or Facts(""))._replace(state=info.state, has_disks=made)
     decision = decide(motive, facts)
     has_hosts = info.state == "ready" and traits(info.place.provider).keeps_hosts
+    is_awaited = save_in and motive in ("broken", "finished")
+    if info.state == "preempted" and mine and is_connected and is_awaited:
+        return _save_in_time(new_session(realm, mine, Project("/"), Progress()), facts, save_in)
     if decision.action != "delete" or not has_hosts:
         return Verdict(decision)
     try:
@@ -93,16 +101,36 @@ def weigh(
         return Verdict(decide(motive, facts._replace(silent=f"{_all(info)} ({cause})")))
 
 
+def kept(name: str, decision: Decision) -> str:
+    return (
+        f"{name} was kept, and may be billing: {decision.why}. Delete it with: onepod down {name}"
+    )
+
+
 def default_folder(realm: Realm, name: str) -> str:
     """For the files of a pod that goes while no job owns it."""
     return os.path.join(realm.folder, "outputs", f"{name}-{time.strftime('%Y%m%d-%H%M%S')}")
 
 
+def _save_in_time(session: Session, facts: Facts, save_in: str) -> Verdict:
+    """The cloud may call a pod preempted while its hosts are still shutting down."""
+    with contextlib.suppress(OnepodError, OSError):
+        if len(usage(session, _LAST_SECONDS).silent) < len(session.workers):
+            return _ask_hosts(
+                session, "broken", facts._replace(state="ready", is_doomed=True), save_in
+            )
+    return Verdict(decide("broken", facts))
+
+
 def _ask_hosts(session: Session, motive: Motive, facts: Facts, save_in: str) -> Verdict:
     patience, silent = _PATIENCE[motive], set[int]()
+    if motive == "broken" and not facts.is_doomed:
+        notices = session.link.poll(ops.NOTICE, {}, session.workers, _LAST_SECONDS).values()
+        is_late = time.time() >= session.info.last_call
+        facts = facts._replace(is_doomed=is_late or any(head["notice"] for head in notices))
 
     def with_usage(facts: Facts, files: str = "") -> Verdict:
-        now = usage(session, patience)
+        now = usage(session, patience, everyones=not facts.is_doomed)
         silent.update(now.silent)
         who = name_workers(silent) if silent else ""
         return Verdict(decide(motive, facts._replace(use=now.use, silent=who)), now.idle, files)
@@ -125,8 +153,8 @@ def _ask_hosts(session: Session, motive: Motive, facts: Facts, save_in: str) -> 
             unsaved = f"{found}, which could not be saved: {failed[0].message}"
         else:
             files = f"{found}, existed only on the pod. Saved in {save_in}"
-    elif found.bytes > SAVED_BYTES:
-        unsaved = f"{found}, and more than {format_size(SAVED_BYTES)} is not saved unasked"
+    elif found.bytes > (limit := _limit(session.realm, motive)):
+        unsaved = f"{found}, and more than {format_size(limit)} is not saved unasked"
     elif found.files and not save_in:
         files = f"{found}, will be saved first"
     elif found.files:
@@ -135,8 +163,17 @@ def _ask_hosts(session: Session, motive: Motive, facts: Facts, save_in: str) -> 
             files = f"{found}, existed only on the pod. Saved in {save_in}"
         except (OnepodError, OSError, Failure) as error:
             unsaved = f"{found}, which could not be saved: {getattr(error, 'message', error)}"
+    if found.foreign:
+        unsaved = "; ".join(
+            filter(None, (unsaved, f"another user's files, such as {found.foreign}"))
+        )
     files = "\n".join(filter(None, (copied, files)))
     return with_usage(facts._replace(unsaved=unsaved), files)  # saving may have taken a while
+
+
+def _limit(realm: Realm, motive: Motive) -> int:
+    """Where keeping the pod may be no way out, as much is saved as fits well."""
+    return max(SAVED_BYTES, shutil.disk_usage(realm.home).free // 2 * (motive == "broken"))
 
 
 def _finish_copies(session: Session, workers: list[int]) -> str:

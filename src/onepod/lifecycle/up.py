@@ -26,14 +26,14 @@ from onepod.store.pods import load_pod
 
 def bring_up(
     realm: Realm, project: Project, spec: PodSpec, progress: Progress, setup: bool, undo: bool
-) -> Session:
-    """If this raises once there is a pod, the user is told. With `undo`, a new one is deleted."""
+) -> tuple[Session, bool]:
+    """Also whether it is new. If this raises, a new pod is deleted with `undo`, or else named."""
     if setup:
         check_setup(project, spec)
     check_cloud(realm, project, spec, setup)
     info, is_new = obtain(realm, spec, progress)
     try:
-        return make_ready(realm, project, info, progress, setup)
+        return make_ready(realm, project, info, progress, setup), is_new
     except BaseException:
         if undo and is_new:
             take_down(realm, spec.name, progress)

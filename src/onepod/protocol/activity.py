@@ -12,17 +12,15 @@ from onepod.protocol import ops
 class Activity:
     def __init__(self) -> None:
         self.running: list[str] = []
-        self.works: set[str] = set()  # the work folders that were used
         self.last = time.time()  # a new agent cannot know better
         self.weighed = 0.0  # when a client that means to delete the pod was last at work
 
     @contextlib.contextmanager
-    def during(self, op: str, work: str) -> Iterator[None]:
+    def during(self, op: str) -> Iterator[None]:
         if op in ops.TABLE and not ops.TABLE[op].is_use:
             yield
             return
         self.running.append(op)
-        self.works.add(work)
         try:
             yield
         finally:

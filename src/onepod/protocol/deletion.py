@@ -7,8 +7,8 @@ from typing import Iterable, Literal
 from onepod.base.tuples import NamedTuple
 
 Motive = Literal[
-    "ordered",  # the user named it: down, a `with` block, the pod that a suite made for a test
-    "finished",  # the job of `run --down` has ended
+    "ordered",  # the user named it: down, or the pod that a suite made for a test
+    "finished",  # the job of `run --down`, or a `with` block, has ended
     "broken",  # `run --recover` needs a whole pod
     "unwanted",  # gc, idle_timeout, or `up` clearing the way
 ]
@@ -27,6 +27,7 @@ class Facts(NamedTuple):
     is_untouched: bool = False  # it was made for the job that asks, which never started on it
     is_copied: bool = False  # when the silent workers last answered, the bucket had their files
     is_replaced: bool = False  # a new pod is to follow, for this one's bad hardware
+    is_doomed: bool = False  # it has had notice, or the cloud's deadline is near
     stranger: str = ""  # who owns it, if not the one who asks
 
 
@@ -53,13 +54,13 @@ def decide(motive: Motive, facts: Facts) -> Decision:
         return Decision("keep", "it is stopped, and its disks may hold files")
     if state not in ("ready", "repairing", "failed"):
         return Decision("wait", "the cloud does not say clearly what state it is in")
-    # Whoever asks for recovery has agreed that the pod's disks may go at any time.
-    if motive == "broken" or facts.is_untouched:
+    # Whoever asks for recovery has agreed that the disks of hosts that are down may go.
+    if facts.is_untouched or (motive == "broken" and (facts.is_doomed or not facts.unsaved)):
         return _delete(facts)
     if state != "ready":
         what = "is being repaired" if state == "repairing" else "has failed"
         return Decision("keep", f"it {what}, and its disks may hold files")
-    if facts.silent and not facts.is_copied:
+    if facts.silent and not facts.is_copied and motive != "broken":
         return Decision("wait", f"{facts.silent} did not answer, so it may be in use")
     if facts.unsaved:
         return Decision("keep", f"only it has {facts.unsaved}")

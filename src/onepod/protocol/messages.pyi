@@ -132,12 +132,18 @@ Pulled = TypedDict("Pulled", {"source": str})
 
 # Before a deletion
 
-class Outputs(Work, total=False):
+class Outputs(TypedDict):
     pulled: dict[str, list[str]]  # digests by path
-    seconds: float
-    send: bool
+    seconds: NotRequired[float]
+    send: NotRequired[bool]
 
-Written = TypedDict("Written", {"named": list[tuple[str, int, bool]], "count": int, "bytes": int})
+class Written(TypedDict):
+    first: str
+    count: int
+    bytes: int
+    foreign: str  # one of another user's, which are neither counted nor sent
+
+Whose = TypedDict("Whose", {"everyones": bool})
 Notice = TypedDict("Notice", {"notice": str})
 
 class Chips(TypedDict):
@@ -152,6 +158,7 @@ Idle = TypedDict("Idle", {"use": str, "seconds": float})
 
 class Claim(TypedDict):  # a supervised job whose end its supervisor has not seen
     job: int
+    attempt: NotRequired[int]  # the latest that it has set out to start
     down: bool
     again: list[str]  # the states after which it gets another attempt, and "hung"
     is_queued: NotRequired[bool]
@@ -162,6 +169,7 @@ class Terms(TypedDict, total=False):  # ending.json
     calls: list[list[str]]  # for each slice: the URLs to DELETE, in order
     bucket: str  # the pod's folder there
     idle_timeout: float
+    last_call: float  # Unix time, before a deadline, at which its files go to the bucket; or 0
     claim: Claim | None
 
 Probe = TypedDict("Probe", {"url": str})

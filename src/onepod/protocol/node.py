@@ -106,7 +106,7 @@ class Node:
         if request is None:
             return
         try:
-            with self.activity.during(head["op"], request.args.get("work", "")):
+            with self.activity.during(head["op"]):
                 result = self.operation(head["op"])(request)
             last = Frame(wire.DONE, self.worker, wire.encode(result))
         except Exception as error:

@@ -67,7 +67,8 @@ class Order(NamedTuple):
         again["hung"] = again["failed"] or (self.job.recover and state.hangs < MOST_HANGS)
         if self.job.is_queued:  # the queue starts it again by itself
             return {"job": self.id, "down": self.job.down, "again": [], "is_queued": True}
-        return {"job": self.id, "down": self.job.down, "again": list(filter(again.get, again))}
+        states = list(filter(again.get, again))
+        return {"job": self.id, "attempt": state.attempt, "down": self.job.down, "again": states}
 
 
 class State(NamedTuple):

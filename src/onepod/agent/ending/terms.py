@@ -29,9 +29,11 @@ def are_live(terms: m.Terms) -> bool:
     return bool(terms.get("calls") and (is_down or terms.get("idle_timeout")))
 
 
-def state_of(judged: m.Verdict | None) -> str:
-    """As a claim names it."""
-    return "" if not judged else "hung" if "hang" in judged else judged["state"]
+def outcome(claim: m.Claim, attempt: int, judged: m.Verdict | None) -> str:
+    """The state in which an attempt ended, as a claim names it. "" if a later one is on its way."""
+    if not judged or attempt < claim.get("attempt", 0):
+        return ""
+    return "hung" if "hang" in judged else judged["state"]
 
 
 def motive(terms: m.Terms, job: int, state: str, idle: float) -> Motive | None:

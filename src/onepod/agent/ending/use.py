@@ -9,6 +9,7 @@ import socket
 import time
 
 from onepod.agent import devices
+from onepod.agent.ending import programs
 from onepod.agent.host import Host
 from onepod.agent.jobs import chips, records
 from onepod.base import disk, sockets
@@ -17,11 +18,16 @@ from onepod.protocol.call import Call
 from onepod.protocol.deletion import QUEUED, WAITING
 
 
-def idleness(host: Host) -> m.Idle:
-    """What is using the host, if anything, and else for how many seconds nothing has."""
-    if use := _use(host):
+def idleness(host: Host, everyones: bool = True) -> m.Idle:
+    """What is using the host, if anything, and else for how many seconds nothing has.
+
+    Without `everyones`, only onepod is to go from the host, which ends no other program.
+    """
+    program, typed = programs.survey(host.home) if everyones else ("", 0.0)
+    is_open = records.queue_summary(host)["is_open"]
+    if use := _use(host) or program or (WAITING if is_open else ""):
         host.activity.last = time.time()
-    last = last_use(host)
+    last = max(last_use(host), typed)
     with contextlib.suppress(FileNotFoundError):
         last = max(last, os.path.getmtime(f"{host.folder}/queue/book"))
     return {"use": use, "seconds": time.time() - last}
@@ -43,7 +49,7 @@ def of_other_versions(host: Host) -> list[m.Idle]:
         with near, far, contextlib.suppress(FileNotFoundError, ConnectionError):
             with contextlib.closing(sockets.connect(path)) as bridge:
                 sockets.send_descriptors(bridge, [far.fileno(), far.fileno()])
-                reply = Call(near, ops.IDLE, {}, [host.worker]).receive(10)
+                reply = Call(near, ops.IDLE, {"everyones": False}, [host.worker]).receive(10)
             unknown: m.Idle = {"use": "another version of onepod", "seconds": 0}
             answers.append(reply.result if reply and not reply.error else unknown)
     return answers
@@ -54,17 +60,13 @@ def _use(host: Host) -> str:
         return f"{QUEUED if record.job().get('is_queued') else 'job'} {record.id}"
     if job := chips.holder(host.folder):
         return f"{QUEUED} {job['id']}"
-    if commands := [op for op in host.activity.running if not op.startswith("job.")]:
+    if commands := [op for op in host.activity.running if not op.startswith(("job.", "terminal"))]:
         return f"onepod {commands[0]}"
+    if disk.is_locked(f"{host.folder}/chips.lock"):
+        return "a job that is starting"
     if holders := devices.holders():
         return f"process {min(holders.values())}, which holds the chips"
     stewards = glob.glob(f"{glob.escape(host.home)}/.onepod/supervisor/*/*/runs/*/*/steward.lock")
     if any(map(disk.is_locked, stewards)):
         return "a job's supervisor"
-    home = b"\0HOME=%s\0" % os.fsencode(host.home)
-    for pid in devices.process_ids():
-        with contextlib.suppress(OSError), open(f"/proc/{pid}/environ", "rb") as file:
-            variables = b"\0" + file.read()
-            if b"\0SSH_TTY=" in variables and home in variables:
-                return "a login shell"
-    return WAITING if records.queue_summary(host)["is_open"] else ""
+    return ""

@@ -11,7 +11,7 @@ import os
 import sys
 import time
 
-from onepod.agent.ending import terms, use
+from onepod.agent.ending import holdings, terms, use
 from onepod.agent.host import Host
 from onepod.agent.jobs import records
 from onepod.base import disk
@@ -45,6 +45,7 @@ class Warden:
         self._silent_since: dict[int, float] = {}
         self._refusing: set[int] = set()
         self._said = ""
+        self._saved_at = 0.0
 
     def was_called(self, roll: m.Roll) -> None:
         if roll["worker"] < self._host.worker:
@@ -60,6 +61,7 @@ class Warden:
                 time.sleep(0.5)
                 try:
                     mine, now = terms.read(self._host), time.monotonic()
+                    self._save_before_the_deadline(mine)
                     if not terms.are_live(mine) or now < self._called_by:
                         continue
                     is_due = bool(self._motive(mine, self._idle_here()))
@@ -71,6 +73,12 @@ class Warden:
                     was_due = is_due
                 except Exception as error:  # a pod must not bill on for one fault
                     self._say(repr(error))
+
+    def _save_before_the_deadline(self, mine: m.Terms) -> None:
+        """At the last call, and again when a job or a command has ended since."""
+        is_due = 0 < mine.get("last_call", 0) < (now := time.time())
+        if is_due and self._saved_at < use.last_use(self._host) and holdings.save_all(self._host):
+            self._saved_at = now
 
     @property
     def _turn(self) -> float:
@@ -86,13 +94,13 @@ class Warden:
         record, queue = records.latest(host), records.queue_summary(host)
         if queue["is_open"]:
             return None
-        job, judged = (record.id, record.read("verdict")) if record else (0, None)
-        if claim and (job <= claim["job"] or (record and record.job().get("is_queued"))):
-            if claim.get("is_queued") and queue["highest"] >= claim["job"]:
-                return terms.motive(mine, claim["job"], "ended", idle)
-            if job > claim["job"]:
-                job, judged = claim["job"], records.last_verdict(host, claim["job"])
-        return terms.motive(mine, job, terms.state_of(judged), idle)
+        job = record.id if record else 0
+        if not claim or (job > claim["job"] and record and not record.job().get("is_queued")):
+            return terms.motive(mine, job, "", idle)
+        if claim.get("is_queued") and queue["highest"] >= claim["job"]:
+            return terms.motive(mine, claim["job"], "ended", idle)
+        state = terms.outcome(claim, *records.last_verdict(host, claim["job"]))
+        return terms.motive(mine, claim["job"], state, idle)
 
     def _look(self, mine: m.Terms, pause: float, is_due: bool) -> None:
         bucket, files = mine.get("bucket", ""), 0
@@ -158,7 +166,7 @@ class Warden:
             mine = {**mine, "claim": None}  # it was withdrawn while this host was out of reach
         motive = self._motive(mine, min(answer["seconds"] for answer in answers.values()))
         silent = sorted(self._silent_since)
-        unsaved = (f"~/{a['unsaved']} on worker {w}" for w, a in answers.items() if a["unsaved"])
+        unsaved = (f"{a['unsaved']} on worker {w}" for w, a in answers.items() if a["unsaved"])
         facts = Facts(
             "ready",
             use=max(answer["use"] for answer in answers.values()),

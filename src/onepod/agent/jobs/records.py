@@ -73,10 +73,11 @@ def queue_summary(host: Host) -> m.Summary:
     return disk.read_json(f"{host.folder}/queue/summary.json") or blank
 
 
-def last_verdict(host: Host, job: int) -> m.Verdict | None:
-    """Of its latest attempt here."""
+def last_verdict(host: Host, job: int) -> tuple[int, m.Verdict | None]:
+    """Its latest attempt here, or 0, and how that ended."""
     attempts = [key for key in disk.names_in(host.jobs) if key.startswith(f"{job}-")]
-    return Record(host, max(attempts, key=_numbers)).read("verdict") if attempts else None
+    key = max(attempts, key=_numbers, default=f"{job}-0")
+    return _numbers(key)[1], Record(host, key).read("verdict")
 
 
 def _stamp(host: Host) -> tuple[int, int]:

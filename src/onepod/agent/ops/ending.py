@@ -13,7 +13,7 @@ from onepod.protocol.request import Request
 @ops.TERMS.handler
 def change_terms(host: Host, request: Request[m.Terms]) -> m.Prepared:
     terms.change(host, request.args)
-    if terms.are_live(terms.read(host)):
+    if terms.are_live(mine := terms.read(host)) or mine.get("last_call"):
         warden.of(host)
     return {"mesh": host.route["mesh"]}
 
@@ -31,9 +31,9 @@ def standing(host: Host, request: Request[m.Roll]) -> m.Standing:
     warden.of(host).was_called(request.args)
     idle = [use.idleness(host), *use.of_other_versions(host)]
     first, is_exposed = "", not request.args["files"]
-    for path, _, has_older_copy in holdings.unsaved(host) if request.args["files"] else ():
-        first = first or path
-        if is_exposed := not has_older_copy:
+    for each in holdings.unsaved(host) if request.args["files"] else ():
+        first = first or each.shown
+        if is_exposed := not each.has_older_copy:
             break
     return {
         "use": max(each["use"] for each in idle),

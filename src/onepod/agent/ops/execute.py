@@ -28,6 +28,8 @@ def execute(host: Host, request: Request[m.Exec, m.Printed]) -> m.Ended:
     """With "stamp" (a name and a key), runs only if that key is not stamped, and stamps success."""
     if "stamp" not in request.args:
         return _run(host, request)
+    from onepod.agent.ending import programs, setups
+
     name, key = request.args["stamp"]
     path = _stamps_file(host, request)
     os.makedirs(os.path.dirname(path), exist_ok=True)
@@ -39,7 +41,9 @@ def execute(host: Host, request: Request[m.Exec, m.Printed]) -> m.Ended:
         disk.write_json(path + ".next", {**done, name: key})
         # A shell holds the lock and puts the stamp in place, so both outlive a killed agent.
         script = f'"$@" {lock.fileno()}>&- && mv -- "$0.next" "$0"'
-        result = _run(host, request, ["bash", "--norc", "-c", script, path], [lock.fileno()])
+        is_alone = not programs.survey(host.home)[0] and host.activity.running.count("exec") == 1
+        with setups.noted(host.folder) if is_alone else contextlib.nullcontext():
+            result = _run(host, request, ["bash", "--norc", "-c", script, path], [lock.fileno()])
     host.profiles.forget(even_if_broken=False)  # one that hangs would hold up every step
     return result
 

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import time
 
 from onepod.agent.ending import holdings, use
 from onepod.agent.host import Host
 from onepod.agent.jobs.notice import current
 from onepod.agent.queue.replicas import catch_up
+from onepod.base import disk
 from onepod.protocol import messages as m, ops
 from onepod.protocol.items import Packer, digest_of, new_hash, read_pieces
 from onepod.protocol.request import Request
@@ -21,9 +21,9 @@ def notice(host: Host, request: Request) -> m.Notice:
 
 
 @ops.IDLE.handler
-def idle(host: Host, request: Request) -> m.Idle:
+def idle(host: Host, request: Request[m.Whose]) -> m.Idle:
     catch_up(host)
-    return use.idleness(host)
+    return use.idleness(host, request.args["everyones"])
 
 
 @ops.SHIP.handler
@@ -41,9 +41,9 @@ def shelve(host: Host, request: Request[m.Key]) -> m.Pushed:
 
 @ops.OUTPUTS.handler
 def outputs(host: Host, request: Request[m.Outputs, m.Batch]) -> m.Written:
-    """Totals of the files that commands wrote, but for those whose content was "pulled".
+    """Totals of the files that only this host has, but for those whose content was "pulled".
 
-    Paths start at the home folder. With "send", the files themselves follow.
+    With "send", the files themselves follow.
     """
 
     def send(head: m.Batch, data: bytes) -> None:
@@ -52,21 +52,26 @@ def outputs(host: Host, request: Request[m.Outputs, m.Batch]) -> m.Written:
 
     args, packer = request.args, Packer(send)
     deadline = time.monotonic() + args.get("seconds", float("inf"))
-    named: list[tuple[str, int, bool]] = []
-    count = size = 0
+    found: m.Written = {"first": "", "count": 0, "bytes": 0, "foreign": ""}
     host.activity.weighed = time.time()
-    for path, status, _ in holdings.unsaved(host, args["work"]):
-        source = os.path.join(host.home, path)
-        if _holds_one_of(source, args.get("pulled", {}).get(path), deadline):
-            continue
-        named = named or [(path, status.st_size, False)]
-        count, size = count + 1, size + status.st_size
+    with disk.lock(f"{host.folder}/saving.lock"):  # a shutdown waits for it
+        for each in holdings.unsaved(host):
+            source, status, is_ours = each.file
+            if not is_ours:
+                found["foreign"] = found["foreign"] or each.shown
+            elif not _holds_one_of(source, args["pulled"].get(each.path), deadline):
+                found["first"] = found["first"] or each.shown
+                found["count"] += 1
+                found["bytes"] += status.st_size
+                with contextlib.suppress(FileNotFoundError):
+                    if args.get("send"):
+                        packer.add_tree(source, each.saved_as)
         if args.get("send"):
-            with contextlib.suppress(FileNotFoundError):
-                packer.add_tree(source, path)
-    if args.get("send"):
-        packer.flush(end=True)
-    return {"named": named, "count": count, "bytes": size}
+            packer.flush(end=True)
+        if (args.get("send") or not found["count"]) and current(host):
+            with contextlib.suppress(OSError):
+                disk.write_file(f"{host.folder}/saved", b"")
+    return found
 
 
 def _holds_one_of(path: str, digests: list[str] | None, deadline: float) -> bool:

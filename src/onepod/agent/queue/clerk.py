@@ -182,9 +182,9 @@ class Clerk:
         claim = terms.read(host).get("claim")
         if not claim or claim.get("is_queued"):
             return 0
-        judged = records.last_verdict(host, claim["job"])
+        attempt, judged = records.last_verdict(host, claim["job"])
         since = judged["ended"] if judged else os.path.getmtime(f"{host.folder}/ending.json")
-        is_due = not judged or terms.state_of(judged) in claim["again"]
+        is_due = terms.outcome(claim, attempt, judged) in ("", *claim["again"])
         return claim["job"] if is_due and time.time() - since < terms.NEXT_ATTEMPT_SECONDS else 0
 
     def _outcome(self, job: int) -> str:
@@ -194,7 +194,7 @@ class Clerk:
         if (
             job not in self._outcomes
             and not self._plain
-            and (judged := records.last_verdict(self._host, job))
+            and (judged := records.last_verdict(self._host, job)[1])
         ):
             self._outcomes[job] = judged["state"]
         return self._outcomes.get(job, "")

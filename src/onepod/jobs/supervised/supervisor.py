@@ -33,7 +33,6 @@ from onepod.store import archive, buckets, connections, journal as journals, rem
 from onepod.store.journal import Journal, State
 from onepod.store.pods import load_pod
 
-_SETTLING_SECONDS = 30.0  # for a host to answer or a command to end, before --down gives way
 _RELEASE_SECONDS = 10.0
 
 
@@ -177,7 +176,7 @@ class Supervisor(Recovery):
             decision = self.delete_pod("finished")
             self._unsure_since = self._unsure_since or time.monotonic()
             waited = time.monotonic() - self._unsure_since
-            if decision.action == "wait" and waited < _SETTLING_SECONDS:
+            if decision.action == "wait" and waited < removal.SETTLING_SECONDS:
                 self.note(f"{name} is not deleted yet: {decision.why}")
                 time.sleep(0.2 + waited / 5)
                 return
@@ -185,7 +184,7 @@ class Supervisor(Recovery):
                 self.note(f"{name} is deleted. Nothing is billing.")
                 self._sender.send(news.deleted(self.order, self.state))
             else:
-                kept = f"{name} was kept, and may be billing: {decision.why}. {advice}"
+                kept = removal.kept(name, decision)
         elif fate != "gone" and job.up:
             self.note(f"{name} is still there. {advice}")
         if kept:
