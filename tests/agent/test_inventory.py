@@ -18,6 +18,7 @@ FILES = {
     "home/me/project/.hidden": OURS,
     "home/me/project/.cache/result": OURS,
     "home/me/env/notes.txt": OURS,
+    "home/me/.onepod/pods/p-0/sync/project/set-aside/1/result": OURS,
     "tmp/ckpt": OURS,
     "tmp/run/a.lock": OURS,
     "dev/shm/ckpt": OURS,

@@ -27,6 +27,7 @@ POD = "pod"
 CLOUD_FAULTS = {
     "cut-link": (POD, 0.3),
     "preempt": (POD, 0),
+    "power-cut": (POD, 0, 0),
     "maintenance": (POD, 0),
     "stop": (POD,),
     "api-outage": (1.0,),
@@ -36,7 +37,7 @@ CLOUD_FAULTS = {
 class Command:
     def __init__(self, stage, words):
         self._streams = [stage.scratch / f"{os.urandom(4).hex()}.{n}" for n in (1, 2)]
-        self.words = words
+        self.words, self._stage = words, stage
         self.pid = os.fork()
         if self.pid == 0:
             code = 99
@@ -60,6 +61,7 @@ class Command:
         self.code = os.waitstatus_to_exitcode(os.waitpid(self.pid, 0)[1])
         self.stdout, self.stderr = (p.read_text() if p.exists() else "" for p in self._streams)
         print(f"$ onepod {' '.join(self.words)}\n{self.stdout[-500:]}{self.stderr}exit {self.code}")
+        self._stage.said += self.stderr
         assert "Traceback" not in self.stderr
         return self
 
@@ -70,6 +72,8 @@ class Stage:
         self.root = folder / "project"
         self.root.mkdir()
         self.struck = self.is_warm = False
+        self.said = ""  # all that onepod has told the user
+        self.token = os.urandom(6).hex()
         zones = ("--zone", "us-central2-b", "--zone", "europe-west4-a")
         self.pod_flags = ("--type", emulator.slice, *zones)
         self.up = ("up", POD, "--no-setup", *self.pod_flags)
@@ -112,7 +116,8 @@ class Stage:
     def _strike(self, command):
         realm = self.emulator.realm
         if self.victim in CLOUD_FAULTS:
-            control.inject(realm, self.victim, *CLOUD_FAULTS[self.victim])
+            kind = self.victim.replace("power-cut", "preempt")
+            control.inject(realm, kind, *CLOUD_FAULTS[self.victim])
             self.struck = True
             return
         if self.victim == "client":

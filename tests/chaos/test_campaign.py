@@ -6,27 +6,51 @@
 import json
 import os
 import random
+import re
+import shlex
 import shutil
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
+from google.api_core.exceptions import NotFound
 
 from tests.chaos.stage import POD, Command, Stage
 from tests.support.cli import emulated_user
 from tests.support.emulator import CLOUDS, Emulator
 from tests.support.laptop import close_laptop
 from tests.support.programs import eventually
+from tests.support.sessions import until
+from tests.support.storage import storage_client
 
 WORKERS = range(2)
 RESULTS = [f"work-{worker}\n" for worker in WORKERS]
+PLACES = list(enumerate((".", "~", "$TMPDIR")))
 LINES = [str(number) for number in range(20)]
 
 
 def counting(stage):
-    """A command that leaves a mark outside the pod each time that it starts, and then counts."""
-    mark = f"echo $ONEPOD_JOB-$ONEPOD_ATTEMPT-$ONEPOD_WORKER >> {stage.scratch}/marks"
-    return f"{mark}; for n in $(seq 0 19); do echo $ONEPOD_ATTEMPT:$n; sleep 0.02; done"
+    """A command that writes files, leaves a mark outside the pod, and then counts."""
+    key = "$ONEPOD_JOB-$ONEPOD_ATTEMPT-$ONEPOD_WORKER"
+    write = "; ".join(f"echo {stage.token}-{key}-{n} > {at}/wrote-{key}" for n, at in PLACES)
+    mark = f"echo {key} >> {stage.scratch}/marks"
+    return f"{write}; {mark}; for n in $(seq 0 19); do echo $ONEPOD_ATTEMPT:$n; sleep 0.02; done"
+
+
+def check_files(stage):
+    """Each byte that a command wrote is on a pod, is saved, or has been named as lost."""
+    keys = [key for key in marks(stage) if key.count("-") == 2]
+    missing = {f"{stage.token}-{key}-{n}\n".encode() for key in keys for n, _ in PLACES}
+    with suppress(NotFound):  # no schedule has used the bucket yet
+        blobs = storage_client(stage.emulator).list_blobs("runs", prefix=stage.token)
+        missing -= {blob.download_as_bytes() for blob in blobs if "/wrote-" in blob.name}
+    if missing:  # on hosts, and on this machine
+        home = Path(stage.emulator.realm.home)
+        missing -= {path.read_bytes() for path in home.rglob("wrote-*")}
+    if missing:
+        assert stage.victim in ("preempt", "power-cut", "maintenance"), missing
+        assert re.search("went with them|cannot be saved|No answer came from", stage.said), missing
 
 
 def marks(stage):
@@ -147,9 +171,13 @@ def working(stage):
 
 
 def in_use(stage):
-    """No pod that is in use is deleted."""
+    """No pod that is in use is deleted, by a job or by any other program."""
     made = stage.json(*stage.up)["created"]
-    stage.do("run", "-d", "--", f"{working(stage)}; sleep 600")
+    is_job, line = stage.dice.random() < 0.5, f"{working(stage)}; {until(stage.scratch / 'end')}"
+    if is_job:
+        stage.do("run", "-d", "--", line)
+    else:  # onepod knows nothing of it
+        stage.do("exec", "--", f"setsid nohup bash -c {shlex.quote(line)} >/dev/null 2>&1 &")
     eventually(lambda: len(marks(stage)) == len(WORKERS))
     deleters = [("gc", "--idle", "--yes"), (*stage.up, "--timeout", "0.3")]
     stage.under_fire(0.2, *stage.dice.choice(deleters))
@@ -158,7 +186,8 @@ def in_use(stage):
     stage.do("emulator", "fault", "clear")
     assert stage.json(*stage.up)["created"] == made
     assert [(stage.home(w) / "project/result").read_text() for w in WORKERS] == RESULTS
-    stage.do("cancel")
+    (stage.scratch / "end").touch()
+    eventually(lambda: stage.json("gc", "--idle")[0]["leak"])
 
 
 def saving(stage):
@@ -199,7 +228,7 @@ def queueing(stage):
 def abandoned(stage):
     """The laptop is gone for good. The record is whole, and nothing is billing."""
     realm, provider = stage.emulator.realm, stage.emulator.name
-    bucket = f"gs://runs/{os.urandom(4).hex()}"
+    bucket = f"gs://runs/{stage.token}"
     (stage.root / "onepod.toml").write_text(f"[pod]\nname = '{POD}'\nbucket = '{bucket}'\n")
     if stage.victim == "preempt":
         flags = ("--up", "--recover", "--supervisor", "vm", *stage.pod_flags)
@@ -224,7 +253,7 @@ def abandoned(stage):
 
 VICTIMS = ("client", "agent", "link", "cut-link")
 PAIRS = [(play, victim) for victim in VICTIMS for play in (up, setup, sync, execute, run, down)]
-PAIRS += [(supervised, victim) for victim in (*VICTIMS, "preempt", "supervisor", "supervisor")]
+PAIRS += [(supervised, victim) for victim in (*VICTIMS, "preempt", "power-cut", "supervisor")]
 PAIRS += [(play, "api-outage") for play in (up, supervised, down)] + [(supervised, "maintenance")]
 PAIRS += [(in_use, victim) for victim in ("maintenance", "stop", "api-outage", "agent", "cut-link")]
 PAIRS += [(saving, v) for v in ("maintenance", "stop", "api-outage", "laptop-disk", "supervisor")]
@@ -253,8 +282,10 @@ def test_every_promise_holds_after_a_fault(seed, emulator, tmp_path, record_prop
             Command(stage, ("exec", "-p", POD, "--", "sleep 0.1")).wait()
         stage.do("gc", "--idle", "--yes")
         assert emulator.resources() == []
+        check_files(stage)
     finally:
         Command(stage, ("emulator", "fault", "clear")).wait()
         Command(stage, ("down", POD)).wait()
-        shutil.rmtree(Path(emulator.realm.folder, "runs"), ignore_errors=True)
+        for name in ("runs", "outputs"):
+            shutil.rmtree(Path(emulator.realm.folder, name), ignore_errors=True)
         shutil.rmtree(stage.root)

@@ -77,7 +77,8 @@ class Search:
 
     def everywhere(self) -> Iterator[File]:
         """The user's own home comes first."""
-        for top in (self._home, self._root or "/", self._root + _VOLUMES):
+        aside = glob.glob(f"{glob.escape(self._home)}/.onepod/pods/*/sync/*/set-aside")
+        for top in (self._home, *aside, self._root or "/", self._root + _VOLUMES):
             yield from self.below(top)
         yield from self._behind_sudo()
 
