@@ -35,7 +35,7 @@ from onepod.sweeps.template import Template
 
 _RECORD_SECONDS = 1.0
 _STATES = ("succeeded", "running", "pending", "recovering")  # the rest rank below these
-_CHANGE = "its files, environment or type of pod changed"
+_CHANGE = "a change of files, environment or type of pod"
 
 
 class SweepJob(NamedTuple):
