@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 
-.PHONY: help install demo check test test-vm chaos bench lint format
+.PHONY: help install demo check test test-vm chaos bench docs lint format
 
 help: ## list these targets
 	@grep -hE '^[a-z]+:.*## ' Makefile | sed -E 's/:.*## /\t/' | expand -t 10
@@ -41,6 +41,9 @@ chaos: install ## run 500 schedules of the fault campaign
 
 bench: install ## measure against pdsh, clush, rsync and gcloud; rewrites docs/benchmarks.md
 	$(BIN)/python -m benchmarks $(ARGS)
+
+docs: install ## rewrite the entries of docs/troubleshooting.md from doctor's signatures
+	$(BIN)/python docs/troubleshooting.py
 
 lint: install ## check style, types and imports
 	$(BIN)/ruff check

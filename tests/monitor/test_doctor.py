@@ -1,6 +1,7 @@
 import os
 import pty
 import re
+import runpy
 import shutil
 
 import pytest
@@ -199,7 +200,9 @@ def test_the_clouds_view_becomes_findings(fields, code, workers):
 
 
 def test_every_code_has_an_entry_in_the_troubleshooting_page():
-    entries = set(re.findall(r"(?m)^### (\S+)", (REPO / "docs/troubleshooting.md").read_text()))
+    page = (REPO / "docs/troubleshooting.md").read_text()
+    assert runpy.run_path(REPO / "docs/troubleshooting.py")["page"]() == page, "run: make docs"
+    entries = set(re.findall(r"(?m)^### (\S+)", page))
     source = "".join(path.read_text() for path in (REPO / "src/onepod/monitor").rglob("*.py"))
     named = re.findall(r'"(?!error")([a-z-]+)",\s+"(?:error|warning)"', source)
     named += re.findall(r'from_error\(error, "([a-z-]+)"', source)

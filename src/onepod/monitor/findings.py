@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from onepod.jobs.signatures.row import Severity as Severity
+from onepod.jobs.signatures.table import Severity as Severity
 from onepod.link.failures import name_workers
 from onepod.model.workers import format_workers
 

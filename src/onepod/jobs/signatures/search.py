@@ -12,8 +12,7 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import NamedTuple
 
-from onepod.jobs.signatures.row import Signature
-from onepod.jobs.signatures.table import SIGNATURES
+from onepod.jobs.signatures.table import SIGNATURES, Signature
 
 BLOCK = 1 << 20
 _GAP, _NEAR = 400, 80  # bytes, with the white space gone

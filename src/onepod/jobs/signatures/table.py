@@ -1,46 +1,49 @@
-"""The failures that can be told from a log. Adding one is adding a row."""
+"""The failures that can be told from a log. Adding one is adding a row to a file in data/.
 
-from onepod.jobs.signatures import (
-    access,
-    arrays,
-    broad,
-    chips,
-    cloud,
-    compiler,
-    crashes,
-    frameworks,
-    gang,
-    inputs,
-    install,
-    kubernetes,
-    launch,
-    program,
-    room,
-    serving,
-    sharding,
-    software,
-    storage,
-)
+A phrase is plain text. Letter case and white space do not count, and " ... " is a short gap.
+No finding quotes the log, which may hold secrets.
+"""
 
-_PARTS = (
-    chips,
-    gang,
-    launch,
-    room,
-    software,
-    install,
-    frameworks,
-    program,
-    arrays,
-    sharding,
-    compiler,
-    storage,
-    inputs,
-    serving,
-    cloud,
-    access,
-    kubernetes,
-    crashes,
-    broad,
-)
-SIGNATURES = tuple(row for part in _PARTS for row in part.ROWS)
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from onepod.config.toml import plain
+
+Severity = Literal["error", "warning"]
+
+
+class Signature(NamedTuple):
+    code: str
+    phrases: tuple[str, ...]  # any one of them
+    message: str
+    fix: str
+    severity: Severity = "error"
+    unless: tuple[str, ...] = ()  # near the phrase, these make it harmless or another failure
+    # "machine": other hosts may not have it. "either": it also follows from a machine's failure.
+    blame: Literal["program", "machine", "either"] = "program"
+    is_symptom: bool = False  # many failures end so: it is left out for a worker that shows one
+    is_broad: bool = False  # a symptom that names only a family: any other error comes before it
+    live: str = ""  # for the docs: when the live examination reports it,
+    reports: tuple[str, ...] = ()  # and the addresses of public reports that show it
+
+
+class Topic(NamedTuple):
+    title: str
+    about: str
+    signatures: list[Signature]
+
+
+def _topic(file: Path) -> Topic:
+    data = plain.loads(file.read_text(encoding="utf-8"))
+    return Topic(data["title"], data.get("about", ""), list(map(_signature, data["signature"])))
+
+
+def _signature(row: dict[str, Any]) -> Signature:
+    lists = {key: tuple(value) for key, value in row.items() if isinstance(value, list)}
+    return Signature(**row | lists)
+
+
+TOPICS = list(map(_topic, sorted(Path(__file__).with_name("data").glob("*.toml"))))
+SIGNATURES = tuple(row for topic in TOPICS for row in topic.signatures)

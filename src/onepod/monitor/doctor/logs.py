@@ -6,8 +6,8 @@ import codecs
 from collections.abc import Iterable, Iterator
 from typing import IO, NamedTuple
 
-from onepod.jobs.signatures.row import Signature
 from onepod.jobs.signatures.search import BLOCK, Search, blocks, search_log
+from onepod.jobs.signatures.table import Signature
 from onepod.model.errors import UsageError
 from onepod.monitor.doctor.first_error import ErrorLine, FirstError
 from onepod.monitor.findings import Finding, merge
