@@ -15,6 +15,7 @@ from onepod.cli import main
 from onepod.emulator import control
 from onepod.model.errors import OnepodError
 from tests.support.cli import ONEPOD
+from tests.support.programs import eventually
 from tests.support.resident import residents, warm_up
 from tests.support.sshd import processes_with
 
@@ -31,6 +32,7 @@ CLOUD_FAULTS = {
     "maintenance": (POD, 0),
     "stop": (POD,),
     "api-outage": (1.0,),
+    "bucket-outage": (4.0,),
 }
 
 
@@ -110,6 +112,10 @@ class Stage:
         with suppress(OnepodError, OSError):  # its victim may have gone, or not be there yet
             self._strike(None)
 
+    def await_the_network(self):
+        if self.victim == "partition":
+            eventually(lambda: not Command(self, ("exec", "--", "true")).wait().code, 60)
+
     def home(self, worker):
         return self.emulator.host_home(POD, worker)
 
@@ -118,6 +124,10 @@ class Stage:
         if self.victim in CLOUD_FAULTS:
             kind = self.victim.replace("power-cut", "preempt")
             control.inject(realm, kind, *CLOUD_FAULTS[self.victim])
+            self.struck = True
+            return
+        if self.victim == "partition":  # the longer one lets a second host take the queue over
+            control.inject(realm, self.victim, POD, *map(self.dice.choice, ((0, 1), (1, 13))))
             self.struck = True
             return
         if self.victim == "client":

@@ -135,6 +135,10 @@ def run(stage):
 
 
 def supervised(stage):
+    if stage.victim == "bucket-outage":
+        (stage.root / "onepod.toml").write_text(
+            f"[pod]\nbucket = 'gs://runs/{os.urandom(4).hex()}'"
+        )
     words = (
         "run",
         "-p",
@@ -217,6 +221,7 @@ def queueing(stage):
     stage.dice.shuffle(shares)
     known = [stage.json("run", "-d", *share, "--", counting(stage)) for share in shares[:-1]]
     stage.under_fire(0.8, "run", *shares[-1], "--", counting(stage))
+    stage.await_the_network()
     known.append(stage.json("run", "--queue", "--", counting(stage)))
     jobs = stage.json("jobs")
     assert {job["id"] for job in known} <= {job["id"] for job in jobs}
@@ -260,6 +265,7 @@ PAIRS += [(saving, v) for v in ("maintenance", "stop", "api-outage", "laptop-dis
 PAIRS += [(abandoned, victim) for victim in ("agent", "api-outage", "preempt")]
 PAIRS += [(queueing, victim) for victim in (*VICTIMS, "clerk")]
 PAIRS += [(play, "resident") for play in (sync, execute, run)]
+PAIRS += [(queueing, "partition"), (supervised, "bucket-outage"), (abandoned, "bucket-outage")]
 SCHEDULES = int(os.environ.get("ONEPOD_TEST_SCHEDULES", len(PAIRS)))
 
 
