@@ -3,13 +3,9 @@
 import io
 import os
 import shutil
-import socket
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from onepod.agent.jobs.shipper import Unchanged, Unfit
-from onepod.base.storage import Storage
 from tests.support.programs import eventually
 from tests.support.storage import storage_client
 
@@ -100,20 +96,3 @@ def test_a_file_that_cannot_be_copied_holds_up_no_other(user, objects):
     assert "Not all is in" in said
     assert "not UTF-8" in said
     assert "Only on the pod: 1 file " in said
-
-
-def test_a_checkpoint_that_is_rewritten_during_its_upload_never_arrives_whole(tmp_path):
-    (path := tmp_path / "weights").write_bytes(bytes(size := 64 << 20))
-    os.utime(path, (1, 1))
-    with (
-        socket.create_server(("127.0.0.1", 0)) as server,
-        Unchanged(str(path), path.stat()) as file,
-        ThreadPoolExecutor() as pool,
-    ):
-        store = Storage(f"http://127.0.0.1:{server.getsockname()[1]}", str)
-        upload = pool.submit(store.write, "gs://runs/weights", file)
-        with server.accept()[0] as client, client.makefile("rb") as request:
-            with path.open("r+b") as rewritten:
-                rewritten.write(b"new")
-            assert len(request.read(size)) < size
-        assert isinstance(upload.exception(), Unfit)

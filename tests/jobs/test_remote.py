@@ -75,6 +75,17 @@ def test_a_vm_carries_on_after_a_restart_and_this_machine_after_its_loss(user, t
     assert user.emulator.resources() == []
 
 
+def test_a_bucket_that_is_down_stops_neither_recovery_nor_cancel(user, tmp_path):
+    user.write("onepod.toml", CONFIG + BUCKET)
+    user(*(word for word in OVERNIGHT if word != "--down"), "vm", "--", waits(tmp_path, 3))
+    eventually((tmp_path / "1").exists, 60)
+    for fault in (("bucket-outage", "1h"), ("preempt", "pod", "0", "0")):
+        control.inject(user.emulator.realm, *fault)
+    eventually((tmp_path / "2").exists, 120)
+    assert user.json("cancel")["state"] == "cancelled"
+    assert user("logs").stdout.endswith("attempt 2\n")
+
+
 def test_what_a_vm_could_not_do_is_refused_and_leaves_nothing(user):
     user.write("onepod.toml", CONFIG)
     assert "needs a bucket" in user(*OVERNIGHT, "vm", "--", "true", code=2).stderr

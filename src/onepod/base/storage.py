@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import base64
+import contextlib
+import hashlib
 import http.client
 import io
 import json
@@ -11,18 +14,15 @@ import ssl
 import urllib.error
 import urllib.request
 from typing import IO, Any, Callable, Iterator, NamedTuple
-from urllib.parse import quote, urlencode
+from urllib.parse import quote, urlencode, urlsplit
 
 from onepod.base import metadata
 from onepod.base.polling import polls
 
 GOOGLE = "https://storage.googleapis.com"
-_NOTHING = (
-    b"--b\r\nContent-Type: application/json\r\n\r\n{}\r\n"
-    b"--b\r\nContent-Type: application/octet-stream\r\n\r\n\r\n--b--"
-)
-_PIECE = 1 << 20
-_PATIENCE_SECONDS = 15
+_PIECE = 1 << 20  # up to this size, an upload is one request
+_CHUNK = 32 << 20  # of a larger one. It has to be a multiple of 256 kB
+_RESUME_SECONDS = 120  # for an upload that is under way
 
 
 class Object(NamedTuple):
@@ -31,11 +31,26 @@ class Object(NamedTuple):
     updated: str  # RFC 3339
 
 
+class Content(NamedTuple):
+    size: int
+    md5: str  # in base64. The service has none for a composed object
+
+
+class Mismatch(OSError):
+    """What was sent is not what was meant. The service then keeps the object as it was."""
+
+
 class Storage:
     """Objects are named by their gs:// address. `token` gives "" for none."""
 
-    def __init__(self, endpoint: str, token: Callable[[], str], cafile: str | None = None) -> None:
-        self._endpoint, self._token = endpoint, token
+    def __init__(
+        self,
+        endpoint: str,
+        token: Callable[[], str],
+        cafile: str | None = None,
+        patience: float = 15,
+    ) -> None:
+        self._endpoint, self._token, self._patience = endpoint, token, patience
         self._opener = opener(endpoint, cafile)
 
     @classmethod
@@ -57,9 +72,18 @@ class Storage:
         pages = self._pages(folder, {"delimiter": "/"})
         return [prefix.split("/")[-2] for page in pages for prefix in page.get("prefixes", ())]
 
-    def read(self, url: str, file: IO[bytes]) -> None:
-        bucket, name = split(url)
+    def content(self, url: str) -> Content | None:
+        """None if there is no such object."""
+        with contextlib.suppress(FileNotFoundError):
+            found = self._json(url, _path(url))
+            return Content(int(found["size"]), found.get("md5Hash", ""))
+        return None
 
+    def delete(self, url: str) -> None:
+        with contextlib.suppress(FileNotFoundError):
+            self._call(url, _path(url), bool, "DELETE")
+
+    def read(self, url: str, file: IO[bytes]) -> None:
         def take(reply: http.client.HTTPResponse) -> None:
             file.seek(0)
             file.truncate()
@@ -68,16 +92,55 @@ class Storage:
             if reply.length:
                 raise ConnectionError("the reply was cut short")
 
-        self._call(url, f"download/storage/v1/b/{bucket}/o/{quote(name, safe='')}?alt=media", take)
+        self._call(url, f"download/{_path(url)}?alt=media", take)
 
-    def write(self, url: str, file: IO[bytes]) -> None:
-        """The object appears whole or not at all, with as much as the file holds now."""
+    def write(self, url: str, file: IO[bytes], content: Content | None = None) -> None:
+        """The object appears whole or not at all: the service checks it against `content`.
+
+        That is the start of the file, and by default all that it holds now.
+        """
+        size, md5 = content or content_of(file, file.seek(0, os.SEEK_END))
         bucket, name = split(url)
-        way, kind = "media", "application/octet-stream"
-        if not file.seek(0, os.SEEK_END):  # stand-ins for the service take no empty body
-            way, kind, file = "multipart", "multipart/related; boundary=b", io.BytesIO(_NOTHING)
-        query = urlencode({"uploadType": way, "name": name}, quote_via=quote)
-        self._call(url, f"upload/storage/v1/b/{bucket}/o?{query}", json.load, file, kind)
+        path = f"upload/storage/v1/b/{bucket}/o?uploadType="
+        head = json.dumps({"name": name, "md5Hash": md5}).encode()
+        if size <= _PIECE:
+            line = os.urandom(16).hex()
+            part = f"--{line}\r\nContent-Type: application/%s\r\n\r\n%s\r\n".encode()
+            body = part % (b"json", head) + part % (b"octet-stream", _slice(file, 0, size))
+            kind = {"Content-Type": f"multipart/related; boundary={line}"}
+            body += f"--{line}--".encode()
+            made = self._call(url, f"{path}multipart", json.load, "POST", body, kind)
+        else:
+            kind = {"Content-Type": "application/json", "X-Upload-Content-Length": str(size)}
+            headers = self._call(url, f"{path}resumable", lambda it: it.headers, "POST", head, kind)
+            session = urlsplit(headers["Location"])
+            made = self._send_chunks(url, f"{session.path[1:]}?{session.query}", file, size)
+        if (int(made["size"]), made.get("md5Hash", md5)) != (size, md5):
+            raise Mismatch(f"{url} does not hold what was sent")
+
+    def _send_chunks(self, url: str, session: str, file: IO[bytes], size: int) -> Any:
+        """After a failure, it asks how much has arrived and goes on from there."""
+
+        def put(span: str, chunk: bytes) -> Any:
+            headers = {
+                "Content-Range": f"bytes {span}/{size}",
+                "Content-Type": "application/octet-stream",
+            }
+            return self._once(url, session, _progress, "PUT", chunk, headers)
+
+        def advance(is_retry: bool) -> Any:
+            start = put("*", b"") if is_retry else at
+            if not isinstance(start, int) or start > at:
+                return start
+            end = min(start + _CHUNK, size)
+            if (reached := put(f"{start}-{end - 1}", _slice(file, start, end))) == start:
+                raise ConnectionError("the service took none of it")
+            return reached
+
+        at: Any = 0
+        while isinstance(at, int):
+            at = _repeat(url, advance, _RESUME_SECONDS)
+        return at
 
     def get(self, url: str) -> bytes:
         self.read(url, file := io.BytesIO())
@@ -97,45 +160,71 @@ class Storage:
     def _json(self, url: str, path: str) -> Any:
         return self._call(url, path, json.load)
 
-    def _call(
+    def _call(self, url: str, path: str, take: Callable[[Any], Any], *more: Any) -> Any:
+        return _repeat(url, lambda _: self._once(url, path, take, *more), self._patience)
+
+    def _once(
         self,
         url: str,
         path: str,
         take: Callable[[Any], Any],
-        body: IO[bytes] | None = None,
-        kind: str = "",
+        method: str = "GET",
+        body: bytes | None = None,
+        headers: dict[str, str] | None = None,
     ) -> Any:
-        for _ in polls(_PATIENCE_SECONDS, first=0.5):
-            request = urllib.request.Request(f"{self._endpoint}/{path}")
-            if token := self._token():
-                request.add_header("Authorization", f"Bearer {token}")
-            if body:
-                request.data = _pieces(body, size := body.seek(0, os.SEEK_END))
-                request.add_header("Content-Length", str(size))
-                request.add_header("Content-Type", kind)
-            try:
-                with self._opener.open(request, timeout=60) as reply:
-                    return take(reply)
-            except urllib.error.HTTPError as error:
-                error.close()
+        request = urllib.request.Request(f"{self._endpoint}/{path}", body, headers or {})
+        request.method = method
+        if token := self._token():
+            request.add_header("Authorization", f"Bearer {token}")
+        try:
+            with self._opener.open(request, timeout=60) as reply:
+                return take(reply)
+        except urllib.error.HTTPError as error:
+            with error:
+                if error.code == 308:
+                    return take(error)
                 if error.code == 404:
                     raise FileNotFoundError(f"there is no {url}") from None
                 if error.code in (401, 403):
                     raise PermissionError(f"no permission for {url}") from None
-                cause = f"HTTP status {error.code}"
+                if error.code == 400 and b"MD5" in error.read():
+                    raise Mismatch(f"{url} was refused: its checksum did not match") from None
                 if error.code < 500 and error.code not in (408, 429):
-                    break
-            except (
-                urllib.error.URLError,
-                ConnectionError,
-                TimeoutError,
-                socket.timeout,  # another class in Python 3.8
-                ssl.SSLError,
-                http.client.HTTPException,
-                ValueError,
-            ) as error:
-                cause = str(getattr(error, "reason", error))
-        raise OSError(f"could not reach {url}: {cause}")
+                    raise OSError(f"could not reach {url}: HTTP status {error.code}") from None
+                raise ConnectionError(f"HTTP status {error.code}") from None
+
+
+def _repeat(url: str, exchange: Callable[[bool], Any], seconds: float) -> Any:
+    """`exchange` is told whether it has failed before."""
+    for waited in polls(seconds, first=0.5):
+        try:
+            return exchange(bool(waited))
+        except (
+            urllib.error.URLError,
+            ConnectionError,
+            TimeoutError,
+            socket.timeout,  # another class in Python 3.8
+            ssl.SSLError,
+            http.client.HTTPException,
+            ValueError,
+        ) as error:
+            cause = str(getattr(error, "reason", error))
+    raise OSError(f"could not reach {url}: {cause}")
+
+
+def _progress(reply: Any) -> Any:
+    """The object, or while the upload is not complete how many bytes have arrived."""
+    if reply.code != 308:
+        return json.load(reply)
+    return int(reply.headers["Range"].rpartition("-")[2]) + 1 if "Range" in reply.headers else 0
+
+
+def content_of(file: IO[bytes], size: int) -> Content:
+    """Of its first `size` bytes."""
+    digest = hashlib.md5()
+    for start in range(0, size, _PIECE):
+        digest.update(_slice(file, start, min(start + _PIECE, size)))
+    return Content(size, base64.b64encode(digest.digest()).decode())
 
 
 def opener(endpoint: str, cafile: str | None = None) -> urllib.request.OpenerDirector:
@@ -150,10 +239,13 @@ def split(url: str) -> tuple[str, str]:
     return bucket, name
 
 
-def _pieces(file: IO[bytes], size: int) -> Iterator[bytes]:
-    file.seek(0)
-    while size:
-        if not (piece := file.read(min(size, _PIECE))):
-            raise ConnectionError("the file shrank while it was read")
-        size -= len(piece)
-        yield piece
+def _path(url: str) -> str:
+    bucket, name = split(url)
+    return f"storage/v1/b/{bucket}/o/{quote(name, safe='')}"
+
+
+def _slice(file: IO[bytes], start: int, end: int) -> bytes:
+    file.seek(start)
+    if len(data := file.read(end - start)) < end - start:
+        raise Mismatch("the file shrank while it was read")
+    return data

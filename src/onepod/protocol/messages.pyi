@@ -228,6 +228,11 @@ class Shipped(TypedDict):  # what of a job is in its bucket
     files: dict[str, list[int]]
     state: str
     error: str  # of the last try
+    errors: NotRequired[dict[str, str]]  # the same, for the record and for the output
+    tails: NotRequired[dict[str, int]]  # by attempt: how many stand for the last piece
+    partial: NotRequired[list[str]]  # the files whose copy stands beside an earlier one
+    gone: NotRequired[dict[str, float]]  # those that the job deleted, and when the copy goes
+    ended: NotRequired[int]  # how many attempts there were at the last look, if all had ended
 
 class Shelved(TypedDict):  # state.json in a bucket
     format: int

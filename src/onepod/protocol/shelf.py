@@ -2,7 +2,9 @@
 
 logs/ATTEMPT/worker-N/state.json  the job's record, with "format", and how it ended
 logs/ATTEMPT/worker-N/log.NNNNNN  its output, in the records of a host's own log
+logs/.../log.NNNNNN.NN            the tails that make up a piece, until that is written
 output/worker-N/...               what it wrote in ONEPOD_OUTPUT
+output/.../NAME.onepod-partial    a later copy of NAME, which may be half written
 
 supervisor/...                    the record of a supervisor on another machine
 
@@ -19,6 +21,7 @@ import time
 from typing import Iterator
 
 FORMAT = 1
+PARTIAL = ".onepod-partial"
 _HEADER = struct.Struct("!BI")
 
 

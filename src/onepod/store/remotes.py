@@ -8,7 +8,7 @@ report.json  what that machine last told of the job, which also goes to the buck
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple, TypedDict
 
 from onepod.base import disk
@@ -20,6 +20,7 @@ from onepod.store.specs import known_fields
 
 FORMAT = 1
 PIECE_BYTES = 1 << 20  # objects cannot be added to, so a bucket has the log in pieces, NAME.N
+WIDTHS = [PIECE_BYTES, 1 << 16, 1 << 12]  # what does not fill one is in narrower ones
 
 
 class Remote(NamedTuple):
@@ -36,6 +37,18 @@ class Report(TypedDict):
     remote: dict[str, Any]
     journal: dict[str, Any]  # journal.json
     sizes: dict[str, int]  # of the log's files
+    widths: list[int]  # of their pieces in the bucket. If absent, there are only the widest
+
+
+def pieces(name: str, start: int, end: int, widths: list[int]) -> Iterator[tuple[str, int, int]]:
+    """Those that hold a file from `start` on, with their spans. Only the narrowest is rewritten."""
+    covered = 0
+    for width in widths if start < end else ():
+        first = max(covered, start - start % width)
+        covered = end if width == widths[-1] else end - end % width
+        stem = name if width == PIECE_BYTES else f"{name}.by{width}"
+        for at in range(first, covered, width):
+            yield f"{stem}.{at // width}", at, min(at + width, end)
 
 
 def load(folder: str, name: str = "remote") -> Remote | None:

@@ -6,8 +6,10 @@ It is a process of its own, so it needs neither the agent nor the user's machine
 from __future__ import annotations
 
 import contextlib
+import fcntl
 import io
 import json
+import math
 import os
 import re
 import signal
@@ -15,20 +17,40 @@ import stat
 import subprocess
 import sys
 import time
-from typing import TYPE_CHECKING
+from typing import IO, TYPE_CHECKING, Callable, Iterator, Sequence
 
 from onepod.agent.jobs import log
 from onepod.base import disk, processes, python_command
 from onepod.base.polling import polls
+from onepod.base.threads import joinable
+from onepod.base.tuples import NamedTuple
 from onepod.protocol import messages as m, shelf
 
 if TYPE_CHECKING:
     from onepod.base.storage import Storage
 
-_PIECE_BYTES = 4 << 20  # objects cannot be added to, so the last piece is written again until this
-_SMALL_BYTES, _QUIET_SECONDS = 16 << 20, 10  # a large file waits until it is no longer written
-_LONGEST_NAME = 1024  # of an object, in bytes
+_PIECE_BYTES, _MOST_TAILS = 4 << 20, 60  # after either, a log's tails are joined into a piece
+# Soft delete bills each version of an object for a week. So a file that is still being written is
+# sent again after a minute for each of these that it holds, and at least once an hour.
+_SMALL_BYTES, _LONGEST_WAIT = 4 << 20, 3600
+_QUIET_SECONDS, _KILLED_SECONDS = 10, 2
+_GONE_SECONDS = 600  # for which a deleted checkpoint stays, while the job writes the next
+_LONGEST_NAME = 1024 - len(shelf.PARTIAL)  # of an object, in bytes
 _LONGEST_PAUSE, _VERDICT_SECONDS, _LAST_TRIES_SECONDS = 60, 3, 3600
+
+
+class Ended(NamedTuple):
+    """An attempt, on this host."""
+
+    time: float  # when its last process was gone
+    code: int
+
+
+class Copy(NamedTuple):
+    """What the bucket has of a file."""
+
+    mark: list[int] | None
+    is_partial: bool = False  # it may be half written, so it stands beside the earlier copy
 
 
 class Shipper:
@@ -38,6 +60,7 @@ class Shipper:
         self._folder, self._output, self._worker, self._workers = folder, output, worker, workers
         self._job: m.Job = disk.read_json(f"{folder}/job.json")
         self._ledger = ledger_of(folder)
+        self._due_since: dict[str, float] = {}  # by path: when it was sent, or else first seen
 
     def start(self) -> None:
         numbers = (str(self._worker), str(self._workers))
@@ -45,129 +68,241 @@ class Shipper:
         subprocess.run(argv, stdin=subprocess.DEVNULL)
 
     def run(self) -> None:
+        files = joinable(self._keep_up, self._ship_output)  # so that it holds up no log
+        self._keep_up(self._ship_record)
+        if any(self._read("verdict") for _ in polls(_VERDICT_SECONDS)):
+            self._try(self._ship_record, True)
+        files.join()
+
+    def ship(self, is_last: bool = True) -> str:
+        """Sends what is new. Returns why it could not, or ""."""
+        return self._try(self._ship_record, is_last) or self._try(self._ship_output, is_last)
+
+    def _keep_up(self, part: Callable[[Storage, bool], None]) -> None:
         due = 0.0
         for waited in polls(first=0.2, most=0.5):
             if self._read("exit") or not os.path.isdir(self._folder):
                 break
             if waited >= due:
-                self.ship(is_last=False)
+                self._try(part, False)
                 due = waited + min(2 + waited / 10, _LONGEST_PAUSE)
         for _ in polls(_LAST_TRIES_SECONDS, first=5, most=_LONGEST_PAUSE):
-            if not os.path.isdir(self._folder) or not self.ship():
+            if not os.path.isdir(self._folder) or not self._try(part, True):
                 break
-        if not self._read("verdict") and any(
-            self._read("verdict") for _ in polls(_VERDICT_SECONDS)
-        ):
-            self.ship()
 
-    def ship(self, is_last: bool = True) -> str:
-        """Sends what is new. Returns why it could not, or ""."""
+    def _try(self, part: Callable[[Storage, bool], None], is_last: bool) -> str:
         from onepod.base.storage import Storage
 
         os.makedirs(os.path.dirname(self._ledger), exist_ok=True)
+        error = ""
+        try:
+            part(Storage.of_this_host(), is_last)
+        except (OSError, UnicodeError, Unfit) as failure:
+            error = str(failure)
+        with self._noting() as sent:
+            errors = sent["errors"] = {**sent.get("errors", {}), part.__name__: error}
+            sent["error"] = max(errors.values())
+        return error
+
+    @contextlib.contextmanager
+    def _noting(self) -> Iterator[m.Shipped]:
         with disk.lock(f"{self._ledger}.lock"):
             sent = read_ledger(self._folder)
-            sent["error"] = ""
             try:
-                storage = Storage.of_this_host()
-                state = {
-                    "job": self._job,
-                    "exit": self._read("exit"),
-                    "verdict": self._read("verdict"),
-                }
-                self._ship_log(storage, sent)
-                text = json.dumps({"format": shelf.FORMAT, "workers": self._workers, **state})
-                if sent["state"] != text:
-                    storage.put(f"{self._logs}/state.json", text.encode())
-                    sent["state"] = text
-                self._ship_output(storage, sent, is_last)
-            except (OSError, UnicodeError) as error:
-                sent["error"] = str(error)
-            with contextlib.suppress(OSError):  # on a full disk it is all sent again
-                disk.write_json(self._ledger, sent)
-            return sent["error"]
-
-    @property
-    def _logs(self) -> str:
-        return shelf.logs(self._job["bucket"], self._job["attempt"], self._worker)
+                yield sent
+            finally:
+                with contextlib.suppress(OSError):  # on a full disk it is all sent again
+                    disk.write_json(self._ledger, sent)
 
     def _read(self, name: str) -> object:
         return disk.read_json(f"{self._folder}/{name}.json")
 
-    def _ship_log(self, storage: Storage, sent: m.Shipped) -> None:
-        key = str(self._job["attempt"])
-        number, start, end = sent["logs"].get(key, (0, 0, 0))
-        while True:
-            piece, reached = io.BytesIO(), start
-            for chunk in log.read(self._folder, start):
-                piece.write(shelf.pack(chunk.stream, chunk.data))
-                reached = chunk.end
-                if piece.tell() >= _PIECE_BYTES and reached >= end:
-                    break
-            if reached <= end:
-                return
-            is_full = piece.tell() >= _PIECE_BYTES
-            storage.write(f"{self._logs}/log.{number:06}", piece)
-            number, start, end = (
-                (number + 1, reached, reached) if is_full else (number, start, reached)
-            )
-            sent["logs"][key] = (number, start, end)
-            if not is_full:
-                return
+    def _ship_record(self, storage: Storage, is_last: bool) -> None:
+        folder = shelf.logs(self._job["bucket"], self._job["attempt"], self._worker)
+        with self._noting() as sent:
+            state = {"job": self._job, "exit": self._read("exit"), "verdict": self._read("verdict")}
+            joined = self._ship_log(storage, folder, sent, is_last)
+            text = json.dumps({"format": shelf.FORMAT, "workers": self._workers, **state})
+            if sent["state"] != text:
+                storage.put(f"{folder}/state.json", text.encode())
+                sent["state"] = text
+        for url in joined:
+            storage.delete(url)
 
-    def _ship_output(self, storage: Storage, sent: m.Shipped, is_last: bool) -> None:
+    def _ship_log(self, storage: Storage, folder: str, sent: m.Shipped, is_last: bool) -> list[str]:
+        """An object cannot be added to, so new output is a tail. Returns those that were joined."""
+        key, counts, joined = str(self._job["attempt"]), sent.setdefault("tails", {}), []
+        while True:
+            (number, start, end), tails = sent["logs"].get(key, (0, 0, 0)), counts.get(key, 0)
+            url, (data, reached) = f"{folder}/log.{number:06}", self._records(end)
+            if reached > start and (
+                is_last or tails >= _MOST_TAILS or reached - start >= _PIECE_BYTES
+            ):
+                data, reached = self._records(start, reached)
+                storage.put(url, data)
+                sent["logs"][key], counts[key] = (number + 1, reached, reached), 0
+                joined += [f"{url}.{tail:02}" for tail in range(tails)]
+            elif data:
+                storage.put(f"{url}.{tails:02}", data)
+                sent["logs"][key], counts[key] = (number, start, reached), tails + 1
+            if len(data) < _PIECE_BYTES:
+                return joined
+
+    def _records(self, start: int, at_least_to: int = 0) -> tuple[bytes, int]:
+        """About a piece of the log, and where that ends."""
+        piece, reached = bytearray(), start
+        for chunk in log.read(self._folder, start):
+            piece += shelf.pack(chunk.stream, chunk.data)
+            reached = chunk.end
+            if len(piece) >= _PIECE_BYTES and reached >= at_least_to:
+                break
+        return bytes(piece), reached
+
+    def _ship_output(self, storage: Storage, is_last: bool) -> None:
         """A file that cannot be copied holds up no other. A bucket that is out of reach does."""
-        for folder, _, names in os.walk(self._output):
-            for source in (os.path.join(folder, name) for name in sorted(names)):
-                path = source[len(self._output) + 1 :]
-                url = f"{shelf.output(self._job['bucket'], self._worker)}/{path}"
-                try:
-                    if now := ship_file(storage, source, url, sent["files"].get(path), is_last):
-                        sent["files"][path] = now
-                except Unfit as error:
-                    sent["error"] = f"{path!r}: {error}"
+        top, trouble = shelf.output(self._job["bucket"], self._worker), ""
+        with disk.lock(f"{self._ledger}.output.lock"):
+            ends, sent = self._ends(), read_ledger(self._folder)
+            files, partial = sent["files"], set(sent.get("partial", ()))
+            paths = [
+                os.path.join(folder, name)[len(self._output) + 1 :]
+                for folder, _, names in os.walk(self._output)
+                for name in sorted(names)
+            ]
+            gone = self._gone(sent, paths, ends)
+            try:
+                for path in paths:
+                    had, now = Copy(files.get(path), path in partial), time.monotonic()
+                    waited = math.inf if is_last else now - self._due_since.setdefault(path, now)
+                    source, url = f"{self._output}/{path}", f"{top}/{path}"
+                    try:
+                        has = _copy(storage, source, url, had, waited, list(filter(None, ends)))
+                    except Unfit as error:
+                        trouble = f"{path!r}: {error}"
+                        continue
+                    if has.mark and has != had:
+                        files[path], self._due_since[path] = has.mark, now
+                        (partial.add if has.is_partial else partial.discard)(path)
+                if trouble:
+                    raise Unfit(trouble)
+                unsent = (f"{self._output}/{path}" for path in paths if path not in files)
+                is_saved = all(os.path.islink(it) or not os.path.isfile(it) for it in unsent)
+                for path in [p for p, due in gone.items() if is_saved and due <= time.time()]:
+                    storage.delete(f"{top}/{path}")
+                    storage.delete(f"{top}/{path}{shelf.PARTIAL}")
+                    del files[path], gone[path]
+            finally:
+                with self._noting() as latest:
+                    latest["files"], latest["gone"] = files, gone
+                    latest["partial"] = sorted(partial.intersection(files))
+                    latest["ended"] = len(ends) if ends[-1] else 0
+
+    def _gone(
+        self, sent: m.Shipped, paths: list[str], ends: list[Ended | None]
+    ) -> dict[str, float]:
+        """The files that the job has deleted, each with when the bucket's copy is to go.
+
+        Only this host's copies count. A folder that is empty, or cleared after the job, is no sign.
+        """
+        known, now = sent.get("gone", {}), time.time()
+        absent = (p for p in sent["files"] if paths and not os.path.lexists(f"{self._output}/{p}"))
+        if not (end := ends[-1]):
+            return {path: known.get(path, now + _GONE_SECONDS) for path in absent}
+        if end.code:  # the deleted checkpoint may be the last whole one
+            return {}
+        is_first_look = sent.get("ended", len(ends)) != len(ends)
+        return {path: now for path in absent if is_first_look or path in known}
+
+    def _ends(self) -> list[Ended | None]:
+        """Of each attempt here, in order, since they share the output folder. None if it runs."""
+        jobs, key = os.path.split(self._folder)
+        stem, ends = f"{key.partition('-')[0]}-", []
+        own = {key, *(name for name in disk.names_in(jobs) if name.startswith(stem))}
+        for name in sorted(own, key=lambda name: (len(name), name)):
+            end = disk.read_json(path := f"{jobs}/{name}/exit.json")
+            ends.append(end and Ended(os.path.getmtime(path), end["code"]))
+        return ends
 
 
 def ship_file(
     storage: Storage, source: str, url: str, known: list[int] | None, is_last: bool = True
 ) -> list[int] | None:
-    """Unless it has the mark `known`. Returns the mark of what the bucket now has."""
+    """Unless it has the mark `known`. Returns the mark of what the bucket now has, verified."""
+    return _copy(storage, source, url, Copy(known), math.inf if is_last else 0, ()).mark
+
+
+def _copy(
+    storage: Storage, source: str, url: str, had: Copy, waited: float, ends: Sequence[Ended]
+) -> Copy:
+    """`waited` is for how long it has been put off, and infinite if it must not be any more."""
+    from onepod.base.storage import Mismatch, content_of
+
     try:
         status = os.lstat(source)
-        if not stat.S_ISREG(status.st_mode) or known == mark(status):
-            return known
+        if not stat.S_ISREG(status.st_mode) or had == Copy(mark(status)):
+            return had
         if re.search("[\r\n\udc80-\udcff]", url) or len(url.encode()) > _LONGEST_NAME:
             raise Unfit("its name is too long, not UTF-8, or more than a line. Rename it")
-        age, is_large = time.time() - status.st_ctime, status.st_size > _SMALL_BYTES
-        if not is_last and is_large and age < _QUIET_SECONDS:
-            return known
-        time.sleep(min(max(0.02 - age, 0), 0.02))  # a later write then changes the mark
-        file = Unchanged(source, status) if is_large else io.FileIO(source)
+        file = open(source, "rb")  # noqa: SIM115
     except FileNotFoundError:
-        return known
+        return had
     except OSError as error:
         raise Unfit(error.strerror) from None
     with file:
-        storage.write(url, file)
-    return mark(status)
+        status = os.fstat(file.fileno())
+        size, age = status.st_size, time.time() - status.st_ctime
+        time.sleep(min(max(0.02 - age, 0), 0.02))  # a later write then changes the mark
+        is_fresh = age < _QUIET_SECONDS and waited < math.inf
+        is_open = _is_open(file, unknown=is_fresh)
+        may_wait = waited < min(size // _SMALL_BYTES * 60, _LONGEST_WAIT)
+        if is_open and may_wait:
+            return had
+        old = storage.content(url)
+        end = next((end for end in ends if end.time >= status.st_mtime), None)
+        in_doubt = is_open or bool(old and _is_cut_short(status, old.size, end, is_fresh))
+        if in_doubt and had.mark == mark(status):
+            return had
+        try:
+            body: IO[bytes] = file if size > _SMALL_BYTES else io.BytesIO(file.read(size))
+            new, after = content_of(body, size), os.fstat(file.fileno())
+            in_doubt |= (after.st_size, after.st_mtime_ns) != (size, status.st_mtime_ns)
+            is_weighed = old and old != new and old.size < size and (in_doubt or may_wait)
+            has_grown = old and is_weighed and content_of(body, old.size) == old
+            if may_wait and (has_grown or in_doubt):
+                return had
+            is_partial = in_doubt and old not in (None, new) and not has_grown
+            if old != new:
+                storage.write(url + shelf.PARTIAL * is_partial, body, new)
+        except Mismatch:
+            raise Unfit("it changed while it was copied, or was damaged on the way") from None
+    if had.is_partial and not is_partial:
+        storage.delete(url + shelf.PARTIAL)
+    return Copy(mark(status), is_partial)
+
+
+def _is_cut_short(status: os.stat_result, before: int, end: Ended | None, is_fresh: bool) -> bool:
+    """Whether a file's writer may have died over it. `end` is of the attempt that wrote it."""
+    if not (end and end.code):
+        return is_fresh and status.st_size < before  # the exit may not be on record yet
+    was_killed = end.code >= 128 and end.time - status.st_mtime < _KILLED_SECONDS
+    return status.st_size < before or (was_killed and status.st_size > before)
+
+
+def _is_open(file: IO[bytes], unknown: bool) -> bool:
+    """For writing, by anybody. Linux tells by refusing a lease, but only to the file's owner."""
+    if sys.platform != "linux":
+        return unknown
+    try:
+        fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)  # a writer that meets it sends this
+        fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+        fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_UNLCK)
+    except OSError as error:
+        return isinstance(error, BlockingIOError) or unknown
+    return False
 
 
 class Unfit(Exception):
     """Why one file cannot be copied now."""
-
-
-class Unchanged(io.FileIO):
-    """Breaks an upload off if the file is written to, so the bucket keeps its last whole copy."""
-
-    def __init__(self, path: str, status: os.stat_result) -> None:
-        super().__init__(path)
-        self._expected = (status.st_size, status.st_mtime_ns)
-
-    def read(self, size: int | None = -1) -> bytes:
-        data, now = super().read(size), os.fstat(self.fileno())
-        if (now.st_size, now.st_mtime_ns) != self._expected:
-            raise Unfit("it changed while it was copied")
-        return data
 
 
 def mark(status: os.stat_result) -> list[int]:

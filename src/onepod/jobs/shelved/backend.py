@@ -26,7 +26,7 @@ from onepod.providers.google.owner import owner
 from onepod.providers.google.storage import opened
 from onepod.store import buckets
 
-_TAIL_BYTES = 1 << 16
+_TAIL_BYTES, _LAST_PIECES = 1 << 16, 3
 
 
 class ShelvedJob(Job):
@@ -68,7 +68,7 @@ class ShelvedJob(Job):
         status = self.status()
         if status.failed_worker is None or status.state != "failed":
             return status
-        last = list(self.printed(status.attempts, status.failed_worker, first_piece=-2))
+        last = list(self.printed(status.attempts, status.failed_worker, first_piece=-_LAST_PIECES))
         tail = b"".join(data for stream, data in last if stream == 2) or b"".join(
             d for _, d in last
         )
@@ -86,9 +86,8 @@ class ShelvedJob(Job):
         self, attempt: int, worker: int, first_piece: int = 0
     ) -> Iterator[tuple[int, bytes]]:
         """Streams and their bytes."""
-        pieces = [
-            name for name in self._names if name.startswith(f"{attempt}/worker-{worker}/log.")
-        ]
+        own = {name for name in self._names if name.startswith(f"{attempt}/worker-{worker}/log.")}
+        pieces = sorted(name for name in own if name.rpartition(".")[0] not in own)
         for name in pieces[first_piece:]:
             yield from shelf.unpack(self._read(f"{self.folder}/logs/{name}"))
 
@@ -140,11 +139,18 @@ class Shelf:
         below, files = posixpath.normpath(path).lstrip("/"), dict[int, dict[str, str]]()
         with opened(self._realm) as storage:
             top = f"{self._folders.get(job, self._folder)}/output"
-            for name, _, _ in storage.objects(top) if job in self._folders else ():
+            found = storage.objects(top) if job in self._folders else []
+            times = {item.name: item.updated for item in found}
+            for name, when in times.items():
                 number, _, rest = name.removeprefix("worker-").partition("/")
                 rest = posixpath.relpath(f"/{rest}", f"/{below}")
                 if number.isdecimal() and ".." not in rest.split("/"):
                     files.setdefault(int(number), {})[rest] = f"{top}/{name}"
+                    if times.get(name + shelf.PARTIAL, "") > when:
+                        self._progress.note(
+                            f"{name} is the last whole copy. A later one, which may be half "
+                            f"written, has {shelf.PARTIAL} after its name."
+                        )
             chosen = self._choose(source, sorted(files), workers)
             name = (
                 ""

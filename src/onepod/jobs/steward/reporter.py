@@ -7,12 +7,12 @@ import time
 
 from onepod import background
 from onepod.base import disk
-from onepod.model.errors import NotFoundError
+from onepod.model.errors import CloudError, NotFoundError
 from onepod.model.realm import Realm
 from onepod.providers.google.storage import opened
 from onepod.store import archive, remotes
 from onepod.store.journal import Journal
-from onepod.store.remotes import PIECE_BYTES, Report
+from onepod.store.remotes import WIDTHS, Report
 
 _BEAT_SECONDS = 5.0
 
@@ -28,13 +28,12 @@ class Reporter:
         try:
             with opened(self._realm) as storage:
                 return storage.get(f"{self.charge.url}/{name}")
-        except NotFoundError:
+        except (NotFoundError, CloudError):  # the user then comes to this machine
             return b""
 
     def report(self) -> bool:
         """Returns whether the job has ended, and all of it has been told."""
         last: Report | None = disk.read_json(f"{self._folder}/report.json")
-        sent = last["sizes"] if last else {}
         was_running = self._journal.is_supervised()  # first: a log that it has left is whole
         report: Report = {
             "format": remotes.FORMAT,
@@ -42,7 +41,8 @@ class Reporter:
             "trouble": background.trouble(self._journal.stem),
             "remote": remotes.to_json(self.charge),
             "journal": disk.read_json(f"{self._folder}/journal.json"),  # before the log it covers
-            "sizes": archive.whole_sizes(self._folder, sent),
+            "sizes": archive.whole_sizes(self._folder, last["sizes"] if last else {}),
+            "widths": WIDTHS,
         }
         is_done = bool(report["journal"]["state"]["phase"] == "done")
         if is_done and was_running:  # it is sending its last notifications
@@ -50,18 +50,23 @@ class Reporter:
         text = json.dumps(report)
         is_old = not last or report["time"] - last["time"] > _BEAT_SECONDS
         if is_old or last != {**json.loads(text), "time": last and last["time"]}:
-            if self.charge.url:
-                self._upload(report["sizes"], sent, text)
             disk.write_file(f"{self._folder}/report.json", text.encode())
+            last = report
+        if self.charge.url and last:
+            self._upload(last)
         return is_done
 
-    def _upload(self, sizes: dict[str, int], sent: dict[str, int], report: str) -> None:
+    def _upload(self, report: Report) -> None:
+        sent = disk.read_json(ledger := f"{self._folder}/sent.json") or {"time": 0, "sizes": {}}
+        if sent["time"] == report["time"]:
+            return
         with opened(self._realm) as storage:
-            for name, size in sizes.items():
-                start = sent.get(name, 0)
-                with open(f"{self._folder}/{name}", "rb") as file:
-                    file.seek(start - start % PIECE_BYTES)
-                    while start < size and (at := file.tell()) < size:
-                        piece = file.read(min(PIECE_BYTES, size - at))
-                        storage.put(f"{self.charge.url}/{name}.{at // PIECE_BYTES}", piece)
-            storage.put(f"{self.charge.url}/report.json", report.encode())
+            for name, size in report["sizes"].items():
+                for piece, at, end in remotes.pieces(
+                    name, sent["sizes"].get(name, 0), size, WIDTHS
+                ):
+                    with open(f"{self._folder}/{name}", "rb") as file:
+                        file.seek(at)
+                        storage.put(f"{self.charge.url}/{piece}", file.read(end - at))
+            storage.put(f"{self.charge.url}/report.json", json.dumps(report).encode())
+        disk.write_json(ledger, {"time": report["time"], "sizes": report["sizes"]})

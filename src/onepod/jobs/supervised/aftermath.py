@@ -8,21 +8,34 @@ from collections.abc import Callable, Iterable, Iterator
 
 from onepod.jobs.shelved.backend import ShelvedJob
 from onepod.lifecycle import ending
-from onepod.model.errors import AccessError, NotFoundError, OnepodError
+from onepod.lifecycle.find import describe
+from onepod.model.errors import AccessError, CloudError, NotFoundError, OnepodError
 from onepod.model.jobs import JobStatus
 from onepod.model.realm import Realm
 from onepod.protocol import messages as m, shelf
 from onepod.providers.google.storage import opened
 from onepod.store import archive, buckets
-from onepod.store.journal import Journal, Order
+from onepod.store.journal import Journal
 
 
 def farewell(realm: Realm, journal: Journal) -> m.Farewell | None:
     """Of the pod in use."""
     folder, uid = buckets.recall(realm, journal.order.job.pod.name), journal.state.uid
-    with contextlib.suppress(AccessError):
+    with _unless_needless(realm, journal):
         return ending.farewell(realm, folder, uid) if folder and uid else None
     return None
+
+
+@contextlib.contextmanager
+def _unless_needless(realm: Realm, journal: Journal) -> Iterator[None]:
+    """A bucket that is down is waited for only if the pod is gone, and may have deleted itself."""
+    try:
+        yield
+    except CloudError as error:
+        if not (isinstance(error, AccessError) or journal.should_cancel()):
+            info = describe(realm, journal.state.place)
+            if not info or info.uid != journal.state.uid or info.state == "deleting":
+                raise
 
 
 def is_over(realm: Realm, journal: Journal) -> bool:
@@ -68,11 +81,12 @@ def copy_log(
             skip = max(0, skip - len(data))
 
 
-def shelved(realm: Realm, order: Order, ids: Iterable[int]) -> Iterator[tuple[int, ShelvedJob]]:
-    """Those of an order's jobs that the bucket has, if there is one."""
+def shelved(realm: Realm, journal: Journal, ids: Iterable[int]) -> Iterator[tuple[int, ShelvedJob]]:
+    """Those of a journal's jobs that the bucket has, if there is one."""
+    order = journal.order
     if not (folder := buckets.recall(realm, order.job.pod.name)):
         return
-    with contextlib.suppress(AccessError, NotFoundError):
+    with contextlib.suppress(NotFoundError), _unless_needless(realm, journal):
         with opened(realm) as storage:
             there = {f"{folder}/{name}" for name in storage.folders(folder)}
         for job in ids:
@@ -83,5 +97,5 @@ def shelved(realm: Realm, order: Order, ids: Iterable[int]) -> Iterator[tuple[in
 
 def _attempt(realm: Realm, journal: Journal) -> ShelvedJob | None:
     """The journal's job, if the bucket has its latest attempt."""
-    found = (job for _, job in shelved(realm, journal.order, [journal.order.id]))
+    found = (job for _, job in shelved(realm, journal, [journal.order.id]))
     return next((job for job in found if job.status().attempts == journal.state.attempt), None)

@@ -81,7 +81,7 @@ class Queuer(Supervisor):
     def ended(self, status: JobStatus) -> None:
         """The pod is lost or broken. What had ended there unseen is not to run again."""
         has_left = bool(self._farewell())  # else a failure may be the pod's doing
-        for job, shelved in aftermath.shelved(self.realm, self.order, self._left()):
+        for job, shelved in aftermath.shelved(self.realm, self._journal, self._left()):
             attempt = (ended := shelved.status()).attempts
             number = entries.run_number(self.order, job, attempt)
             aftermath.copy_log(self._journal, shelved, attempt, number, self._write)

@@ -6,7 +6,8 @@ import contextlib
 import json
 import os
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
+from typing import TypeVar
 
 from onepod.base import disk
 from onepod.base.polling import polls
@@ -25,6 +26,7 @@ from onepod.store.pods import load_pod
 _LATE_SECONDS, _SILENT_SECONDS = 8.0, 60.0  # it reports every 5
 _LOOK_SECONDS = 0.5
 _STOPPING_SECONDS = 900.0
+_T = TypeVar("_T")
 
 
 class RemotePost(Post):
@@ -32,11 +34,6 @@ class RemotePost(Post):
         super().__init__(realm, journal, progress)
         self._remote = remotes.load(journal.folder) or remotes.Remote("")
         self._machine = Machine(realm, self._remote, progress)
-        self._source: reports.Source = (
-            reports.InBucket(realm, self._remote.url)
-            if self._remote.url
-            else reports.OnMachine(self._machine, handover.folder_of(realm, journal))
-        )
         self._seen, self._look_at = (True, ""), 0.0
 
     def look(self) -> tuple[bool, str]:
@@ -55,12 +52,13 @@ class RemotePost(Post):
 
     def ask_to_cancel(self) -> None:
         if self._remote.url or self._remote.is_handed_over:
-            self._source.leave("cancel", "cancel")
+            self._ask(lambda source: source.leave("cancel", "cancel"))
         super().ask_to_cancel()
 
     def ask_to_stop(self, ids: Collection[int]) -> None:
         super().ask_to_stop(ids)
-        self._source.leave("stops.json", json.dumps(sorted(self._journal.stops())))
+        stops = json.dumps(sorted(self._journal.stops()))
+        self._ask(lambda source: source.leave("stops.json", stops))
 
     def resume(self, secrets: Mapping[str, str] | None = None) -> bool:
         self._look_at = 0.0
@@ -89,9 +87,20 @@ class RemotePost(Post):
             self._machine.delete()
         super().dismiss()
 
+    def _ask(self, question: Callable[[reports.Source], _T]) -> _T:
+        """Through the bucket, and on the machine itself if there is none or it is down."""
+        if self._remote.url:
+            try:
+                return question(reports.InBucket(self._realm, self._remote.url))
+            except CloudError:
+                if not self._remote.is_handed_over:
+                    raise
+        folder = handover.folder_of(self._realm, self._journal)
+        return question(reports.OnMachine(self._machine, folder))
+
     def _read_report(self) -> tuple[bool, str]:
         folder = self._journal.folder
-        if not (report := reports.mirror(self._source, folder)):
+        if not (report := self._ask(lambda source: reports.mirror(source, folder))):
             return False, ""
         if not self._remote.is_handed_over:
             self._note_handed_over()
@@ -114,7 +123,7 @@ class RemotePost(Post):
     def _hand_over(self, secrets: Mapping[str, str]) -> bool:
         realm, journal, machine = self._realm, self._journal, self._machine
         if not self._remote.is_handed_over:
-            if journal.should_cancel() and not self._source.report():
+            if journal.should_cancel() and not self._ask(lambda source: source.report()):
                 machine.delete()
                 journal.close_cancelled()
                 return True

@@ -23,7 +23,7 @@ class Source(Protocol):
     def report(self) -> bytes:
         """Empty if there is none yet."""
 
-    def read(self, name: str, start: int, end: int) -> Iterator[bytes]: ...
+    def read(self, name: str, start: int, report: Report) -> Iterator[bytes]: ...
 
     def leave(self, name: str, text: str) -> None:
         """A file for the supervisor."""
@@ -38,11 +38,12 @@ class InBucket:
             return storage.get(f"{self._url}/report.json")
         return b""
 
-    def read(self, name: str, start: int, end: int) -> Iterator[bytes]:
-        for at in range(start - start % PIECE_BYTES, end, PIECE_BYTES):
+    def read(self, name: str, start: int, report: Report) -> Iterator[bytes]:
+        widths = report.get("widths", [PIECE_BYTES])
+        for piece, at, end in remotes.pieces(name, start, report["sizes"][name], widths):
             with opened(self._realm) as storage:
-                piece = storage.get(f"{self._url}/{name}.{at // PIECE_BYTES}")
-            yield piece[max(start - at, 0) : end - at]
+                data = storage.get(f"{self._url}/{piece}")
+            yield data[max(start - at, 0) : end - at]
 
     def leave(self, name: str, text: str) -> None:
         with opened(self._realm) as storage:
@@ -58,8 +59,8 @@ class OnMachine:
             ["sh", "-c", '[ ! -e "$0" ] || cat "$0"', f"{self._folder}/report.json"]
         )
 
-    def read(self, name: str, start: int, end: int) -> Iterator[bytes]:
-        for at in range(start, end, step := 16 * PIECE_BYTES):
+    def read(self, name: str, start: int, report: Report) -> Iterator[bytes]:
+        for at in range(start, end := report["sizes"][name], step := 16 * PIECE_BYTES):
             line = f'tail -c +{at + 1} "$0" | head -c {min(step, end - at)}'
             yield self._machine.run(["sh", "-c", line, f"{self._folder}/{name}"])
 
@@ -75,7 +76,7 @@ def mirror(source: Source, folder: str) -> Report | None:
     for name, size in report["sizes"].items():
         with open(f"{folder}/{name}", "ab") as file:
             if file.tell() < size:
-                file.writelines(source.read(name, file.tell(), size))
+                file.writelines(source.read(name, file.tell(), report))
     for name in os.listdir(folder):
         if name.startswith("output.") and name not in report["sizes"]:
             disk.remove(f"{folder}/{name}")

@@ -18,6 +18,7 @@ from onepod.providers.google.rest import Client
 
 # The first part of the names of the regions in a place of several.
 _AREAS = {"US": "us-", "NAM4": "us-", "EU": "europe-", "EUR4": "europe-", "ASIA": "asia-"}
+_PATIENCE_SECONDS = 3  # a person waits, or a supervisor that has other things to see to
 
 
 @contextlib.contextmanager
@@ -26,8 +27,9 @@ def opened(realm: Realm, named: Iterable[str] = ()) -> Iterator[Storage]:
     cloud = get_cloud(realm)
     client, action = _client(realm), Action("use Cloud Storage", "", "storage")
     endpoint = cloud.storage({split(url)[0] for url in named})
+    cafile = requests.certs.where()  # type: ignore[attr-defined]
     try:
-        yield Storage(endpoint, lambda: client.token(action), requests.certs.where())  # type: ignore[attr-defined]
+        yield Storage(endpoint, lambda: client.token(action), cafile, _PATIENCE_SECONDS)
     except OSError as error:
         if error.errno:  # of this machine's disk
             raise
