@@ -65,14 +65,9 @@ def do_logs(args: Args) -> int:
     job = find_job(args)
     workers = select_workers(args.workers, job.hosts)
     if args.json:
-        kept: dict[int, tuple[list[bytes], list[bytes]]] = {w: ([], []) for w in workers}
-        read = job.wait if args.follow else job.logs
-        read(lambda worker, stream, data: kept[worker][stream - 1].append(data), workers)
-        hosts = [
-            {"worker": worker, "stdout": _text(out), "stderr": _text(err)}
-            for worker, (out, err) in kept.items()
-        ]
-        common.print_json(args, {"id": job.id, "hosts": hosts})
+        from onepod.cli.logs_json import print_logs
+
+        print_logs(args, job, workers)
     elif args.follow:
         conclude(args, follow(args, job, args.workers))
     else:
@@ -207,7 +202,3 @@ def _shown(command: Command) -> str:
 
     text = printable(command if isinstance(command, str) else shlex.join(command))
     return text if len(text) <= 60 else text[:57] + "..."
-
-
-def _text(pieces: list[bytes]) -> str:
-    return b"".join(pieces).decode(errors="replace")

@@ -1,0 +1,40 @@
+"""`logs --json`. Hosts' output comes mixed and may be gigabytes, so it is sorted on disk."""
+
+from __future__ import annotations
+
+import json
+import os
+import tempfile
+from collections.abc import Sequence
+
+from onepod.cli.common import Args
+from onepod.jobs.base import Job
+
+_PIECE = 1 << 20
+
+
+def print_logs(args: Args, job: Job, workers: Sequence[int]) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+
+        def keep(worker: int, stream: int, data: bytes) -> None:
+            with open(f"{folder}/{worker}.{stream}", "ab") as file:
+                file.write(data)
+
+        (job.wait if args.follow else job.logs)(keep, workers)
+        args.terminal.clear()
+        print(f'{{\n  "id": {job.id},\n  "hosts": [', end="")
+        for worker in workers:
+            print("," * (worker != workers[0]) + f'\n    {{\n      "worker": {worker}', end="")
+            for stream, name in enumerate(("stdout", "stderr"), 1):
+                print(f',\n      "{name}": "', end="")
+                _print_escaped(f"{folder}/{worker}.{stream}")
+                print('"', end="")
+            print("\n    }", end="")
+        print("\n  ]\n}")
+
+
+def _print_escaped(path: str) -> None:
+    if os.path.exists(path):
+        with open(path, encoding="utf-8", errors="replace", newline="") as file:
+            while text := file.read(_PIECE):
+                print(json.dumps(text)[1:-1], end="")
