@@ -22,17 +22,6 @@ def run() -> int:
     if path and (code := resident.hand_over(path)) is not None:
         os._exit(code)
 
-    # The look at the files has to begin before the real parser loads: in a project of 10,000 files
-    # that saves a quarter of a `run`.
-    if is_quick and name != "exec" and "--no-sync" not in flags:
-        from onepod.hosts.sync import ahead
-
-        ahead.begin()
-        if name == "run":
-            from onepod.hosts import revision
-
-            revision.begin()
-
     from onepod.cli import main
 
     code = main()

@@ -19,11 +19,11 @@ from onepod.providers.hosts.machines import parse_machines
 
 def add_adopt(parser: Parser) -> None:
     common.add_pod(parser, positional=True)
-    way = parser.add_mutually_exclusive_group()
-    way.add_argument("--zone", action="append", help="take the TPU of that name in this zone")
+    way = parser.one_of()
+    way("--zone", action="append", help="take the TPU of that name in this zone")
     text = "take machines that your ssh reaches, in worker order: a,b:2222,me@c"
-    way.add_argument("--hosts", action="append", metavar="LIST", help=text)
-    way.add_argument("--here", action="store_true", help="take the pod that this machine is in")
+    way("--hosts", action="append", metavar="LIST", help=text)
+    way("--here", action="store_true", help="take the pod that this machine is in")
     parser.add_argument("--project", metavar="ID", help="with --zone: the Google Cloud project")
     parser.add_argument("--ssh-config", metavar="FILE", help="with --hosts: not ~/.ssh/config")
     common.add_json(parser)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from onepod.api.choose import Use, open_session
 from onepod.api.pod import Pod
+from onepod.cli.parser import Parser as Parser
 from onepod.config.load import load_project
 from onepod.hosts.session import Session
 from onepod.model.errors import UsageError
@@ -19,7 +20,6 @@ if TYPE_CHECKING:
     from onepod.model.jobs import Command
 
 Args = argparse.Namespace
-Parser = argparse.ArgumentParser
 _ENV = "set a variable; with no value, as it is on this machine"
 
 

@@ -6,26 +6,17 @@ For a command `x`, its module has `add_x(parser)` and `do_x(args) -> exit code`.
 
 from __future__ import annotations
 
+import argparse
 import functools
 import sys
 from collections.abc import Sequence
-from types import ModuleType
-from typing import NoReturn
 
 import onepod
 from onepod.base.tuples import NamedTuple
+from onepod.cli.parser import Parser
 from onepod.cli.terminal import Terminal
 from onepod.model.errors import UsageError, did_you_mean
 from onepod.model.realm import current_realm
-
-# onepod speaks English. Loading gettext and its look for translations would be 7% of a command.
-_english = ModuleType("gettext")
-vars(_english).update(gettext=str, ngettext=lambda one, many, n: one if n == 1 else many)
-sys.modules.setdefault("gettext", _english)
-import argparse  # noqa: E402
-
-if sys.modules["gettext"] is _english:
-    del sys.modules["gettext"]
 
 
 class Command(NamedTuple):
@@ -69,18 +60,6 @@ COMMANDS = {
 }
 _GLOBAL_FLAGS = ("--emulate", "-v", "--verbose")
 _FLAGS_WITH_VALUE = ("-p", "--pod", "--var")
-
-
-class Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise UsageError(message, f"See: {self.prog} --help")
-
-    def flags(self) -> list[str]:
-        return list(self._option_string_actions)
-
-    def words(self) -> list[str]:
-        """The fixed choices of its positional arguments."""
-        return [str(c) for a in self._actions if not a.option_strings for c in a.choices or ()]
 
 
 @functools.cache  # the resident process builds them ahead

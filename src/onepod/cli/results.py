@@ -37,7 +37,7 @@ def add_results(parser: Parser) -> None:
         metavar="N",
         help=f"runs of each test (default: {HISTORY}; 0: all)",
     )
-    one = parser.add_mutually_exclusive_group().add_argument
+    one = parser.one_of()
     one("--show", type=int, metavar="RUN", help="all about one run")
     one("--log", type=int, metavar="RUN", help="what one run printed")
     one("--compare", type=int, nargs=2, metavar="RUN", help="what differs between two runs")

@@ -1,7 +1,6 @@
 """Which commit a project is at, and whether its tracked files differ from it.
 
 Git answers in a process of its own, which `begin` starts well before the answer is needed.
-It starts ahead of the command's other modules, so this one loads very little.
 One changed file settles the matter, so git looks first at the one that did last time.
 """
 
@@ -30,14 +29,9 @@ _STATUS = (
 _begun: dict[str, tuple[str, list[_Child]]] = {}
 
 
-def begin(root: str = "") -> None:
-    """Without `root`, for the folder that is most likely the project's."""
-    try:
-        root = root or _nearest(os.getcwd(), "onepod.toml") or os.getcwd()
-        if root not in _begun:
-            _begun[root] = _ask(root)
-    except OSError:  # the current folder is gone, which the command will say
-        return
+def begin(root: str) -> None:
+    if root not in _begun:
+        _begun[root] = _ask(root)
 
 
 def revision_of(root: str) -> Revision:

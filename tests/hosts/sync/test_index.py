@@ -1,31 +1,14 @@
 """The index skips folders by their sums, and may get those from a second process."""
 
-import os
 import random
-import subprocess
-import sys
 import time
 
 import pytest
 
-from onepod.base import CODE
 from onepod.hosts.sync import index as indexing
 from onepod.hosts.sync.index import Index
 from onepod.hosts.sync.scan import list_folders
-from onepod.hosts.sync.stamps import state_path
-from onepod.model.realm import Realm
 from tests.hosts.sync.test_send import edit_at_random, write
-
-WITH_A_LOOK_AHEAD = """
-import sys
-from onepod.hosts.sync import ahead
-ahead.begin()
-print(sorted({"typing", "re"} & set(sys.modules)))
-from onepod.hosts.sync import index, scan
-root, state = sys.argv[1:]
-index.look_at = lambda folder: print(folder[1]) or scan.look_at(folder)
-print(index.Index(state).update(scan.list_folders(root, [], None)))
-"""
 
 
 @pytest.fixture
@@ -66,27 +49,6 @@ def test_only_files_that_changed_or_are_in_doubt_are_read(root, tmp_path, monkey
     monkeypatch.setattr(indexing.items, "file_digest", lambda p: read.append(p) or digest(p))
     update(root, tmp_path / "state")
     assert sorted(read) == [str(root / "a/edited"), str(root / "b/corrected")]
-
-
-@pytest.mark.parametrize("damaged", [False, True])
-def test_the_look_ahead_spares_all_folders_but_those_with_a_change(root, tmp_path, damaged):
-    realm = Realm(str(tmp_path / "home"), emulated=False)
-    os.makedirs(realm.pod_folder("pod"))
-    state = state_path(realm.pod_folder("pod"), str(root))
-    write(root, dict.fromkeys(["a/edited", "b/same", "c/same"], b"1"))
-    time.sleep(0.05)
-    update(root, state)
-    was = (root / "a/edited").stat()
-    write(root, {"a/edited": b"2", "c/new": b""})
-    os.utime(root / "a/edited", ns=(was.st_atime_ns, was.st_mtime_ns))
-    if damaged:
-        os.truncate(state + ".names", 9)
-    argv = [sys.executable, "-S", "-c", WITH_A_LOOK_AHEAD, root, state]
-    env = {"ONEPOD_HOME": realm.home, "PYTHONPATH": CODE}
-    done = subprocess.run(argv, cwd=root / "b", env=env, capture_output=True, text=True, check=True)
-    looked_at = ["", "a/", "b/", "c/"] if damaged else ["a/", "c/"]
-    assert done.stdout.splitlines() == ["[]", *looked_at, "(['a/edited', 'c/new'], [])"]
-    assert not done.stderr
 
 
 def test_an_index_that_cannot_be_saved_costs_only_time(root, tmp_path):

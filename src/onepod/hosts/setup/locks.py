@@ -7,6 +7,7 @@ import re
 import subprocess
 import zlib
 from collections.abc import Mapping
+from typing import TypedDict
 
 from onepod.base.cache import load_cache, save_cache
 from onepod.base.tuples import NamedTuple
@@ -27,6 +28,11 @@ _INSTALL = 'uv pip install "$@"\n'
 _STALE = re.compile(r"^(error:|\s*\W) (No solution found|The lockfile .* needs to be upd)", re.M)
 
 
+_Facts = TypedDict(
+    "_Facts", {"requires-python": str, "members": list[str], "choices": dict[str, list[str]]}
+)
+
+
 class Lock(NamedTuple):
     script: str
     arguments: tuple[str, ...]
@@ -35,13 +41,12 @@ class Lock(NamedTuple):
 
 
 def read_lock(project: Project) -> Lock:
-    path, text = project.setup.lock, _text(project)
+    path, facts = project.setup.lock, _lock_facts(project)
     folder = os.path.dirname(path) or "."
-    python, chosen = _requires_python(_head(text)), _choices(project)
+    python, chosen = facts["requires-python"], _choices(project)
     if not path.endswith(".lock"):
         return Lock(_INSTALL, ("-r", f"./{path}", *chosen), python, (path,))
-    members = re.findall(r'^source = \{ (?:editable|directory|virtual) = "(.*)" \}', text, re.M)
-    files = [os.path.join(folder, member, "pyproject.toml") for member in (".", *members)]
+    files = [os.path.join(folder, member, "pyproject.toml") for member in (".", *facts["members"])]
     if project.setup.groups is not None:
         chosen.append("--no-default-groups")
     return Lock(_SYNC, (f"--project={folder}", *chosen), python, (path, *files))
@@ -51,12 +56,7 @@ def required_python(project: Project) -> str:
     """The versions that pyproject.toml allows."""
     path = os.path.join(project.root, "pyproject.toml")
     is_there = project.file and os.path.isfile(path)
-    return _requires_python(read_cached(path, "pyproject.toml", str)) if is_there else ""
-
-
-def _requires_python(text: str) -> str:
-    allowed = re.search(r"""^requires-python *= *["']([^"']*)""", text, re.M)
-    return allowed[1] if allowed else ""
+    return _facts(path, "pyproject.toml")["requires-python"] if is_there else ""
 
 
 def check_lock(project: Project, env: Mapping[str, str]) -> None:
@@ -97,7 +97,7 @@ def note_unused_lock(session: Session) -> None:
         save_cache(mark, found, True)
 
 
-def _text(project: Project) -> str:
+def _lock_facts(project: Project) -> _Facts:
     path = project.setup.lock
     if not os.path.isfile(source := os.path.join(project.root, path)):
         maker = "uv lock" if path.endswith(".lock") else f"uv export -o {path}"
@@ -110,11 +110,30 @@ def _text(project: Project) -> str:
             f"the lock file {path} is ignored, so hosts would not get it",
             f'Commit it, or add "!/{path}" to exclude under [sync].',
         )
-    return read_cached(source, path, str)
+    return _facts(source, path)
 
 
-def _head(text: str) -> str:
-    return text.partition("\n[")[0]
+def _facts(path: str, name: str) -> _Facts:
+    try:
+        return read_cached(path, name, _parse)
+    except (ValueError, TypeError, AttributeError) as error:
+        raise UsageError(
+            f"{name} cannot be read as TOML: {error}", "Correct it, or make it anew."
+        ) from None
+
+
+def _parse(text: str) -> _Facts:
+    """Of a lock or a pyproject.toml."""
+    from onepod.config.toml.plain import loads
+
+    data = loads(text)
+    sources = (package.get("source", {}) for package in data.get("package", ()))
+    kinds = ("editable", "directory", "virtual")
+    return {
+        "requires-python": str(data.get("project", data).get("requires-python", "")),
+        "members": [source[kind] for source in sources for kind in kinds if kind in source],
+        "choices": {key: list(data.get(key, ())) for key in ("extras", "dependency-groups")},
+    }
 
 
 def _choices(project: Project) -> list[str]:
@@ -124,11 +143,9 @@ def _choices(project: Project) -> list[str]:
 
 def _check_choices(project: Project) -> None:
     """uv passes over an extra or a group that a pylock.toml does not have."""
-    setup, head = project.setup, _head(_text(project))
+    setup, listed = project.setup, _lock_facts(project)["choices"]
     for key, wanted in (("extras", setup.extras), ("dependency-groups", setup.groups or ())):
-        listed = re.search(rf"^{key} *= *\[([^\]]*)", head, re.M)
-        names = re.findall(r"[\w.-]+", listed[1]) if listed else []
-        if missing := [name for name in wanted if name not in names]:
+        if missing := [name for name in wanted if name not in listed[key]]:
             raise UsageError(
                 f"{setup.lock} has no {missing[0]} among its {key}",
                 "Choose it when you export the lock, and remove it from [setup].",

@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterable, Sequence
 
 from onepod.base.cache import load_cache, save_cache
-from onepod.hosts.sync import ahead, delta, watched
+from onepod.hosts.sync import delta, watched
 from onepod.hosts.sync.scan import look_at
 from onepod.hosts.sync.stamps import is_settled
 from onepod.hosts.sync.statuses import Folder, Stat, sum_of
@@ -35,7 +35,7 @@ class Index:
         self._folders: dict[Folder, tuple[int, bytes]] = {}
         self._doubted: set[str] = set()  # to be read again, whatever their status
         self._state = state
-        self._changed = self._new_names = False
+        self._changed = False
         self._replaced: dict[str, str] = {}  # the version that a path had at the last sync, or ""
         self._bytes_read = 0
         self._token = b""  # ties the two files together
@@ -91,9 +91,7 @@ class Index:
             changes = (self._recent, self._recent_folders, signatures)
             recent = (self._token, self.fingerprint, self._doubted, *changes)
             save_cache(self._state + ".recent", _FORMAT, recent)
-        if self._new_names:
-            ahead.remember(self._state, list(self._folders))
-        self._changed = self._new_names = False
+        self._changed = False
 
     def _load(self) -> None:
         if not (recent := load_cache(self._state + ".recent", _FORMAT)):
@@ -122,12 +120,11 @@ class Index:
         old, self._folders = self._folders, {}
         doubted = {path[: path.rfind("/") + 1] for path in self._doubted}
         doubted.update(f"{path}/" for path in self._doubted)
-        early, vouched, watched.sums = ahead.sums(), watched.sums, {}
+        vouched, watched.sums = watched.sums, {}
         found: dict[str, Stat] = {}
         for folder in folders:
-            self._new_names |= folder not in old
             known = old[folder][0] if folder in old and folder[1] not in doubted else None
-            if known is None or known not in (vouched.get(folder[1]), early.get(folder)):
+            if known is None or known != vouched.get(folder[1]):
                 statuses = look_at(folder)
                 if (total := sum_of(statuses)) != known:
                     self._folders[folder] = (total, marshal.dumps(statuses))
@@ -138,7 +135,6 @@ class Index:
         self._changed = bool(found or old)
         before: dict[str, Stat] = {}
         for folder, (_, packed) in old.items():
-            self._new_names |= folder not in self._folders
             self._recent_folders[folder] = self._folders.get(folder)
             before.update(marshal.loads(packed))
         return before, found

@@ -41,7 +41,9 @@ def _topic(file: Path) -> Topic:
 
 
 def _signature(row: dict[str, Any]) -> Signature:
-    lists = {key: tuple(value) for key, value in row.items() if isinstance(value, list)}
+    lists: dict[str, Any] = {
+        key: tuple(value) for key, value in row.items() if isinstance(value, list)
+    }
     return Signature(**row | lists)
 
 
