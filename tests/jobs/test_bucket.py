@@ -96,3 +96,19 @@ def test_a_file_that_cannot_be_copied_holds_up_no_other(user, objects):
     assert "Not all is in" in said
     assert "not UTF-8" in said
     assert "Only on the pod: 1 file " in said
+
+
+def test_a_checkpoint_that_a_job_died_over_leaves_the_whole_one_and_pull_says_so(user, objects):
+    user("up", "--no-setup", "--type", "v4-8")
+    wait = f"until [ -e {user.folder}/go ]; do sleep 0.05; done"
+    line = f"cd $ONEPOD_OUTPUT; echo whole > a; {wait}; exec 3>a; echo ha >&3; kill -9 $$"
+    user("run", "-d", "--", line)
+    eventually(lambda: any(name.endswith("worker-0/a") for name in objects()))
+    user.write("go", "")
+    user("wait", code=137)
+    user("down")
+    said = user("pull", "a", "got").stderr
+    assert (user.folder / "got").read_text() == "whole\n"
+    assert "has .onepod-partial after its name" in said
+    user("pull", "a.onepod-partial", "got")
+    assert (user.folder / "got").read_text() == "ha\n"
