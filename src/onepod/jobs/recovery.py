@@ -35,9 +35,10 @@ from onepod.model.project import EnvVar, Project
 from onepod.model.realm import Realm
 from onepod.protocol import messages as m, ops
 from onepod.protocol.deletion import Decision, Facts, Motive
+from onepod.protocol.retry import next_attempt
 from onepod.providers.registry import traits
 from onepod.store import connections
-from onepod.store.journal import MOST_HANGS, Order, State
+from onepod.store.journal import Order, State
 from onepod.store.pods import load_pod
 
 _FIRST_PATIENCE = 600.0  # for faults that may pass, before anything has run
@@ -52,14 +53,12 @@ Fate = Literal["fine", "dead", "gone", "unknown"]
 
 
 class Recovery(Progress, ABC):
-    most_attempts = 1000
-    most_hangs = MOST_HANGS
     is_patient = True  # whether a later attempt waits out a day's lack of capacity
 
     def __init__(self, realm: Realm, order: Order, state: State, label: str) -> None:
         self.realm, self.order, self.state = realm, order, state
         self.job, self.pod = order.job, order.job.pod.name
-        self._label = label
+        self.policy, self._label = order.policy, label
         self._failing_since: float | None = None
 
     @abstractmethod
@@ -130,17 +129,15 @@ class Recovery(Progress, ABC):
         with contextlib.suppress(errors.OnepodError):  # a pod out of reach shows no fault
             if status.state in ("failed", "timed_out") and self._blames_machine(status):
                 return
-        is_forgiven = bool(status.hang) and self.job.recover and self.state.hangs < self.most_hangs
-        has_failed = status.state == "failed" or (bool(status.hang) and not is_forgiven)
-        attempt, failures = self.state.attempt, self.state.failures + has_failed
-        again = failures <= self.job.retries if has_failed else is_forgiven
-        again = again or (status.state == "lost" and self.job.recover)
-        if again and attempt < self.most_attempts + len(self.state.faults) + self.state.is_cold:
+        free = len(self.state.faults) + self.state.is_cold  # attempts that the machine has cost
+        policy = self.policy._replace(most_attempts=self.policy.most_attempts + free)
+        if counts := next_attempt(
+            policy, self.state.counts, "hung" if status.hang else status.state
+        ):
             how = f"hung ({status.hang})" if status.hang else _ENDINGS[status.state]
-            setback = f"attempt {attempt} {how}"
+            setback = f"attempt {self.state.attempt} {how}"
             self.note("\n  ".join((f"{self._label}: {setback}", *cause_lines(status))))
-            state = self.state._replace(attempt=attempt + 1, failures=failures, setback=setback)
-            self.move(state._replace(phase="assess", hangs=state.hangs + is_forgiven))
+            self.move(self.state._replace(phase="assess", setback=setback, **counts._asdict()))
         else:
             self.move(self.state._replace(phase="finish", result=status))
 

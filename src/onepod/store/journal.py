@@ -30,10 +30,10 @@ from onepod.model.jobs import JobSpec, JobStatus, Point, recorded
 from onepod.model.pods import Host, Place
 from onepod.model.realm import Realm
 from onepod.protocol import messages as m
+from onepod.protocol.retry import RETRIED, Counts, Policy, next_attempt
 from onepod.store.specs import known_fields, spec_from_json, spec_to_json
 
 FORMAT = 1
-MOST_HANGS = 3  # that --recover starts again, since a job may hang every time
 _ORDERED = JobSpec._fields[: JobSpec._fields.index("defaults")]
 _STOPPING_SECONDS, _SAVING_SECONDS = 15.0, 900.0
 Phase = Literal["prepare", "start", "follow", "assess", "replace", "finish", "done"]
@@ -56,6 +56,10 @@ class Order(NamedTuple):
     def ids(self) -> range:
         return range(self.id, self.id + max(1, len(self.job.points)))
 
+    @property
+    def policy(self) -> Policy:
+        return Policy(self.job.retries, self.job.recover)
+
     def status(self, attempts: int) -> JobStatus:
         known = {"name": self.job.name, "command": self.job.command, "attempts": attempts}
         code = {"git_commit": self.job.git_commit, "git_dirty": self.job.git_dirty}
@@ -63,11 +67,9 @@ class Order(NamedTuple):
 
     def claim(self, state: State) -> m.Claim:
         """What the pod has to know of the job, should its supervisor fall silent."""
-        again = {"lost": self.job.recover, "failed": state.failures < self.job.retries}
-        again["hung"] = again["failed"] or (self.job.recover and state.hangs < MOST_HANGS)
         if self.job.is_queued:  # the queue starts it again by itself
             return {"job": self.id, "down": self.job.down, "again": [], "is_queued": True}
-        states = list(filter(again.get, again))
+        states = [str(end) for end in RETRIED if next_attempt(self.policy, state.counts, end)]
         return {"job": self.id, "attempt": state.attempt, "down": self.job.down, "again": states}
 
 
@@ -81,6 +83,7 @@ class State(NamedTuple):
     replaced: bool = False
     untouched: bool = False  # the pod was made for this job, which has not started on it
     deleting: bool = False
+    is_draining: bool = False  # the job has ended, and its --down waits for the pod's queue
     last_call: float = 0.0  # from when on the pod counts as spent, if it has a deadline
     job: m.Job | None = None  # the hosts' record of this attempt
     result: JobStatus | None = None
@@ -95,6 +98,10 @@ class State(NamedTuple):
     spent: float | None = 0.0  # on earlier pods
     hourly: float | None = None  # for the pod in use
     since: float = 0.0  # when the job took that
+
+    @property
+    def counts(self) -> Counts:
+        return Counts(self.attempt, self.failures, self.hangs)
 
 
 class Journal:

@@ -52,14 +52,14 @@ class Trial(Recovery):
     """`tell(kind, text)` hears of each "phase", "note" and "line" of the log."""
 
     is_patient = False
-    most_hangs = 0  # a hang is the test's result
 
     def __init__(self, order: Order, tell: Callable[[str, str], None]) -> None:
         is_own, pod = not order.claim.job, order.case.pod._replace(name=order.claim.pod)
         job = JobSpec("", sync=is_own, up=is_own, recover=is_own, pod=pod)
         work = journal.Order(0, "", time.time(), "", (), False, (), job)
         super().__init__(order.realm, work, journal.State(), order.case.name)
-        self.most_attempts = order.case.retries + 1
+        # A hang is the test's result.
+        self.policy = self.policy._replace(free_hangs=0, most_attempts=order.case.retries + 1)
         self._pods = 0
         self._hourly: float | None = None
         self._error: errors.OnepodError | None = None
@@ -102,7 +102,7 @@ class Trial(Recovery):
     def prepare(self) -> None:
         if not self.state.uid and self.job.up:
             self._pods += 1
-            if self._pods > self.most_attempts + len(self.state.faults):
+            if self._pods > self.policy.most_attempts + len(self.state.faults):
                 raise errors.CapacityError("every pod was lost before the test could start")
             with self._phase("queue", "waiting for a pod"):
                 info, _ = obtain(self.realm, self.job.pod, self)

@@ -21,7 +21,6 @@ from onepod.store.journal import Journal
 
 _POLL_SECONDS = 0.05
 _RESTARTS = 10
-DRAINING = "is deleted when its queue is empty"
 
 
 class SupervisedJob(Job):
@@ -40,7 +39,7 @@ class SupervisedJob(Job):
         if state.result and phase == "done":
             return state.result
         status = self._journal.order.status(state.attempt)
-        if state.result and trouble.endswith(DRAINING):  # it has ended, and --down waits for others
+        if state.result and state.is_draining and supervised:
             return state.result._replace(supervisor="running", reason=trouble)
         if phase not in ("follow", "finish") and (state.attempt > 1 or phase == "replace"):
             status = status._replace(state="recovering")
@@ -57,7 +56,7 @@ class SupervisedJob(Job):
         restarts, said = 0, ""
         while (status := self.status()).supervisor:
             show()
-            if status.reason.endswith(DRAINING) and not for_queue:
+            if self._journal.state.is_draining and not for_queue:
                 break
             if status.reason not in ("", said):
                 self._progress.note(f"job {self.id} is {status.state}: {(said := status.reason)}")

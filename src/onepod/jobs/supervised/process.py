@@ -10,7 +10,6 @@ import traceback
 
 from onepod import background
 from onepod.base.threads import spawn
-from onepod.jobs.supervised.job import DRAINING
 from onepod.jobs.supervised.queuer import Queuer
 from onepod.jobs.supervised.supervisor import Supervisor
 from onepod.model.errors import OnepodError
@@ -55,7 +54,7 @@ def _supervise(realm: Realm, journal: Journal, faults: list[str]) -> None:
                 OnepodError(f"the supervisor failed: {faults[-1]}", f"See {journal.stem}.log")
             )
         while journal.state.phase != "done":
-            if not background.trouble(journal.stem).endswith(DRAINING):
+            if not journal.state.is_draining:
                 background.set_trouble("")
             supervisor.step()
             faults.clear()

@@ -16,7 +16,6 @@ from onepod.jobs.notify import news
 from onepod.jobs.notify.sender import Sender
 from onepod.jobs.recovery import Fate, Recovery
 from onepod.jobs.supervised import aftermath
-from onepod.jobs.supervised.job import DRAINING
 from onepod.lifecycle import ending, removal
 from onepod.lifecycle.cost import bill
 from onepod.lifecycle.delete import delete
@@ -206,10 +205,13 @@ class Supervisor(Recovery):
         """If so, this has waited a moment."""
         info = connections.recall(self.realm, self.pod)
         session = info and new_session(self.realm, info, Project("/"), self)
-        if not session or not removal.usage(session, _RELEASE_SECONDS).use.startswith(QUEUED):
+        is_busy = bool(session and removal.usage(session, _RELEASE_SECONDS).use.startswith(QUEUED))
+        if is_busy != self.state.is_draining:
+            self.move(self.state._replace(is_draining=is_busy))
+        if not is_busy:
             background.set_trouble("")
             return False
-        self.held_up(f"{self.pod} {DRAINING}")
+        self.held_up(f"{self.pod} is deleted when its queue is empty")
         self._unsure_since = 0.0
         time.sleep(1)
         return True
