@@ -70,7 +70,8 @@ def test_a_job_gets_its_code_its_place_its_words_and_its_secret(user, api):
 
 
 def test_the_programs_own_error_stops_the_others_and_is_not_restarted(user):
-    line = "[ $ONEPOD_WORKER = 1 ] && { echo no such shard; exit 7; }; sleep 600"
+    line = "[ $ONEPOD_WORKER = 1 ] && { sleep 1; echo no such shard; exit 7; }; "
+    line += "echo 'Gloo AllGather failed: Connection closed by peer'; exit 1"  # and ends first
 
     done = user("run", "--", line, code=7)
 

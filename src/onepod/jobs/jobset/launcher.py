@@ -25,11 +25,14 @@ from onepod.agent import hooks
 from onepod.agent.jobs.stopping import Stopper
 from onepod.agent.secrets import Redactor
 from onepod.base import processes
+from onepod.base.polling import polls
+from onepod.protocol.verdict import shows_lost_peer
 
 # Begins each log line that carries a part of the files that the job keeps.
 KEPT = b"onepod-kept-files "
 KEPT_BYTES = 2_000_000  # the kubelet starts a new log at 10 MB
 TIMED_OUT, SETUP_FAILED = 124, 125
+_PEER_SECONDS, _LAST_BYTES = 10.0, 8192
 
 
 class Runner:
@@ -66,7 +69,7 @@ class Runner:
                 stopper.step()
             ready = select.select(pipes, [], [], 0.1 if pipes else 0.01)[0]
             if data := os.read(pipes[0], 65536) if ready else b"":
-                last = _write(redactor.feed(data)) or last
+                last = (last + _write(redactor.feed(data)))[-_LAST_BYTES:]
             elif ready:
                 pipes = []
             late += ended
@@ -77,6 +80,8 @@ class Runner:
         stopper.announce()
         if timed_out:
             return TIMED_OUT
+        if child.returncode and shows_lost_peer(last):  # the first container to end is blamed
+            any(self._stopping for _ in polls(_PEER_SECONDS, most=0.1))
         # A program that saves its state and exits with 0 has still not finished its work.
         was_stopped = self._stopping or stopper.outcome().get("is_preempted")
         code = child.returncode or (-signal.SIGTERM if was_stopped else 0)

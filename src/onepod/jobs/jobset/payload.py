@@ -104,6 +104,7 @@ def prepare(session: Session, spec: PodSpec, job: JobSpec) -> tuple[Work, dict[s
 
 def _launcher(order: Json) -> bytes:
     paths = ["__init__.py", "agent/secrets.py", "agent/devices.py", "agent/jobs/stopping.py"]
+    paths += [f"protocol/{name}.py" for name in ("__init__", "messages", "verdict")]
     for folder in ("base", "cluster", "agent/hooks"):
         names = sorted(os.listdir(f"{CODE}/onepod/{folder}"))
         paths += [f"{folder}/{name}" for name in names if name.endswith(".py")]
