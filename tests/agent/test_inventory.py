@@ -6,9 +6,10 @@ import time
 
 import pytest
 
-from onepod.agent.ending import setups
+from onepod.agent import setups
 from onepod.agent.ending.files import Search
-from onepod.agent.ending.programs import Process, is_use
+from onepod.agent.ending.programs import Process, is_use, survey
+from onepod.agent.jobs import trees
 from tests.support.programs import need
 
 OURS, THEIRS = True, False
@@ -63,6 +64,32 @@ def test_every_file_counts_that_cannot_be_had_again(root):
     assert found(root) == FILES
 
 
+def test_a_mount_is_left_out_unless_it_is_in_memory(root, monkeypatch):
+    kinds = {"dev": "devtmpfs", "dev/shm": "tmpfs", "ram": "ramfs", "disk": "ext4"}
+    mounts = "".join(f"x {root}/{place} {kind} rw 0 0\n" for place, kind in kinds.items())
+    monkeypatch.setattr("onepod.agent.ending.files.read", lambda _: mounts)
+    for place in kinds:
+        write(root / place / "ckpt")
+    assert set(found(root)) == {"dev/shm/ckpt", "ram/ckpt"}
+
+
+def test_set_ups_data_is_still_its_own_after_jobs_have_shared_it(root, monkeypatch):
+    monkeypatch.setattr(trees, "_ROOM_BYTES", 0)
+    folder, work = root / "home/me/.onepod/pods/p-0", root / "home/me/project"
+    write(root / "etc/ssh/ssh_host_ed25519_key")
+    folder.mkdir(parents=True)
+    with setups.noted(str(folder), lambda _: True):
+        write(work / "data"), write(work / "edited")
+    time.sleep(0.03)
+    write(work / "edited"), write(work / "result")
+    stem = f"{folder}/queue/snapshots/0/trees/project.0"
+    for _ in range(2):
+        trees.prepare(stem, {"work": "project", "output": ""}, {}, str(work), ())
+        assert not (work / "data").stat().st_mode & 0o222
+        trees.harvest(stem)
+    assert set(found(root, time.time())) == {"home/me/project/edited", "home/me/project/result"}
+
+
 def test_the_image_and_what_set_up_made_do_not_count_until_they_change(root):
     for path in ("opt/of-the-image", "opt/changed", "home/me/.onepod/pods/p-0/setups"):
         write(root / path, "")
@@ -72,7 +99,7 @@ def test_the_image_and_what_set_up_made_do_not_count_until_they_change(root):
     time.sleep(0.03)
     write(root / "home/me/mine")
     time.sleep(0.03)
-    with setups.noted(f"{root}/home/me/.onepod/pods/p-0"):
+    with setups.noted(f"{root}/home/me/.onepod/pods/p-0", lambda _: True):
         for name in ("download", "edited"):
             write(root / "home/me" / name)
         (root / "home/me/mine").chmod(0o600)
@@ -143,3 +170,10 @@ def test_a_program_is_use_and_a_prompt_or_a_service_is_not(line, uid, group, exp
         for pid, words in enumerate(line, 2)
     }
     assert is_use(table[max(table)], table, UNIT) == expected
+
+
+@pytest.mark.parametrize(("group", "expected"), [(UNIT, ""), (SESSION, "process 9 (python)")])
+def test_what_begins_during_a_step_is_set_ups_unless_it_is_a_logins(group, expected, monkeypatch):
+    process = Process(9, 1, 2001, "python", ["python"], group, 0)
+    monkeypatch.setattr("onepod.agent.ending.programs._processes", lambda: [process])
+    assert survey("/absent", step_began=0)[0] == expected

@@ -97,3 +97,21 @@ def test_gc_leaves_a_request_that_another_machine_may_be_waiting_for(user, tmp_p
         user("emulator", "fault", "clear")
         assert waiting.wait() == 0
     assert not user.json("gc", "--yes", **other)[0]["deleted"]
+
+
+def test_what_a_job_writes_during_a_step_is_saved_though_another_file_cannot_be(user):
+    user(*UP, "--no-setup", "--bucket", "gs://runs")
+    home = user.emulator.host_home("pod", 0)
+    step = "touch ~/began; until [ -e ~/go ]; do sleep 0.1; done"
+    user.write("onepod.toml", f"[[setup.step]]\nrun = '{step}'\n")
+    with user.start("setup") as setup:
+        eventually((home / "began").exists)
+        user("run", "--", "echo w > ~/ckpt")
+        (home / "go").touch()
+        assert setup.wait() == 0
+    (home / "a\nname that no bucket takes").touch()
+    user("run", "-d", "--", "echo ready; sleep 600")
+    eventually(lambda: "ready" in user("logs").stdout)
+    user("emulator", "fault", "preempt", "pod", "0")
+    blobs = lambda: storage_client(user.emulator).list_blobs("runs")  # noqa: E731
+    eventually(lambda: any(blob.name.endswith("/worker-0/ckpt") for blob in blobs()))

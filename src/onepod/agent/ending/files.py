@@ -16,8 +16,8 @@ import subprocess
 import sys
 from typing import Iterator, NamedTuple
 
+from onepod.agent import setups
 from onepod.agent.devices import listing, read, rooted
-from onepod.agent.ending import setups
 from onepod.agent.files.manifest import Manifest, mark_of
 from onepod.base import python_command
 
@@ -32,6 +32,7 @@ _OF_THE_SYSTEM = """
 /tmp/containers-user-*
 /tmp/podman-run-* /tmp/systemd-private-* /var/tmp/systemd-private-* /var/tmp/cloud-init
 /dev/(?!shm)* /dev/shm/sem.* /dev/shm/torch_* /dev/shm/psm_* /dev/shm/plasma* /dev/shm/libpod_*
+/dev/shm/__KMP_*
 """
 # Right in a home folder, where hidden files are left out too.
 _OF_A_HOME = """
@@ -43,6 +44,7 @@ nltk_data .pip ray_bootstrap_*
 _ANYWHERE = """
 __pycache__ *.egg-info .pytest_cache site-packages dist-packages node_modules jax_cache .netrc
 """
+_IN_MEMORY = ("tmpfs", "ramfs", "devtmpfs")  # the last is /dev, which leads to /dev/shm
 _VOLUMES = "/var/lib/docker/volumes"
 _OF_A_VENV = {"bin", "etc", "include", "lib", "lib64", "man", "share", "pyvenv.cfg"}
 _OF_A_VENV |= {"CACHEDIR.TAG", ".gitignore", ".lock"}
@@ -67,11 +69,12 @@ class Search:
         if self._home != (homes := f"{self._root}/home"):
             self._homes |= {f"{homes}/{name}" for name in listing(homes)}
         self._setups = [span for each in self._homes for span in setups.spans(each)]
+        self._chmods = setups.chmods(self._home)
         keys = glob.glob(f"{glob.escape(self._root)}/etc/ssh/ssh_host_*")
         self._born = min(met, *map(os.path.getmtime, keys)) if keys else 0.0  # made at first boot
         # What is mounted outlives the pod, unless it is in memory.
         mounts = (line.split()[1:3] for line in read("/proc/self/mounts").splitlines())
-        self._mounts = {_unescaped(place) for place, kind in mounts if kind != "tmpfs"}
+        self._mounts = {_unescaped(place) for place, kind in mounts if kind not in _IN_MEMORY}
         self._synced = {path: mark for each in self._homes for path, mark in _synced(each)}
         self._closed: list[str] = []
 
@@ -132,8 +135,9 @@ class Search:
         if self._synced.get(path) == mark_of(status):
             return False
         # A step that only moves a file, or changes its mode, has not made it.
+        changed = self._chmods.get((status.st_ino, status.st_ctime), status.st_ctime)
         for began, ended in self._setups:
-            if began <= status.st_ctime <= ended and not self._born < status.st_mtime < began:
+            if began <= changed <= ended and not self._born < status.st_mtime < began:
                 return False
         if home == self._home:
             return True

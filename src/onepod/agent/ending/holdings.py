@@ -51,20 +51,28 @@ def ship_jobs(host: Host) -> None:
 
 
 def shelve(host: Host, folder: str) -> int:
-    """Copies all else to a gs:// folder. Returns how many files that holds of this host."""
+    """Copies all else to a gs:// folder. Returns how many files that holds of this host.
+
+    A file that cannot be copied holds up no other: the host may be about to go.
+    """
     from onepod.base.storage import Storage
 
     storage, ledger = Storage.of_this_host(), f"{host.folder}/shelved.json"
     with disk.lock(f"{ledger}.lock"):
-        marks = disk.read_json(ledger) or {}
+        marks, trouble = disk.read_json(ledger) or {}, ""
         try:
             for each in [each for each in unsaved(host) if each.file.is_ours]:
                 url = f"{folder}/worker-{host.worker}/{each.saved_as}"
-                marks[each.path] = shipper.ship_file(storage, each.file.path, url, None)
-        except (OSError, shipper.Unfit) as error:
-            raise Failure("failed", str(error)) from None
+                try:
+                    marks[each.path] = shipper.ship_file(storage, each.file.path, url, None)
+                except shipper.Unfit as error:
+                    trouble = f"{each.shown!r}: {error}"
+        except OSError as error:
+            trouble = str(error)
         finally:
             disk.write_json(ledger, marks)
+    if trouble:
+        raise Failure("failed", trouble)
     return len(marks)
 
 

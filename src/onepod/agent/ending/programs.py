@@ -6,14 +6,15 @@ The system's services do not count, nor what only carries a login, nor a shell a
 from __future__ import annotations
 
 import contextlib
+import math
 import os
 import re
 import subprocess
 import time
 from typing import Iterator, Mapping, NamedTuple, Sequence
 
+from onepod.agent import setups
 from onepod.agent.devices import listing, read
-from onepod.agent.ending import setups
 from onepod.base.machine import host_root
 
 _SHELLS = ("bash", "dash", "sh", "zsh", "fish")
@@ -51,17 +52,18 @@ class Process(NamedTuple):
         return self.name in _SHELLS and bool(self.terminal) and all(map(is_option, words))
 
 
-def survey(home: str) -> tuple[str, float]:
+def survey(home: str, step_began: float = math.inf) -> tuple[str, float]:
     """The oldest such program, or "", and when a key was last pressed in a terminal."""
     table = {process.pid: process for process in _processes()}
     booted = time.time() - float(read("/proc/uptime").partition(" ")[0] or 0)
-    spans, own_group = setups.spans(home), read("/proc/self/cgroup")
+    spans, own_group = [*setups.spans(home), (step_began, math.inf)], read("/proc/self/cgroup")
     typed = max((_last_key(p.terminal) for p in table.values() if p.is_at_prompt), default=0.0)
     for process in sorted(table.values(), key=lambda process: process.started):
         # A step may have started a server, whose later children are its own.
         births = [booted + p.started for p in _line(process, table) if p.group == process.group]
         is_set_ups = any(began <= min(births) <= ended for began, ended in spans)
-        if not is_set_ups and is_use(process, table, own_group):
+        is_a_logins = process.group != own_group and "/session-" in process.group
+        if (is_a_logins or not is_set_ups) and is_use(process, table, own_group):
             return f"process {process.pid} ({process.name})", typed
     return "", typed
 

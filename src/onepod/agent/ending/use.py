@@ -33,6 +33,15 @@ def idleness(host: Host, everyones: bool = True) -> m.Idle:
     return {"use": use, "seconds": time.time() - last}
 
 
+def is_only_set_up(host: Host, began: float) -> bool:
+    """Whether nothing is known to have been at work beside the step that began then."""
+    record = records.latest(host)
+    end = record.read("exit") if record else None
+    has_run = (record and record.is_running()) or (end and end["time"] > began)
+    is_shared = has_run or chips.holder(host.folder) or host.activity.running.count("exec") > 1
+    return not (is_shared or programs.survey(host.home, began)[0])
+
+
 def last_use(host: Host) -> float:
     """When a command or the latest job was last at work."""
     end = record.read("exit") if (record := records.latest(host)) else None

@@ -15,6 +15,7 @@ import shutil
 import stat
 from typing import Container, Iterable, Iterator, Mapping, Optional, Tuple
 
+from onepod.agent import setups
 from onepod.agent.files.manifest import Mark, mark_of
 from onepod.base import disk
 
@@ -95,9 +96,8 @@ def _protect(stem: str, paths: Iterable[str]) -> None:
         if modes != before:
             disk.write_json(f"{top}.modes.json", modes)
         is_used = modes and glob.glob(f"{glob.escape(top)}/*/trees/*/job.json")
-        for path, mode in modes.items():
-            with contextlib.suppress(OSError):  # it has gone, or is another user's
-                os.chmod(path, mode & ~0o222 if is_used else mode)
+        wanted = {path: mode & ~0o222 if is_used else mode for path, mode in modes.items()}
+        setups.chmod(f"{top}.ctimes.json", wanted)
         if not is_used:
             disk.remove(f"{top}.modes.json")
 

@@ -28,7 +28,8 @@ def execute(host: Host, request: Request[m.Exec, m.Printed]) -> m.Ended:
     """With "stamp" (a name and a key), runs only if that key is not stamped, and stamps success."""
     if "stamp" not in request.args:
         return _run(host, request)
-    from onepod.agent.ending import programs, setups
+    from onepod.agent import setups
+    from onepod.agent.ending import use
 
     name, key = request.args["stamp"]
     path = _stamps_file(host, request)
@@ -41,8 +42,7 @@ def execute(host: Host, request: Request[m.Exec, m.Printed]) -> m.Ended:
         disk.write_json(path + ".next", {**done, name: key})
         # A shell holds the lock and puts the stamp in place, so both outlive a killed agent.
         script = f'"$@" {lock.fileno()}>&- && mv -- "$0.next" "$0"'
-        is_alone = not programs.survey(host.home)[0] and host.activity.running.count("exec") == 1
-        with setups.noted(host.folder) if is_alone else contextlib.nullcontext():
+        with setups.noted(host.folder, lambda began: use.is_only_set_up(host, began)):
             result = _run(host, request, ["bash", "--norc", "-c", script, path], [lock.fileno()])
     host.profiles.forget(even_if_broken=False)  # one that hangs would hold up every step
     return result
