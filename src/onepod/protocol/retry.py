@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Literal, NamedTuple
 
+from onepod.protocol import messages as m
+
 Outcome = Literal["succeeded", "failed", "hung", "lost", "cancelled", "timed_out"]
 RETRIED: tuple[Outcome, ...] = ("lost", "failed", "hung")  # the only ones that ever are
 
@@ -19,6 +21,10 @@ class Counts(NamedTuple):
     attempt: int = 1
     failures: int = 0
     hangs: int = 0  # that cost no retry
+
+
+def outcome_of(verdict: m.Verdict) -> Outcome:
+    return "hung" if "hang" in verdict else verdict["state"]
 
 
 def next_attempt(policy: Policy, counts: Counts, outcome: str) -> Counts | None:

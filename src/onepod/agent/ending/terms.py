@@ -6,6 +6,7 @@ from onepod.agent.host import Host
 from onepod.base import disk
 from onepod.protocol import messages as m
 from onepod.protocol.deletion import Motive
+from onepod.protocol.retry import outcome_of
 
 FORMAT = 1
 # A client that is awake goes first: it can save files with no bucket, and tell the user.
@@ -33,7 +34,7 @@ def outcome(claim: m.Claim, attempt: int, judged: m.Verdict | None) -> str:
     """The state in which an attempt ended, as a claim names it. "" if a later one is on its way."""
     if not judged or attempt < claim.get("attempt", 0):
         return ""
-    return "hung" if "hang" in judged else judged["state"]
+    return outcome_of(judged)
 
 
 def motive(terms: m.Terms, job: int, state: str, idle: float) -> Motive | None:

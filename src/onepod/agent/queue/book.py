@@ -15,8 +15,7 @@ from typing import Iterable
 from onepod.base import disk
 from onepod.protocol import messages as m, ops
 from onepod.protocol.request import Failure
-
-_MOST_ATTEMPTS, _MOST_HANGS = 1000, 3
+from onepod.protocol.retry import Counts, Policy, next_attempt, outcome_of
 
 
 class Entry:
@@ -28,8 +27,11 @@ class Entry:
         self.hangs = 0  # that cost no retry
         self.end: m.Closed | None = None
 
-    def is_forgiven(self, verdict: m.Verdict) -> bool:
-        return "hang" in verdict and self.batch["recover"] and self.hangs < _MOST_HANGS
+    def after(self, verdict: m.Verdict) -> Counts | None:
+        """Of the attempt that follows one which ended so, if any does."""
+        policy = Policy(self.batch["retries"], self.batch["recover"])
+        counts = Counts(self.attempt, self.failures, self.hangs)
+        return next_attempt(policy, counts, outcome_of(verdict))
 
 
 @lru_cache(maxsize=None)
@@ -136,10 +138,8 @@ class Book:
         job = entry.id
         while not entry.end and (end := self._ends.get((job, entry.attempt))):
             if end["again"]:
-                if entry.is_forgiven(end["verdict"]):
-                    entry.hangs += 1
-                else:
-                    entry.failures += end["verdict"]["state"] != "lost"
+                if counts := entry.after(end["verdict"]):
+                    entry.failures, entry.hangs = counts.failures, counts.hangs
                 entry.attempt += 1
             else:
                 entry.end = end
@@ -150,15 +150,6 @@ class Book:
             (self.dependent, entry.batch["after"]),
         ):
             (group.add if belongs and not entry.end else group.discard)(job)
-
-
-def gets_another(entry: Entry, verdict: m.Verdict) -> bool:
-    """Whether an attempt that ended so is not the job's last."""
-    retries, recover = entry.batch["retries"], entry.batch["recover"]
-    if "hang" in verdict:
-        return entry.is_forgiven(verdict) or entry.failures < retries
-    again = {"failed": entry.failures < retries, "lost": recover}.get(verdict["state"], False)
-    return again and entry.attempt < _MOST_ATTEMPTS
 
 
 def _key(fact: m.Fact) -> object:

@@ -7,7 +7,7 @@ from typing import Callable
 
 from onepod.agent.host import Host
 from onepod.agent.queue import view
-from onepod.agent.queue.book import Book, Entry, gets_another
+from onepod.agent.queue.book import Book, Entry
 from onepod.base.polling import polls
 from onepod.protocol import messages as m, ops, verdict
 from onepod.protocol.call import Reply
@@ -21,7 +21,7 @@ def ending(entry: Entry, state: m.StopState, error: str = "") -> m.Closed:
     """Of an attempt that never began."""
     judged = verdict.judge({0: {"code": 125, "time": time.time(), "stop": {"state": state}}})
     judged.update({"stopped": 0, "code": 130 if state == "cancelled" else 125})
-    again = state == "lost" and gets_another(entry, judged)
+    again = state == "lost" and bool(entry.after(judged))
     return _closed(entry.id, entry.attempt, judged, again, error)
 
 
@@ -76,7 +76,7 @@ class Runner:
         return self._entry.id in self._book.stopped
 
     def _close(self, judged: m.Verdict) -> None:
-        again = gets_another(self._entry, judged) and self._entry.id not in self._book.stopped
+        again = bool(self._entry.after(judged)) and self._entry.id not in self._book.stopped
         self._book.add([_closed(self._entry.id, self._attempt, judged, again)])
         self._changed()
 
