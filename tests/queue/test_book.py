@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from onepod.agent.queue.book import Book, gets_another
+from onepod.agent.queue.book import Book
 from tests.promises.test_formats import STORED
 
 
@@ -19,5 +19,5 @@ def test_a_job_that_always_hangs_spends_recoveries_and_then_retries(
     [entry] = book.entries.values()
     while not entry.end:
         end = {"kind": "end", "id": entry.id, "attempt": entry.attempt, "verdict": hung}
-        book.add([end | {"again": gets_another(entry, hung), "error": ""}])
+        book.add([end | {"again": bool(entry.after(hung)), "error": ""}])
     assert entry.attempt == attempts
