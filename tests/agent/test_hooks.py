@@ -30,6 +30,7 @@ EXITS = {
     "pass": 0,
     "sys.exit()": 0,
     "sys.exit(256)": 0,
+    "import pickle; pickle.loads(pickle.dumps(sys.exit))(5)": 5,
     "sys.exit(3)": 3,
     "sys.exit('words')": 1,
     "raise SystemExit(4)": 4,

@@ -74,5 +74,6 @@ if __name__ == "sitecustomize":
     if "ONEPOD_RECORD" in os.environ:
         sys.meta_path.insert(0, _Watcher())  # type: ignore[arg-type]
         if sys.hexversion < 0x030C0000:
+            _exit.__module__, _exit.__qualname__ = "sys", "exit"  # by which it is pickled
             vars(sys)["exit"] = _exit
     _load_the_hidden_one()
