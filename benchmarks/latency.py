@@ -56,7 +56,7 @@ def execute(lab):
                 "clush": way.clush("true"),
                 "floor": floor(way, "true"),
             }
-            tools["onepod"].time(root)  # which starts the resident process
+            tools["onepod"].time(root)  # which starts the fork server
             for name, tool in tools.items():
                 contenders[f"{way.link} {name}"] = partial(tool.time, root)
         samples = in_turn({4: 15, 32: 9}.get(lab.count, 2), **contenders)
@@ -101,7 +101,7 @@ def edit(lab, files=5000, git=""):
         line = "cat pkg0/mod0/file0.py"
         for way in lab.ways:
             onepod, rsync = way.onepod("run", "--", *line.split()), way.rsync(root, line)
-            edit_and_run(onepod)  # the first sync, after which the resident process starts
+            edit_and_run(onepod)  # the first sync, after which the fork server starts
             time.sleep(0.5)
             edit_and_run(onepod)
             time.sleep(files / 25_000)  # for its watches to be set

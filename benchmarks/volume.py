@@ -1,4 +1,4 @@
-"""Bytes and memory: large syncs, heavy output, and what the resident processes hold."""
+"""Bytes and memory: large syncs, heavy output, and what the fork server processes hold."""
 
 import os
 import random
@@ -88,7 +88,7 @@ def memory(lab):
         time.sleep(seconds)
         idle = {
             "agent": _status(agent, "VmRSS"),
-            # The keeper maps the same Python and libraries, which are in memory once.
+            # The job monitor maps the same Python and libraries, which are in memory once.
             "with its keeper": _status(agent, "VmRSS")
             + sum(_status(p, "RssAnon") for p in family[1:]),
             "core": (sum(map(_cpu_seconds, family)) - before) / seconds,

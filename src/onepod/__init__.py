@@ -73,7 +73,7 @@ _MODULES = {
 
 
 def __getattr__(name: str) -> object:
-    if name not in _MODULES:  # first, since `from onepod import resident` asks here too
+    if name not in _MODULES:  # first, since `from onepod import forkserver` asks here too
         raise AttributeError(f"module 'onepod' has no attribute {name!r}")
     from importlib import import_module
 

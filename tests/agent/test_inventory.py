@@ -7,8 +7,8 @@ import time
 import pytest
 
 from onepod.agent import setups
-from onepod.agent.ending.files import Search
-from onepod.agent.ending.programs import Process, is_use, survey
+from onepod.agent.deletion.files import Search
+from onepod.agent.deletion.programs import Process, is_use, survey
 from onepod.agent.jobs import trees
 from tests.support.programs import need
 
@@ -67,7 +67,7 @@ def test_every_file_counts_that_cannot_be_had_again(root):
 def test_a_mount_is_left_out_unless_it_is_in_memory(root, monkeypatch):
     kinds = {"dev": "devtmpfs", "dev/shm": "tmpfs", "ram": "ramfs", "disk": "ext4"}
     mounts = "".join(f"x {root}/{place} {kind} rw 0 0\n" for place, kind in kinds.items())
-    monkeypatch.setattr("onepod.agent.ending.files.read", lambda _: mounts)
+    monkeypatch.setattr("onepod.agent.deletion.files.read", lambda _: mounts)
     for place in kinds:
         write(root / place / "ckpt")
     assert set(found(root)) == {"dev/shm/ckpt", "ram/ckpt"}
@@ -164,7 +164,7 @@ PROGRAMS = {
 @pytest.mark.parametrize(("line", "uid", "group", "expected"), PROGRAMS.values(), ids=PROGRAMS)
 def test_a_program_is_use_and_a_prompt_or_a_service_is_not(line, uid, group, expected, monkeypatch):
     images = {"a" * 64: "ubuntu", "b" * 64: "gcr.io/cloud-tpu-v2-images/tpu_agents:1"}
-    monkeypatch.setattr("onepod.agent.ending.programs._images", images)
+    monkeypatch.setattr("onepod.agent.deletion.programs._images", images)
     table = {
         pid: Process(pid, pid - 1, uid, words.split()[0].strip("-"), words.split(), group, pid, 1)
         for pid, words in enumerate(line, 2)
@@ -175,5 +175,5 @@ def test_a_program_is_use_and_a_prompt_or_a_service_is_not(line, uid, group, exp
 @pytest.mark.parametrize(("group", "expected"), [(UNIT, ""), (SESSION, "process 9 (python)")])
 def test_what_begins_during_a_step_is_set_ups_unless_it_is_a_logins(group, expected, monkeypatch):
     process = Process(9, 1, 2001, "python", ["python"], group, 0)
-    monkeypatch.setattr("onepod.agent.ending.programs._processes", lambda: [process])
+    monkeypatch.setattr("onepod.agent.deletion.programs._processes", lambda: [process])
     assert survey("/absent", step_began=0)[0] == expected

@@ -15,8 +15,8 @@ from onepod.cli import main
 from onepod.emulator import control
 from onepod.model.errors import OnepodError
 from tests.support.cli import ONEPOD
+from tests.support.forkserver import fork_servers, warm_up
 from tests.support.programs import eventually
-from tests.support.resident import residents, warm_up
 from tests.support.sshd import processes_with
 
 # Each command is a process of its own, but forked with Google's libraries loaded. Otherwise most
@@ -86,9 +86,9 @@ class Stage:
         return done
 
     def up_and_perhaps_warm(self):
-        """In half of the schedules, the resident process runs the commands that follow."""
+        """In half of the schedules, the fork server runs the commands that follow."""
         self.do(*self.up)
-        self.is_warm = self.victim == "resident" or self.dice.random() < 0.5
+        self.is_warm = self.victim == "forkserver" or self.dice.random() < 0.5
         if self.is_warm:
             warm_up(self.emulator.realm.home, lambda: self.do("exec", "--", "true"))
 
@@ -134,12 +134,12 @@ class Stage:
             pids = [command.pid]
         elif self.victim == "link":
             pids = processes_with("cmdline", realm.pod_folder(POD))
-        elif self.victim == "resident":
-            pids = self.dice.choices(residents(realm.home) or [command.pid])
+        elif self.victim == "forkserver":
+            pids = self.dice.choices(fork_servers(realm.home) or [command.pid])
         elif self.victim == "agent":
             saved = self.home(0) / f".onepod/pods/{POD}-0/agent.json"
             pids = [json.loads(saved.read_text())["pid"]]
-        elif self.victim == "clerk":
+        elif self.victim == "scheduler":
             pids = processes_with("cmdline", self.home(0) / f".onepod/pods/{POD}-0")
         else:
             pids = processes_with("cmdline", Path(realm.folder, "runs", POD, "1"))

@@ -263,8 +263,8 @@ PAIRS += [(play, "api-outage") for play in (up, supervised, down)] + [(supervise
 PAIRS += [(in_use, victim) for victim in ("maintenance", "stop", "api-outage", "agent", "cut-link")]
 PAIRS += [(saving, v) for v in ("maintenance", "stop", "api-outage", "laptop-disk", "supervisor")]
 PAIRS += [(abandoned, victim) for victim in ("agent", "api-outage", "preempt")]
-PAIRS += [(queueing, victim) for victim in (*VICTIMS, "clerk")]
-PAIRS += [(play, "resident") for play in (sync, execute, run)]
+PAIRS += [(queueing, victim) for victim in (*VICTIMS, "scheduler")]
+PAIRS += [(play, "forkserver") for play in (sync, execute, run)]
 PAIRS += [(queueing, "partition"), (supervised, "bucket-outage"), (abandoned, "bucket-outage")]
 SCHEDULES = int(os.environ.get("ONEPOD_TEST_SCHEDULES", len(PAIRS)))
 
@@ -284,7 +284,7 @@ def test_every_promise_holds_after_a_fault(seed, emulator, tmp_path, record_prop
     try:
         play(stage)
         record_property("struck", stage.struck)
-        if victim in ("client", "resident"):  # what it started counts as use until it has ended
+        if victim in ("client", "forkserver"):  # what it started counts as use until it has ended
             Command(stage, ("exec", "-p", POD, "--", "sleep 0.1")).wait()
         stage.do("gc", "--idle", "--yes")
         assert emulator.resources() == []

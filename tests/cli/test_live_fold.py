@@ -3,7 +3,7 @@ import re
 
 from hypothesis import given, settings, strategies as st
 
-from onepod.cli.live_fold import FoldingLabeller
+from onepod.cli.render.live_fold import FoldingLabeller
 from onepod.model.pods import Host
 from onepod.model.workers import select_workers
 

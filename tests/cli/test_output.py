@@ -1,6 +1,6 @@
 from hypothesis import given, strategies as st
 
-from onepod.cli.output import LONGEST_LINE, Labeller
+from onepod.cli.render.output import LONGEST_LINE, Labeller
 
 
 def shown(*writes):

@@ -43,7 +43,7 @@ def test_shared_memory_outlives_a_logout_and_doctor_sees_when_it_would_not(user,
 
 
 def test_commands_get_what_a_login_shell_has(user, root):
-    user("run", "--", "true")  # the keeper is older than the profiles
+    user("run", "--", "true")  # the job monitor is older than the profiles
     (root / "etc/environment").write_text('# note\nA="two $words"\nB=system\n')
     (root / "etc/profile.d/site.sh").write_text(
         "echo Welcome; echo oops >&2; read -r answer; sleep 600 &\n"

@@ -60,7 +60,7 @@ def test_setup_does_each_thing_once_and_again_only_when_it_changes(onepod):
     assert ran(onepod, "--force")["apt"] == everyone
 
 
-def test_a_failed_step_shows_its_last_words_and_runs_again_only_where_it_failed(onepod):
+def test_a_failed_step_shows_its_last_output_and_runs_again_only_where_it_failed(onepod):
     onepod.env["TOKEN"] = "hunter22"
     step = "[ $ONEPOD_WORKER != 1 ] || [ -e ~/mended ] || { echo bad $TOKEN; exit 4; }"
     env = "[env]\nTOKEN = { from_env = true }\n"

@@ -13,7 +13,8 @@ from contextlib import contextmanager
 import pytest
 
 import onepod
-from onepod.cli import jobs, main
+from onepod.cli import main
+from onepod.cli.commands import jobs
 from onepod.jobs.debug import stacks
 from tests.support.cli import emulated_user
 from tests.support.digits import BORROW, lend_py_spy

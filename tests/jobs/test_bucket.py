@@ -75,9 +75,9 @@ def test_what_is_in_the_bucket_does_not_count_against_what_may_be_saved(user, ob
     user("run", "--", "echo 1 > $ONEPOD_OUTPUT/weights")
     monkeypatch.setattr(removal, "SAVED_BYTES", 0)
     realm, folder = user.emulator.realm, os.devnull
-    assert removal.weigh(realm, locate(realm, "pod"), "finished", folder).deletes
+    assert removal.evaluate(realm, locate(realm, "pod"), "finished", folder).deletes
     user("exec", "--", "echo 1 > elsewhere")
-    assert not removal.weigh(realm, locate(realm, "pod"), "finished", folder).deletes
+    assert not removal.evaluate(realm, locate(realm, "pod"), "finished", folder).deletes
 
 
 def test_a_bucket_far_from_the_pod_is_warned_of_and_a_bad_name_refused(user, objects):

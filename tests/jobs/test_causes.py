@@ -107,7 +107,7 @@ def test_the_cause_outlives_the_pod_with_secrets_masked(user):
         ("", "kernel: python3[7]: segfault at 0", None),
     ],
 )
-def test_recovery_weighs_the_causes_as_it_does_last_words(output, causes, code):
+def test_recovery_weighs_the_causes_as_it_does_last_output(output, causes, code):
     ended = JobStatus(1, "job", "failed", 134, 1, 0, "true", 0, last_output=output, causes=causes)
     fault = judge({0: {"count": 4, "absent": [], "held": False, "stuck": False}}, ended, True)
     assert (fault and fault.code) == code

@@ -92,7 +92,7 @@ def test_ctrl_c_ends_a_command(user):
         client.communicate()
 
 
-@pytest.mark.parametrize("victim", ["jobs.keeper", "^podman.run", ".runner."])
+@pytest.mark.parametrize("victim", ["jobs.job_monitor", "^podman.run", ".runner."])
 def test_no_container_outlives_a_killed_process(user, victim):
     with started(user, "run", "--", DEAF) as client:
         assert b"ready" in client.stdout.readline()

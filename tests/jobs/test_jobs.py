@@ -83,7 +83,7 @@ def test_a_timeout_leaves_no_process(ssh_rig):
     assert not survivors(ssh_rig)
 
 
-def test_a_killed_keeper_loses_the_job_and_leaves_no_process(ssh_rig):
+def test_a_killed_job_monitor_loses_the_job_and_leaves_no_process(ssh_rig):
     job = ssh_rig.pod.run(FAILS_ON_1)
     ssh_rig.wait_for("pid")
     kill(parent_and_state(int((ssh_rig.works[2] / "pid").read_text()))[0])

@@ -152,7 +152,7 @@ def test_onepod_is_installed_on_a_vm_that_is_not_this_machine(index, tmp_path, m
         place = user.emulator.host_home(VM, 0) / ".onepod"
         [script] = place.glob("supervisor/*/start")
         assert f"{place}/envs/onepod-supervisor/bin/python" in script.read_text()
-        assert Path(place, "supervisor/onepod/jobs/steward/__pycache__").is_dir()
+        assert Path(place, "supervisor/onepod/jobs/remote/__pycache__").is_dir()
         user("down", "pod")
         assert job.wait().state == "cancelled"
         assert user.emulator.resources() == []

@@ -17,7 +17,7 @@ from onepod.agent.jobs import shipper
 from onepod.agent.jobs.log import LogWriter
 from onepod.base import storage as ours
 from onepod.emulator import storage as emulated
-from onepod.protocol import shelf
+from onepod.protocol import bucket_layout
 from onepod.store import remotes
 from tests.support.programs import eventually
 
@@ -71,7 +71,7 @@ class Rig:
 
     def log(self):
         pieces = self.held("j/logs/1/worker-0/log.").values()
-        return b"".join(data for piece in pieces for _, data in shelf.unpack(piece))
+        return b"".join(data for piece in pieces for _, data in bucket_layout.unpack(piece))
 
 
 @pytest.fixture

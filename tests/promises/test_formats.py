@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 from types import SimpleNamespace
 
-from onepod.agent.ending import terms
+from onepod.agent.deletion import policy
 from onepod.model.pods import Disk, Place
 from onepod.store.pods import load_pod
 from tests.support.storage import storage_client
@@ -106,6 +106,6 @@ def test_a_buckets_job_of_format_1_gives_its_verdict_log_and_outputs(user, tmp_p
 
 
 def test_a_pods_terms_of_format_1_still_end_it():
-    held = terms.read(SimpleNamespace(folder=STORED))
-    assert terms.are_live(held)
-    assert terms.motive(held, 1, "succeeded", 60) == "finished"
+    held = policy.read(SimpleNamespace(folder=STORED))
+    assert policy.are_live(held)
+    assert policy.reason(held, 1, "succeeded", 60) == "finished"

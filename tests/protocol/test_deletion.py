@@ -39,19 +39,19 @@ UNASKED = ("finished", "broken", "unwanted")
     ],
 )
 def test_what_may_be_deleted(facts, actions):
-    assert tuple(decide(motive, facts).action for motive in UNASKED) == actions
+    assert tuple(decide(reason, facts).action for reason in UNASKED) == actions
     assert decide("ordered", facts).action == D
 
 
 def test_nothing_in_use_goes_unasked_and_nothing_is_kept_or_lost_without_a_word():
     texts = [("", word) for word in ("job 3", "worker 1", "1 file")]
     states, both = typing.get_args(PodState), (False, True)
-    for motive, *fields in itertools.product((*UNASKED, "ordered"), states, *texts, both, both):
+    for reason, *fields in itertools.product((*UNASKED, "ordered"), states, *texts, both, both):
         facts = Facts(*fields)
-        decision = decide(motive, facts)
+        decision = decide(reason, facts)
         if decision.action != D:
             assert decision.why
             continue
-        assert motive == "ordered" or not facts.use
+        assert reason == "ordered" or not facts.use
         assert all(text in " ".join(decision.losses) for text in facts[1:4])
         assert decision.losses or facts.state == "ready" or not facts.has_disks

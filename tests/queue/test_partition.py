@@ -10,7 +10,7 @@ from onepod.base.threads import spawn
 from onepod.emulator import control
 from onepod.protocol import ops
 from onepod.protocol.channel import Connection
-from onepod.protocol.guard import Guard
+from onepod.protocol.gang_monitor import GangMonitor
 from onepod.protocol.node import Node
 from onepod.protocol.request import Failure
 from tests.queue.test_queue import gate, queue
@@ -50,11 +50,11 @@ def test_a_job_that_ends_well_on_hosts_that_are_cut_off_is_not_lost(onepod, tmp_
 
 @pytest.mark.parametrize("hosts", [1, 2, 3, 8])
 def test_one_side_of_any_partition_decides(hosts):
-    books = set(range(min(hosts, ops.BOOKS)))
-    for size in range(1, len(books) + 1):
-        for side in map(set, combinations(books, size)):
-            sides = filter(None, (side, books - side))
-            assert sum(may_decide(min(it), hosts, set(), books - it) for it in sides) == 1
+    logs = set(range(min(hosts, ops.QUEUE_HOSTS)))
+    for size in range(1, len(logs) + 1):
+        for side in map(set, combinations(logs, size)):
+            sides = filter(None, (side, logs - side))
+            assert sum(may_decide(min(it), hosts, set(), logs - it) for it in sides) == 1
 
 
 @pytest.mark.parametrize(
@@ -117,7 +117,7 @@ def test_a_silent_host_is_lost_only_if_the_job_cannot_have_succeeded(
 ):
     peers, judged = [], Future()
     peers += [Peer(0, tmp_path, here, peers, error), Peer(1, tmp_path, 0, peers, "")]
-    spawn(Guard(peers[0], "1-1", 0, workers, lambda: is_cancelled).run, judged.set_result)
+    spawn(GangMonitor(peers[0], "1-1", 0, workers, lambda: is_cancelled).run, judged.set_result)
     if not at_once:
         eventually(lambda: peers[0].tries > 2 or judged.done())
         peers[0].error = ""

@@ -2,7 +2,7 @@ import random
 
 from hypothesis import given, strategies as st
 
-from onepod.agent.queue.schedule import Spot, Want, schedule
+from onepod.agent.queue.placement import Spot, Want, schedule
 
 
 def chips_of(spot, sizes):

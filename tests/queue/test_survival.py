@@ -1,4 +1,4 @@
-"""The queue goes on without the laptop, an agent, its clerk, the hub or the pod."""
+"""The queue goes on without the laptop, an agent, its scheduler, the hub or the pod."""
 
 import json
 import os
@@ -17,7 +17,7 @@ def marks(folder):
     return Counter((folder / "marks").read_text().split() if (folder / "marks").exists() else ())
 
 
-def test_the_queue_outlives_the_agent_its_clerk_and_the_hub(user, tmp_path):
+def test_the_queue_outlives_the_agent_its_scheduler_and_the_hub(user, tmp_path):
     user.write("onepod.toml", "[env]\nTOKEN = { from_env = true }\n")
     user.env["TOKEN"] = "hunter22"
     user("up", "pod", "--type", "v4-16", "--no-setup")

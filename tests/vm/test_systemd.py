@@ -35,7 +35,7 @@ os._exit(0)
 """
 INVENTORY = """\
 import os
-from onepod.agent.ending import files, programs
+from onepod.agent.deletion import files, programs
 home = os.path.expanduser("~")
 print(programs.survey(home)[0])
 met = os.path.getmtime(f"{home}/.onepod/pods/lab-0/start.lock")

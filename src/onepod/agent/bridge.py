@@ -1,4 +1,4 @@
-"""Joins an SSH session to the host's resident agent, and starts that agent if it is not running.
+"""Joins an SSH session to the host's agent, and starts that agent if it is not running.
 
 The session's own stdin and stdout are handed to the agent, so no bytes pass through this process.
 It loads next to nothing: a small process is quick to start, to fork and to replace.

@@ -1,4 +1,4 @@
-"""The resident agent's main loop."""
+"""The agent's main loop."""
 
 from __future__ import annotations
 
@@ -26,27 +26,27 @@ def run(listener: int, folder: str, version: str, worker: int) -> None:
     spawn(_accept, socket.socket(fileno=listener), host)
     spawn(logind.protect_tpu_vm)
     if os.path.isdir(host.jobs):
-        from onepod.agent.jobs.standby import adopt_jobs
+        from onepod.agent.jobs.failover import adopt_jobs
 
         adopt_jobs(host)
     if os.path.exists(os.path.join(folder, "ending.json")):
-        from onepod.agent.ending import warden
+        from onepod.agent.deletion import auto_delete
 
-        warden.of(host)
-    _keep_clerk(host)
+        auto_delete.of(host)
+    _keep_scheduler(host)
     while not host.stopping.wait(_CHORES_SECONDS):
         host.ledger.sweep()
-        _keep_clerk(host)
+        _keep_scheduler(host)
         if not host.callers and (disk.read_json(current) or {}).get("pid") != os.getpid():
             return
 
 
-def _keep_clerk(host: Host) -> None:
+def _keep_scheduler(host: Host) -> None:
     if os.path.isdir(f"{host.folder}/queue"):
-        from onepod.agent.queue.summons import keep_clerk
+        from onepod.agent.queue.launcher import keep_scheduler
 
         with contextlib.suppress(OSError):
-            keep_clerk(host)
+            keep_scheduler(host)
 
 
 def _accept(listener: socket.socket, host: Host) -> None:

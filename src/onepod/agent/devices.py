@@ -5,10 +5,9 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
-from typing import Iterator
+from typing import Iterator, NamedTuple
 
 from onepod.base.machine import host_root
-from onepod.base.tuples import NamedTuple
 
 _GOOGLE = "0x1ae0"
 

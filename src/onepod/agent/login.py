@@ -13,10 +13,10 @@ import signal
 import subprocess
 import threading
 import time
+from typing import NamedTuple
 
 from onepod.agent.devices import read, rooted
 from onepod.base import processes
-from onepod.base.tuples import NamedTuple
 
 _PATIENCE_SECONDS = 6
 # A limit's name in the resource module, its flag for ulimit, and the unit that bash prints it in.

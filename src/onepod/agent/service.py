@@ -28,7 +28,7 @@ def main() -> None:
 
 def _shut_down(folder: str, version: str, worker: int) -> None:
     """Returns when the jobs have ended, and their files are in the bucket or with a supervisor."""
-    from onepod.agent.ending import holdings, terms
+    from onepod.agent.deletion import policy, unsaved
     from onepod.agent.host import Host
     from onepod.agent.jobs import notice, records
     from onepod.base.polling import polls
@@ -45,10 +45,10 @@ def _shut_down(folder: str, version: str, worker: int) -> None:
         record.follow()
     # With no job and no notice it may be `down` or a reboot, which must not wait for an upload.
     is_doomed = running or notice.current(host) != "shutdown"
-    claim = terms.read(host).get("claim")
-    if is_doomed and not holdings.save_all(host) and claim:
+    lease = policy.read(host).get("claim")
+    if is_doomed and not unsaved.save_all(host) and lease:
         for _ in polls(_SUPERVISOR_SECONDS, most=0.2):
-            if os.path.exists(f"{folder}/saved") or not terms.read(host).get("claim"):
+            if os.path.exists(f"{folder}/saved") or not policy.read(host).get("claim"):
                 break
         disk.lock(f"{folder}/saving.lock").close()
         time.sleep(1)  # for the last of it to cross the network

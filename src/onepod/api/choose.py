@@ -63,7 +63,7 @@ def job_list(realm: Realm, project: Project, name: str | None, progress: Progres
     pod = past_or_present(realm, project, name)
 
     if project.pod.bucket and not connections.recall(realm, pod):
-        from onepod.lifecycle.posts.reports import take_up
+        from onepod.lifecycle.locations.reports import take_up
         from onepod.providers.google.owner import owner
         from onepod.store.buckets import pod_folder
 

@@ -12,7 +12,7 @@ from onepod.jobs.base import Job
 from onepod.lifecycle import removal
 from onepod.lifecycle.delete import delete_exactly, take_down
 from onepod.lifecycle.find import describe, locate
-from onepod.lifecycle.posts.find import unfinished
+from onepod.lifecycle.locations.find import unfinished
 from onepod.model.errors import OnepodError
 from onepod.model.progress import Progress
 from onepod.model.realm import Realm
@@ -22,7 +22,7 @@ from onepod.protocol.deletion import Facts
 def delete_named(realm: Realm, name: str, progress: Progress, project: str = "") -> None:
     losses: tuple[str, ...] = ()
     with contextlib.suppress(OnepodError, OSError):  # a broken link must not keep a pod billing
-        losses = removal.weigh(realm, locate(realm, name, project), "ordered").decision.losses
+        losses = removal.evaluate(realm, locate(realm, name, project), "ordered").decision.losses
     take_down(realm, name, progress, project)
     if losses:
         warnings.warn(" ".join((f"{name} is deleted.", *losses)), stacklevel=3)
@@ -42,7 +42,7 @@ def delete_if_free(session: Session, abandoned: Iterable[Job]) -> None:
         log = unfinished(realm, place.name)
         given = Facts(info.state, use=f"job {log.order.id}" if log else "")
         if (
-            verdict := removal.weigh(realm, info, "finished", folder, given)
+            verdict := removal.evaluate(realm, info, "finished", folder, given)
         ).decision.action != "wait":
             break
     if verdict.deletes:

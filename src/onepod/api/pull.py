@@ -33,9 +33,9 @@ def pull(
         is_there = isinstance(error, NotFoundError) and connections.recall(realm, pod)
         if is_there or not (project.pod.bucket or buckets.recall(realm, pod)):
             raise
-    from onepod.jobs.shelved.backend import shelf_of
+    from onepod.jobs.bucket.backend import bucket_records
 
-    return shelf_of(realm, pod, project.pod.bucket, progress).pull(source, dest, workers)
+    return bucket_records(realm, pod, project.pod.bucket, progress).pull(source, dest, workers)
 
 
 def _from_hosts(reach: Reach, source: str, dest: str, workers: Workers | None) -> CopyResult:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from onepod.cli.parsing import COMMANDS, parse
-from onepod.cli.terminal import Terminal
+from onepod.cli.render.terminal import Terminal
 from onepod.model.errors import OnepodError, UsageError
 
 if TYPE_CHECKING:

@@ -10,11 +10,11 @@ import argparse
 import functools
 import sys
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import onepod
-from onepod.base.tuples import NamedTuple
 from onepod.cli.parser import Parser
-from onepod.cli.terminal import Terminal
+from onepod.cli.render.terminal import Terminal
 from onepod.model.errors import UsageError, did_you_mean
 from onepod.model.realm import current_realm
 
@@ -47,7 +47,7 @@ COMMANDS = {
     "pull": Command("files", "copy a file or folder from hosts"),
     "forward": Command("forward", "reach a port of a host from this machine"),
     "top": Command("top", "watch every chip of the pod"),
-    "doctor": Command("doctor", "find what is wrong, and how to mend it"),
+    "doctor": Command("doctor", "find what is wrong, and how to fix it"),
     "selftest": Command("selftest", "try onepod on a throw-away pod, and write a report"),
     "env": Command("env", "on a host: print its place in the cluster as shell exports"),
     "test": Command("test", "run a suite of tests, each on a pod"),
@@ -62,10 +62,10 @@ _GLOBAL_FLAGS = ("--emulate", "-v", "--verbose")
 _FLAGS_WITH_VALUE = ("-p", "--pod", "--var")
 
 
-@functools.cache  # the resident process builds them ahead
+@functools.cache  # the fork server builds them ahead
 def parser_for(name: str) -> Parser:
     command = COMMANDS[name]
-    module = __import__(f"onepod.cli.{command.module}", fromlist=["_"])
+    module = __import__(f"onepod.cli.commands.{command.module}", fromlist=["_"])
     parser = Parser(
         f"onepod {name}",
         description=command.summary[0].upper() + command.summary[1:] + ".",

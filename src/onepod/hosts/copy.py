@@ -6,8 +6,8 @@ import contextlib
 import os
 import posixpath
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
-from onepod.base.tuples import NamedTuple
 from onepod.hosts.session import Session
 from onepod.link.client import repeat
 from onepod.link.failures import check, name_workers

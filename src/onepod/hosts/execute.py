@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
-from onepod.base.tuples import NamedTuple
 from onepod.hosts.session import Session
 from onepod.link.client import Stream
 from onepod.link.failures import NOT_REACHED, check

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from onepod.base import disk
-from onepod.base.tuples import NamedTuple
 from onepod.config.env import resolve_env
 from onepod.link.client import Link
 from onepod.model.errors import UsageError

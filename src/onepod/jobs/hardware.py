@@ -19,7 +19,7 @@ _PATIENCE = 45.0  # a host waits up to 30 seconds for its chips to be let go
 
 
 class BadHardware(HostError):
-    """A fault that a new pod will not, or may not, mend."""
+    """A fault that a new pod will not, or may not, fix."""
 
 
 class Fault(NamedTuple):

@@ -34,7 +34,7 @@ from onepod.model.progress import Progress
 from onepod.model.project import EnvVar, Project
 from onepod.model.realm import Realm
 from onepod.protocol import messages as m, ops
-from onepod.protocol.deletion import Decision, Facts, Motive
+from onepod.protocol.deletion import Decision, Facts, Reason
 from onepod.protocol.retry import next_attempt
 from onepod.providers.registry import traits
 from onepod.store import connections
@@ -49,7 +49,7 @@ _OF_HOSTS = (errors.HostError, errors.LinkError)
 _NO_CACHE = EnvVar("JAX_ENABLE_COMPILATION_CACHE", "false")
 _ONLY_ITS_OWN = "onepod replaces only pods that it made. See: onepod doctor"
 
-Fate = Literal["fine", "dead", "gone", "unknown"]
+PodHealth = Literal["fine", "dead", "gone", "unknown"]
 
 
 class Recovery(Progress, ABC):
@@ -78,7 +78,7 @@ class Recovery(Progress, ABC):
     def held_up(self, text: str) -> None:
         self.note(text)
 
-    def claim(self) -> m.Claim | None:
+    def lease(self) -> m.Lease | None:
         """For a pod that is to end itself if this process falls silent."""
         return None
 
@@ -106,7 +106,7 @@ class Recovery(Progress, ABC):
         if creates:
             info = locate(self.realm, self.pod)
             make_ready(
-                self.realm, self.project(), info, self, pins=self.state.pins, claim=self.claim()
+                self.realm, self.project(), info, self, pins=self.state.pins, lease=self.lease()
             )
         if self.job.sync and traits(self.state.place.provider).keeps_hosts:
             if not self.job.is_queued:  # else its files go with it
@@ -124,7 +124,7 @@ class Recovery(Progress, ABC):
 
     def ended(self, status: JobStatus) -> None:
         self._failing_since = None
-        if status.state == "failed" and self.fate() == "dead":  # it failed as its pod died
+        if status.state == "failed" and self.health() == "dead":  # it failed as its pod died
             status = status._replace(state="lost", exit_code=125)
         with contextlib.suppress(errors.OnepodError):  # a pod out of reach shows no fault
             if status.state in ("failed", "timed_out") and self._blames_machine(status):
@@ -142,19 +142,19 @@ class Recovery(Progress, ABC):
             self.move(self.state._replace(phase="finish", result=status))
 
     def assess(self) -> None:
-        fate = self.fate()
-        if fate == "unknown":
+        health = self.health()
+        if health == "unknown":
             raise errors.LinkError(f"the cloud does not say what has become of {self.pod}")
-        if fate == "gone":
+        if health == "gone":
             raise errors.NotFoundError(f"{self.pod} was deleted, so it is not brought back")
-        if fate == "fine" and self._is_whole():
+        if health == "fine" and self._is_whole():
             self.move(self.state._replace(phase="prepare"))
         else:
             self._plan_replacement()
 
     def replace(self) -> None:
         # With a bad chip its disks are still sound, so nothing on them is given up.
-        is_alive = self.state.is_faulty and self.fate() != "dead"
+        is_alive = self.state.is_faulty and self.health() != "dead"
         decision = self.delete_pod("finished" if is_alive else "broken")
         if decision.action == "delete":
             state = self.state._replace(uid="", deleting=False, last_call=0, is_faulty=False)
@@ -167,13 +167,13 @@ class Recovery(Progress, ABC):
         else:
             raise errors.LinkError(f"{self.pod} is not replaced yet: {decision.why}")
 
-    def delete_pod(self, motive: Motive) -> Decision:
+    def delete_pod(self, reason: Reason) -> Decision:
         """Deletes the pod in use if it may be, after saving its files."""
         state, folder = self.state, self.save_in()
         info = describe(self.realm, state.place)
         if folder and info and info.uid == state.uid and info.state != "deleting":
             given = Facts(info.state, is_untouched=state.untouched, is_replaced=state.is_faulty)
-            verdict = removal.weigh(self.realm, info, motive, folder, given)
+            verdict = removal.evaluate(self.realm, info, reason, folder, given)
             if not verdict.deletes:
                 return verdict.decision
             self.note(verdict.words)
@@ -191,7 +191,7 @@ class Recovery(Progress, ABC):
         status = self.order.status(self.state.attempt)
         return status._replace(state=state, exit_code=exit_code, ended=time.time(), error=error)
 
-    def fate(self) -> Fate:
+    def health(self) -> PodHealth:
         """Of the pod in use. One that is merely out of reach is never taken for dead."""
         if not self.state.uid:
             return "unknown"
@@ -225,7 +225,7 @@ class Recovery(Progress, ABC):
         return bool(record and record.adopted)
 
     def _blames_machine(self, ended: JobStatus | None = None) -> bool:
-        """Checks the chips, and the last words of an attempt. If so, the next step is chosen."""
+        """Checks the chips, and the last output of an attempt. If so, the next step is chosen."""
         state, kind = self.state, traits(self.state.place.provider)
         if not (self.job.recover and kind.keeps_hosts):
             return False
@@ -308,12 +308,12 @@ class Recovery(Progress, ABC):
 
     def _handle(self, error: errors.OnepodError) -> None:
         phase = self.state.phase
-        fate = self.fate() if phase in ("prepare", "start", "follow") else "unknown"
-        if fate == "fine" and phase != "follow" and self._explains(error):
+        health = self.health() if phase in ("prepare", "start", "follow") else "unknown"
+        if health == "fine" and phase != "follow" and self._explains(error):
             return
-        if fate == "dead":
+        if health == "dead":
             self._lost()
-        elif fate == "gone":
+        elif health == "gone":
             result = self.ending("lost", 125, f"{self.pod} was deleted by someone else")
             self.move(self.state._replace(phase="finish", result=result))
         elif phase in ("follow", "finish") or self._may_pass(error):

@@ -42,7 +42,7 @@ def connect(realm: Realm, info: PodInfo, progress: Progress) -> PodInfo:
 
 
 def reconnect(realm: Realm, info: PodInfo, error: Unreached, progress: Progress) -> PodInfo:
-    """Connects anew if that can mend `error`. Otherwise raises it, or a better reason."""
+    """Connects anew if that can fix `error`. Otherwise raises it, or a better reason."""
     try:
         now = locate(realm, info.place.name)
     except CloudError:

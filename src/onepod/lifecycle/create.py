@@ -106,7 +106,7 @@ def obtain(realm: Realm, spec: PodSpec, progress: Progress) -> tuple[PodInfo, bo
 def _clear_away(realm: Realm, info: PodInfo, progress: Progress) -> None:
     """Deletes a pod that has the name of the one that is wanted, if it may be deleted."""
     name, zone = info.place.name, info.place.zone
-    verdict = removal.weigh(realm, info, "unwanted", removal.default_folder(realm, name))
+    verdict = removal.evaluate(realm, info, "unwanted", removal.default_folder(realm, name))
     if not verdict.deletes:
         if info.state == "stopped":
             check_ready(info)

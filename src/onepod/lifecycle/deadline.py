@@ -9,7 +9,7 @@ from onepod import background
 from onepod.lifecycle import removal
 from onepod.lifecycle.delete import delete_exactly
 from onepod.lifecycle.find import describe
-from onepod.lifecycle.posts.find import unfinished
+from onepod.lifecycle.locations.find import unfinished
 from onepod.model.errors import OnepodError
 from onepod.model.progress import Progress
 from onepod.model.realm import Realm
@@ -28,7 +28,7 @@ def main(realm: Realm, name: str) -> None:
             if info is None or info.uid != mine.uid:
                 return
             if info.deadline:  # the cloud's own
-                verdict = removal.weigh(realm, info, "broken", folder)
+                verdict = removal.evaluate(realm, info, "broken", folder)
                 if verdict.deletes:
                     text = (
                         f"The time of {name} was up on {time.ctime(mine.deadline)}. {verdict.words}"
@@ -37,7 +37,7 @@ def main(realm: Realm, name: str) -> None:
                 continue
             if time.time() < mine.deadline:
                 continue
-            verdict = removal.weigh(realm, info, "unwanted", folder)
+            verdict = removal.evaluate(realm, info, "unwanted", folder)
             if not verdict.deletes:
                 text = f"Its time is up, but it has not been deleted: {verdict.decision.why}."
                 connections.note_deletion(realm, name, text)

@@ -6,7 +6,7 @@ import contextlib
 
 from onepod.lifecycle import local
 from onepod.lifecycle.find import Scope, describe, describe_all, find_all, is_mine, unknown
-from onepod.lifecycle.posts.find import post_of, unfinished
+from onepod.lifecycle.locations.find import location_of, unfinished
 from onepod.model.errors import NotFoundError, UsageError
 from onepod.model.pods import Place, PodInfo
 from onepod.model.progress import Progress
@@ -24,7 +24,7 @@ def take_down(realm: Realm, name: str, progress: Progress, project: Scope = "") 
     found = find_all(realm, name, project)
     progress.waiting("stopping its job")
     for log in reversed(journal.all_unfinished(realm, name)):
-        post_of(realm, log, progress).dismiss()
+        location_of(realm, log, progress).dismiss()
     with contextlib.suppress(NotFoundError):  # the supervisor may have deleted it
         found = delete(realm, name, progress, project) or found
     return found

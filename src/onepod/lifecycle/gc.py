@@ -10,7 +10,7 @@ from onepod.lifecycle import removal
 from onepod.lifecycle.delete import delete_exactly
 from onepod.lifecycle.find import Scope, describe, discover
 from onepod.lifecycle.local import is_changing
-from onepod.lifecycle.posts.find import post_of, unfinished
+from onepod.lifecycle.locations.find import location_of, unfinished
 from onepod.model.durations import format_duration
 from onepod.model.pods import PodInfo
 from onepod.model.progress import Progress
@@ -35,7 +35,7 @@ def find(realm: Realm, project: Scope, idle_too: bool, progress: Progress) -> li
     """Every pod with onepod's labels. With `idle_too`, this machine's own idle pods are leaks."""
     progress.waiting("looking in every zone")
     pods = discover(realm, project, progress)
-    return [_finding(realm, info, _weigh(realm, info, others=pods), idle_too) for info in pods]
+    return [_finding(realm, info, _evaluate(realm, info, others=pods), idle_too) for info in pods]
 
 
 def collect(realm: Realm, leaks: Iterable[Finding], progress: Progress) -> list[Finding]:
@@ -48,7 +48,7 @@ def collect(realm: Realm, leaks: Iterable[Finding], progress: Progress) -> list[
             continue
         if now.state == "ready" and leak.info.state != "ready" and _is_connected(realm, now):
             continue  # the user has taken it up meanwhile
-        verdict = _weigh(realm, now, removal.default_folder(realm, place.name))
+        verdict = _evaluate(realm, now, removal.default_folder(realm, place.name))
         if words := verdict.words if verdict.deletes else f"kept, as {verdict.decision.why}":
             progress.note(f"{place.name}: {words}")
         if verdict.deletes and delete_exactly(realm, place, now.uid, progress):
@@ -56,7 +56,7 @@ def collect(realm: Realm, leaks: Iterable[Finding], progress: Progress) -> list[
     return deleted
 
 
-def _weigh(
+def _evaluate(
     realm: Realm, info: PodInfo, save_in: str = "", others: Iterable[PodInfo] = ()
 ) -> removal.Verdict:
     name, given = info.place.name, Facts(info.state)
@@ -67,7 +67,7 @@ def _weigh(
     elif job := unfinished(realm, remotes.vms(realm).get(info.place, name)):
         hint = (
             ""
-            if post_of(realm, job, Progress()).look()[0]
+            if location_of(realm, job, Progress()).look()[0]
             else ", which `onepod wait` or `onepod cancel` takes up"
         )
         given = given._replace(use=f"job {job.order.id}{hint}")
@@ -76,7 +76,7 @@ def _weigh(
     elif info.state in ("queued", "creating") and _is_anothers(realm, info):
         why = f"another machine may be waiting for it. If none is: onepod down {name}"
         return removal.Verdict(Decision("keep", why))
-    return removal.weigh(realm, info, "unwanted", save_in, given)
+    return removal.evaluate(realm, info, "unwanted", save_in, given)
 
 
 def _finding(realm: Realm, info: PodInfo, verdict: removal.Verdict, idle_too: bool) -> Finding:

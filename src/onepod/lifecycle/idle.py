@@ -11,10 +11,10 @@ import time
 from onepod import background
 from onepod.base import disk
 from onepod.hosts.session import new_session
-from onepod.lifecycle import ending, removal
+from onepod.lifecycle import auto_delete, removal
 from onepod.lifecycle.delete import delete_exactly
 from onepod.lifecycle.find import describe
-from onepod.lifecycle.posts.find import unfinished
+from onepod.lifecycle.locations.find import unfinished
 from onepod.model.durations import format_duration
 from onepod.model.errors import OnepodError
 from onepod.model.pods import PodInfo
@@ -50,7 +50,7 @@ def main(realm: Realm, name: str) -> None:
             if info.uid != mine.uid:
                 return
             folder = folder or removal.default_folder(realm, name)
-            verdict = removal.weigh(realm, info, "unwanted", folder)
+            verdict = removal.evaluate(realm, info, "unwanted", folder)
             if not verdict.deletes:
                 why = verdict.decision.why
                 connections.note_deletion(realm, name, f"idle_timeout has not deleted it: {why}.")
@@ -69,8 +69,8 @@ def _clear_up(realm: Realm, mine: PodInfo, timeout: float) -> None:
         f"{name} is gone. It deletes itself when it has been idle for {format_duration(timeout)}."
     )
     folder = mine.bucket and buckets.pod_folder(mine.bucket, mine.owner, name)
-    if folder and (note := ending.farewell(realm, folder, mine.uid)):
-        text = ending.words(folder, note)
+    if folder and (note := auto_delete.deletion_record(realm, folder, mine.uid)):
+        text = auto_delete.words(folder, note)
     connections.note_deletion(realm, name, text)
     delete_exactly(realm, mine.place, mine.uid, Progress())
 

@@ -1,4 +1,4 @@
-"""A session that mends itself."""
+"""A session that connects anew when it has to."""
 
 from __future__ import annotations
 

@@ -21,7 +21,7 @@ from onepod.model.project import Project
 from onepod.model.realm import Realm
 from onepod.model.sizes import format_size
 from onepod.protocol import ops
-from onepod.protocol.deletion import Decision, Facts, Motive, chief_use, decide
+from onepod.protocol.deletion import Decision, Facts, Reason, chief_use, decide
 from onepod.protocol.request import Failure
 from onepod.providers.registry import traits
 from onepod.providers.router import Router
@@ -30,7 +30,7 @@ from onepod.store import buckets, connections
 SAVED_BYTES = 2 * 10**9
 SETTLING_SECONDS = 30.0  # for a host to answer or a command to end, before --down gives way
 # Somebody waits for `down` and for recovery, so a pod that is half dead must not hold them up.
-_PATIENCE: dict[Motive, float] = {"ordered": 10, "broken": 20, "finished": 120, "unwanted": 120}
+_PATIENCE: dict[Reason, float] = {"ordered": 10, "broken": 20, "finished": 120, "unwanted": 120}
 _LAST_SECONDS = 3.0
 
 
@@ -66,10 +66,10 @@ def usage(session: Session, patience: float = 120, everyones: bool = True) -> Us
     )
 
 
-def weigh(
+def evaluate(
     realm: Realm,
     info: PodInfo,
-    motive: Motive,
+    reason: Reason,
     save_in: str = "",
     given: Facts | None = None,
     progress: Progress | None = None,
@@ -82,23 +82,23 @@ def weigh(
     is_connected = mine is not None and mine.uid == info.uid
     made = info.running_since > 0 and (is_connected or info.state != "creating")
     facts = (given or Facts(""))._replace(state=info.state, has_disks=made)
-    decision = decide(motive, facts)
+    decision = decide(reason, facts)
     has_hosts = info.state == "ready" and traits(info.place.provider).keeps_hosts
-    is_awaited = save_in and motive in ("broken", "finished")
+    is_awaited = save_in and reason in ("broken", "finished")
     if info.state == "preempted" and mine and is_connected and is_awaited:
         return _save_in_time(new_session(realm, mine, Project("/"), Progress()), facts, save_in)
     if decision.action != "delete" or not has_hosts:
         return Verdict(decision)
     try:
-        if not is_connected and (motive == "ordered" or facts.is_untouched):
-            return Verdict(decide(motive, facts._replace(silent=_all(info))))
+        if not is_connected and (reason == "ordered" or facts.is_untouched):
+            return Verdict(decide(reason, facts._replace(silent=_all(info))))
         with _visit(realm, info, is_connected) as session:
             return _ask_hosts(
-                session._replace(progress=progress or Progress()), motive, facts, save_in
+                session._replace(progress=progress or Progress()), reason, facts, save_in
             )
     except (OnepodError, OSError) as error:
         cause = getattr(error, "message", error)
-        return Verdict(decide(motive, facts._replace(silent=f"{_all(info)} ({cause})")))
+        return Verdict(decide(reason, facts._replace(silent=f"{_all(info)} ({cause})")))
 
 
 def kept(name: str, decision: Decision) -> str:
@@ -122,9 +122,9 @@ def _save_in_time(session: Session, facts: Facts, save_in: str) -> Verdict:
     return Verdict(decide("broken", facts))
 
 
-def _ask_hosts(session: Session, motive: Motive, facts: Facts, save_in: str) -> Verdict:
-    patience, silent = _PATIENCE[motive], set[int]()
-    if motive == "broken" and not facts.is_doomed:
+def _ask_hosts(session: Session, reason: Reason, facts: Facts, save_in: str) -> Verdict:
+    patience, silent = _PATIENCE[reason], set[int]()
+    if reason == "broken" and not facts.is_doomed:
         notices = session.link.poll(ops.NOTICE, {}, session.workers, _LAST_SECONDS).values()
         is_late = time.time() >= session.info.last_call
         facts = facts._replace(is_doomed=is_late or any(head["notice"] for head in notices))
@@ -133,11 +133,11 @@ def _ask_hosts(session: Session, motive: Motive, facts: Facts, save_in: str) -> 
         now = usage(session, patience, everyones=not facts.is_doomed)
         silent.update(now.silent)
         who = name_workers(silent) if silent else ""
-        return Verdict(decide(motive, facts._replace(use=now.use, silent=who)), now.idle, files)
+        return Verdict(decide(reason, facts._replace(use=now.use, silent=who)), now.idle, files)
 
     verdict = with_usage(facts)
     copied = ""
-    if verdict.deletes and (save_in or motive == "ordered"):
+    if verdict.deletes and (save_in or reason == "ordered"):
         copied = _finish_copies(session, [w for w in session.workers if w not in silent])
     has_files = traits(session.info.place.provider).deletes_files
     if not verdict.deletes or not has_files or len(silent) == len(session.workers):
@@ -145,15 +145,15 @@ def _ask_hosts(session: Session, motive: Motive, facts: Facts, save_in: str) -> 
     found = outputs.find(session, patience)
     silent.update(found.silent)
     files = unsaved = ""
-    if found.files and motive == "ordered":
+    if found.files and reason == "ordered":
         unsaved = f"{found}, which `onepod pull` can fetch"
     elif found.files and save_in.startswith("gs://"):
-        replies = session.link.gather(ops.SHELVE, {"key": save_in}, found.workers).values()
+        replies = session.link.gather(ops.UPLOAD, {"key": save_in}, found.workers).values()
         if failed := [reply for reply in replies if reply.error]:
             unsaved = f"{found}, which could not be saved: {failed[0].message}"
         else:
             files = f"{found}, existed only on the pod. Saved in {save_in}"
-    elif found.bytes > (limit := _limit(session.realm, motive)):
+    elif found.bytes > (limit := _limit(session.realm, reason)):
         unsaved = f"{found}, and more than {format_size(limit)} is not saved unasked"
     elif found.files and not save_in:
         files = f"{found}, will be saved first"
@@ -171,9 +171,9 @@ def _ask_hosts(session: Session, motive: Motive, facts: Facts, save_in: str) -> 
     return with_usage(facts._replace(unsaved=unsaved), files)  # saving may have taken a while
 
 
-def _limit(realm: Realm, motive: Motive) -> int:
+def _limit(realm: Realm, reason: Reason) -> int:
     """Where keeping the pod may be no way out, as much is saved as fits well."""
-    return max(SAVED_BYTES, shutil.disk_usage(realm.home).free // 2 * (motive == "broken"))
+    return max(SAVED_BYTES, shutil.disk_usage(realm.home).free // 2 * (reason == "broken"))
 
 
 def _finish_copies(session: Session, workers: list[int]) -> str:

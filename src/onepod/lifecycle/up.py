@@ -7,7 +7,7 @@ from onepod.hosts.session import Session, new_session
 from onepod.hosts.setup.actions import plan
 from onepod.hosts.setup.apply import set_up
 from onepod.hosts.setup.locks import check_lock
-from onepod.lifecycle import ending
+from onepod.lifecycle import auto_delete
 from onepod.lifecycle.connect import connect
 from onepod.lifecycle.create import obtain
 from onepod.lifecycle.delete import take_down
@@ -52,7 +52,7 @@ def make_ready(
     progress: Progress,
     setup: bool = True,
     pins: str = "",
-    claim: m.Claim | None = None,
+    lease: m.Lease | None = None,
 ) -> Session:
     reach = Reach(new_session(realm, connect(realm, info, progress), project, progress))
     record = load_pod(realm, info.place.name)
@@ -61,13 +61,13 @@ def make_ready(
 
         check_buckets(realm, urls, [info.place.zone], progress)
     if record and traits(info.place.provider).is_cloud:  # before set-up, which may take long
-        terms: m.Terms = {"idle_timeout": record.spec.idle_timeout}
-        if claim:
-            terms["claim"] = claim
-        will_end = bool(record.spec.idle_timeout or (claim and claim["down"]))
-        check = will_end or bool(ending.folder_of(reach.session))
-        if why := ending.give_terms(reach.session, terms, check):
-            progress.note(ending.warning(info.place.name, why))
+        policy: m.DeletionPolicy = {"idle_timeout": record.spec.idle_timeout}
+        if lease:
+            policy["claim"] = lease
+        will_end = bool(record.spec.idle_timeout or (lease and lease["down"]))
+        check = will_end or bool(auto_delete.folder_of(reach.session))
+        if why := auto_delete.set_policy(reach.session, policy, check):
+            progress.note(auto_delete.warning(info.place.name, why))
     if setup and traits(info.place.provider).keeps_hosts:  # else each job sets its own up
         reach(lambda session: set_up(session, pins=pins))
     return reach.session

@@ -6,10 +6,9 @@ import os
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from onepod.base import disk, python_command, sockets
-from onepod.base.tuples import NamedTuple
 from onepod.link import bundle
 from onepod.link.failures import NOT_REACHED, Contended, Interrupted, check
 from onepod.model.errors import NotFoundError
@@ -214,7 +213,7 @@ class Stream(Generic[m.R, m.H]):
         return self._call
 
     def _accept(self, reply: Reply) -> bool:
-        """False for a failure that another attempt may mend, and for the news that one has."""
+        """False for a failure that another attempt may fix, and for the news that one has."""
         worker = reply.worker
         known = self.retried or self._keep_trying is not None
         if self._resumable and (reply.error == "broken" or (known and reply.error in NOT_REACHED)):

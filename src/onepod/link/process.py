@@ -1,4 +1,4 @@
-"""The link: a small resident process on the user's machine that keeps a pod's SSH connection.
+"""The link: a small fork server on the user's machine that keeps a pod's SSH connection.
 
 It is the root of the relay tree. Commands reach it on a unix socket and share its one session, so
 a request costs one round trip. (A forwarded socket costs two: ssh opens a channel first.)
@@ -22,7 +22,7 @@ from onepod.base.threads import joinable, spawn
 from onepod.link import bundle
 from onepod.protocol import messages as m, ops, ssh, wire
 from onepod.protocol.channel import Connection
-from onepod.protocol.guard import Guard
+from onepod.protocol.gang_monitor import GangMonitor
 from onepod.protocol.node import Node
 from onepod.protocol.request import Request
 
@@ -35,7 +35,7 @@ class LinkNode(Node):
         super().__init__(wire.LINK, folder)
         saved: m.SavedRoute = disk.read_json(os.path.join(folder, "route.json"))
         self.take_route(saved["route"])
-        self.guards: dict[str, threading.Thread] = {}
+        self.monitors: dict[str, threading.Thread] = {}
         self.last_used = time.time()
         self._logins = saved["logins"]
         files = bundle.read()
@@ -51,7 +51,7 @@ class LinkNode(Node):
         return functools.partial(ops.TABLE[name].run, self)
 
     def is_needed(self) -> bool:
-        busy = self.callers or any(guard.is_alive() for guard in self.guards.values())
+        busy = self.callers or any(monitor.is_alive() for monitor in self.monitors.values())
         return bool(busy) or time.time() - self.last_used < _IDLE_SECONDS
 
     @ops.LINK_STOP.handler
@@ -66,13 +66,13 @@ class LinkNode(Node):
         self.peers.keep_only(0)
         return {}
 
-    @ops.LINK_GUARD.handler
-    def _guard(self, request: Request[m.Key]) -> m.Empty:
-        """Guards a job whose hosts cannot reach each other."""
+    @ops.LINK_MONITOR.handler
+    def _monitor(self, request: Request[m.Key]) -> m.Empty:
+        """Monitors a job whose hosts cannot reach each other."""
         key = request.args["key"]
-        if key not in self.guards:
+        if key not in self.monitors:
             # Silence proves nothing here: it may be this machine that is off the network.
-            self.guards[key] = joinable(Guard(self, key, patience=float("inf")).run)
+            self.monitors[key] = joinable(GangMonitor(self, key, patience=float("inf")).run)
         return {}
 
 

@@ -1,8 +1,8 @@
 """Accelerator types: what a name such as v4-32 means in hosts, chips and runtime."""
 
 import re
+from typing import NamedTuple
 
-from onepod.base.tuples import NamedTuple
 from onepod.model.errors import UsageError, did_you_mean
 from onepod.model.pods import Host
 

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
-from onepod.base.tuples import NamedTuple
 from onepod.model.durations import format_duration
 from onepod.model.errors import UsageError
 from onepod.model.pods import PodSpec

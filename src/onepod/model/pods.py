@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
-from onepod.base.tuples import NamedTuple
 from onepod.protocol.draft import GRACE
 
 PodState = Literal[

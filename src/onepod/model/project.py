@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
-from onepod.base.tuples import NamedTuple
 from onepod.model.pods import Disk, PodSpec
 
 # The oldest that JAX supports, and so the likeliest to have wheels for other packages.

@@ -2,8 +2,7 @@
 
 import os
 import sys
-
-from onepod.base.tuples import NamedTuple
+from typing import NamedTuple
 
 
 class Realm(NamedTuple):

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from onepod.base import format_ranges
-from onepod.base.tuples import NamedTuple
 from onepod.model.errors import UsageError, did_you_mean
 from onepod.model.pods import Host
 

@@ -83,7 +83,7 @@ def _job(job: Job) -> dict[str, Any]:
     found: dict[str, Any] = {"status": status}
     if status.state == "running":
         found["stacks"] = _tried(lambda: _stacks(job))
-    elif status.ended:  # which also tells the last words, and what else is known of the cause
+    elif status.ended:  # which also tells the last output, and what else is known of the cause
         found["status"] = _tried(job.wait)
     try:
         session, record = job.on_hosts()

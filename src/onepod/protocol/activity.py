@@ -13,7 +13,7 @@ class Activity:
     def __init__(self) -> None:
         self.running: list[str] = []
         self.last = time.time()  # a new agent cannot know better
-        self.weighed = 0.0  # when a client that means to delete the pod was last at work
+        self.inspected = 0.0  # when a client that means to delete the pod was last at work
 
     @contextlib.contextmanager
     def during(self, op: str) -> Iterator[None]:

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Iterable, Literal
+from typing import Iterable, Literal, NamedTuple
 
-from onepod.base.tuples import NamedTuple
-
-Motive = Literal[
+Reason = Literal[
     "ordered",  # the user named it: down, or the pod that a suite made for a test
     "finished",  # the job of `run --down`, or a `with` block, has ended
     "broken",  # `run --recover` needs a whole pod
@@ -38,13 +36,13 @@ class Decision(NamedTuple):
     losses: tuple[str, ...] = ()  # what goes with it. Whoever deletes it must tell the user.
 
 
-def decide(motive: Motive, facts: Facts) -> Decision:
+def decide(reason: Reason, facts: Facts) -> Decision:
     state = facts.state
-    if motive == "ordered":
+    if reason == "ordered":
         return _delete(facts)
     if facts.stranger:
         return Decision("keep", f"it belongs to {facts.stranger}")
-    if facts.use and not (facts.use == WAITING and (motive == "broken" or facts.is_replaced)):
+    if facts.use and not (facts.use == WAITING and (reason == "broken" or facts.is_replaced)):
         return Decision("wait", f"it is in use by {facts.use}")
     if state in ("preempted", "deleting"):
         return _delete(facts)
@@ -55,12 +53,12 @@ def decide(motive: Motive, facts: Facts) -> Decision:
     if state not in ("ready", "repairing", "failed"):
         return Decision("wait", "the cloud does not say clearly what state it is in")
     # Whoever asks for recovery has agreed that the disks of hosts that are down may go.
-    if facts.is_untouched or (motive == "broken" and (facts.is_doomed or not facts.unsaved)):
+    if facts.is_untouched or (reason == "broken" and (facts.is_doomed or not facts.unsaved)):
         return _delete(facts)
     if state != "ready":
         what = "is being repaired" if state == "repairing" else "has failed"
         return Decision("keep", f"it {what}, and its disks may hold files")
-    if facts.silent and not facts.is_copied and motive != "broken":
+    if facts.silent and not facts.is_copied and reason != "broken":
         return Decision("wait", f"{facts.silent} did not answer, so it may be in use")
     if facts.unsaved:
         return Decision("keep", f"only it has {facts.unsaved}")

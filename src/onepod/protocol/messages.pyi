@@ -156,37 +156,37 @@ Idle = TypedDict("Idle", {"use": str, "seconds": float})
 
 # A pod that ends itself
 
-class Claim(TypedDict):  # a supervised job whose end its supervisor has not seen
+class Lease(TypedDict):  # a supervised job whose end its supervisor has not seen
     job: int
     attempt: NotRequired[int]  # the latest that it has set out to start
     down: bool
     again: list[str]  # the states after which it gets another attempt, and "hung"
     is_queued: NotRequired[bool]
 
-class Terms(TypedDict, total=False):  # ending.json
+class DeletionPolicy(TypedDict, total=False):  # ending.json
     format: int
     uid: str
     calls: list[list[str]]  # for each slice: the URLs to DELETE, in order
     bucket: str  # the pod's folder there
     idle_timeout: float
     last_call: float  # Unix time, before a deadline, at which its files go to the bucket; or 0
-    claim: Claim | None
+    claim: Lease | None
 
 Probe = TypedDict("Probe", {"url": str})
 Refused = TypedDict("Refused", {"refusal": str})
 
-class Roll(TypedDict):  # from the host that looks after the pod's end
+class Poll(TypedDict):  # from the host that looks after the pod's end
     worker: int
     next: float  # seconds until it asks again
     files: bool  # whether to look for unsaved files
-    exposed: list[int] | None  # the workers that had files of which the bucket has no copy
+    uncopied: list[int] | None  # the workers that had files of which the bucket has no copy
 
-class Standing(Idle):
-    claim: Claim | None
+class HostReport(Idle):
+    claim: Lease | None
     unsaved: str  # one file that only this host has
-    exposed: bool
+    uncopied: bool
 
-class Farewell(TypedDict):  # in the bucket, from a pod that deleted itself
+class DeletionRecord(TypedDict):  # in the bucket, from a pod that deleted itself
     format: int
     uid: str
     time: float
@@ -204,7 +204,7 @@ class Stop(TypedDict):
     hang: NotRequired[str]  # where the hosts were, if the watchdog stopped it
     is_broken: NotRequired[bool]  # the hosts can no longer save a checkpoint together
 
-StopOrder = TypedDict("StopOrder", {"stop": Stop, "grace": float})  # to the keeper
+StopOrder = TypedDict("StopOrder", {"stop": Stop, "grace": float})  # to the job monitor
 StopJob = TypedDict("StopJob", {"key": str, "stop": Stop, "grace": NotRequired[float]})
 Crash = TypedDict("Crash", {"time": float, "code": int})  # of a JAX program, as it began to exit
 HookOutcome = TypedDict("HookOutcome", {"crash": Crash, "is_preempted": bool}, total=False)
@@ -234,7 +234,7 @@ class Shipped(TypedDict):  # what of a job is in its bucket
     gone: NotRequired[dict[str, float]]  # those that the job deleted, and when the copy goes
     ended: NotRequired[int]  # how many attempts there were at the last look, if all had ended
 
-class Shelved(TypedDict):  # state.json in a bucket
+class BucketState(TypedDict):  # state.json in a bucket
     format: int
     workers: int
     job: Job
@@ -270,7 +270,7 @@ class Job(Draft):  # job.json
     is_queued: NotRequired[bool]  # only in job.json
     queued: NotRequired[Queued]  # only in a list
 
-class KeeperOrder(TypedDict):
+class MonitorOrder(TypedDict):
     folder: str
     worker: int
     cwd: str
@@ -335,10 +335,10 @@ Capture = TypedDict("Capture", {"key": str, "seconds": float, "port": int | None
 Captured = TypedDict("Captured", {"running": bool, "traces": int, "trouble": str})
 Trace = TypedDict("Trace", {"trace": int})
 
-# The queue. Its book holds the facts.
+# The queue. Its queue log holds the facts.
 
 Snapshot = TypedDict("Snapshot", {"fingerprint": int, "apart": list[int]})  # see `Session.mirrors`
-Vault: TypeAlias = dict[str, dict[str, str]]  # secrets, by a batch's token
+SecretsByBatch: TypeAlias = dict[str, dict[str, str]]  # secrets, by a batch's token
 
 class Item(TypedDict, total=False):  # one job. What it lacks is as its batch has it
     id: int
@@ -382,7 +382,7 @@ class Closed(TypedDict):
     again: bool  # the job gets another attempt
     error: str  # why it never began
 
-Fact: TypeAlias = Submitted | Placed | Begun | Stopped | Closed
+Event: TypeAlias = Submitted | Placed | Begun | Stopped | Closed
 Waits: TypeAlias = Literal["", "start", "turn", "host"]
 
 class Queued(TypedDict):
@@ -396,12 +396,12 @@ class Queued(TypedDict):
     silent: NotRequired[list[int]]  # the hosts that hold it up by not answering
 
 class Outlook(TypedDict):  # outlook.json
-    seen: int  # the highest id that the clerk has considered
+    seen: int  # the highest id that the scheduler has considered
     plain: int  # a job that has the pod and was not queued, or 0
     down: dict[str, str]  # what is wrong, by worker
     starting: dict[str, str]  # what holds a start up, by id
     silent: NotRequired[list[int]]  # the workers that it cannot reach
-    is_cut_off: NotRequired[bool]  # it reaches too few books to decide anything
+    is_cut_off: NotRequired[bool]  # it reaches too few queue logs to decide anything
 
 class QueuedStart(Launch):
     job: Job
@@ -409,12 +409,12 @@ class QueuedStart(Launch):
     refuses: bool  # it is only to say whether the job has begun
 
 Holding = TypedDict("Holding", {"id": int, "name": str, "is_queued": bool})  # in a lock on chips
-Summary = TypedDict("Summary", {"highest": int, "is_open": bool})  # of the book
+Summary = TypedDict("Summary", {"highest": int, "is_open": bool})  # of the queue log
 Add = TypedDict("Add", {"batch": Submitted, "secrets": dict[str, str], "lowest": int})
 Added = TypedDict("Added", {"first": int})
-Entered = TypedDict("Entered", {"facts": list[Fact]})
+Entered = TypedDict("Entered", {"events": list[Event]})
 Offset = TypedDict("Offset", {"offset": int})
-Secrets = TypedDict("Secrets", {"secrets": Vault})
+Secrets = TypedDict("Secrets", {"secrets": SecretsByBatch})
 Ids = TypedDict("Ids", {"ids": list[int]})
 Freeze = TypedDict("Freeze", {"staged": str, "snapshot": Snapshot | None, "token": str})
 Fitness = TypedDict("Fitness", {"chips": int, "trouble": str})

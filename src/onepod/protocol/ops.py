@@ -9,8 +9,8 @@ from onepod.protocol import messages as m
 if TYPE_CHECKING:
     from onepod.protocol.request import Request
 
-BOOKS = 3  # the first hosts, which keep the queue: as many as a client may connect to
-BOOK_FORMAT = 1
+QUEUE_HOSTS = 3  # the first hosts, which keep the queue: as many as a client may connect to
+QUEUE_FORMAT = 1
 TABLE: dict[str, Op[Any, Any, Any, Any]] = {}
 
 
@@ -56,10 +56,10 @@ CACHE_TAKE: Op[m.Entries, m.Empty, m.Empty, m.Batch] = Op("cache.take", "caches"
 CACHE_FETCH: Op[m.Key] = Op("cache.fetch", "caches")
 SHIP: Op = Op("ship", "usage", is_use=False)
 JOB_CHIPS: Op[m.Empty, m.Chips] = Op("job.chips", "jobs", is_use=False)
-SHELVE: Op[m.Key, m.Pushed] = Op("shelve", "usage", is_use=False)
-TERMS: Op[m.Terms, m.Prepared] = Op("terms", "ending", is_use=False)
-MAY_DELETE: Op[m.Probe, m.Refused] = Op("may_delete", "ending", is_use=False)
-STANDING: Op[m.Roll, m.Standing] = Op("standing", "ending", is_use=False)
+UPLOAD: Op[m.Key, m.Pushed] = Op("upload", "usage", is_use=False)
+POLICY: Op[m.DeletionPolicy, m.Prepared] = Op("policy", "auto_delete", is_use=False)
+MAY_DELETE: Op[m.Probe, m.Refused] = Op("may_delete", "auto_delete", is_use=False)
+HOST_REPORT: Op[m.Poll, m.HostReport] = Op("host_report", "auto_delete", is_use=False)
 JOB_FREE: Op = Op("job.free", "jobs")
 # It is sent a sync's batches, then a Go. Only their order tells them apart.
 JOB_START: Op[m.Start, m.Outcome, m.Starting, Any] = Op("job.start", "jobs")
@@ -86,4 +86,4 @@ QUEUE_HOLD: Op[m.Empty, m.Empty, m.Fitness] = Op("queue.hold", "queued", is_use=
 QUEUE_START: Op[m.QueuedStart, m.Started, m.Ready, m.Go] = Op("queue.start", "queued", is_use=False)
 LINK_STOP: Op = Op("link.stop", "")
 LINK_TRIM: Op = Op("link.trim", "")
-LINK_GUARD: Op[m.Key] = Op("link.guard", "")
+LINK_MONITOR: Op[m.Key] = Op("link.monitor", "")

@@ -71,7 +71,7 @@ def dial(
         os.close(reader)
         os.close(writer)
         try:
-            process.wait(1)  # for its last words
+            process.wait(1)  # for its last output
         except subprocess.TimeoutExpired:
             release()
         raise _explain(process, errors)

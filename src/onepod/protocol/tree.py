@@ -7,10 +7,9 @@ import errno
 import os
 import stat
 import zlib
-from typing import IO, Callable
+from typing import IO, Callable, NamedTuple
 
 from onepod.base import disk
-from onepod.base.tuples import NamedTuple
 from onepod.protocol import messages as m
 from onepod.protocol.items import FILE, FOLDER, SYMLINK, Item
 from onepod.protocol.request import Failure

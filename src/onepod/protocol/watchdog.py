@@ -1,6 +1,6 @@
 """Stops a job on which no host has printed for its hang timeout, and first notes where it is.
 
-It runs beside the guard, so it needs the user's machine only where the guard does.
+It runs beside the gang monitor, so it needs the user's machine only where the gang monitor does.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ from onepod.protocol.node import Node
 _ANSWER_SECONDS = 30.0
 _STACKS_SECONDS = 150.0
 _LONGEST_PAUSE = 60.0  # so that it ends soon after its job
-_LONGEST_HEADLINE = 2000  # bytes on the wire; a keeper takes an order in one small read
+_LONGEST_HEADLINE = 2000  # bytes on the wire; a job monitor takes an order in one small read
 
 
 def watch(node: Node, key: str, workers: Sequence[int], limit: float) -> None:
@@ -29,7 +29,7 @@ def watch(node: Node, key: str, workers: Sequence[int], limit: float) -> None:
 
 
 def _silence(node: Node, key: str, workers: Sequence[int]) -> float | None:
-    """None once the job has ended. A host out of reach may be printing, and is the guard's case."""
+    """None once the job has ended. A host out of reach may be printing, so it counts as that."""
     answers = _ask(node, ops.JOB_SILENCE, {"key": key}, workers, _ANSWER_SECONDS)
     if answers and not any(answer["running"] for answer in answers.values()):
         return None

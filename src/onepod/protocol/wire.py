@@ -9,9 +9,8 @@ from __future__ import annotations
 
 import json
 import struct
-from typing import Any, Dict, Mapping
+from typing import Any, Dict, Mapping, NamedTuple
 
-from onepod.base.tuples import NamedTuple
 from onepod.protocol import messages as m
 
 Json = Dict[str, Any]  # for JSON that is not ours

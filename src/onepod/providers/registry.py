@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
-from onepod.base.tuples import NamedTuple
 from onepod.model.errors import UsageError, did_you_mean
 from onepod.model.realm import Realm
 
@@ -26,7 +25,7 @@ class Traits(NamedTuple):
     template: str = ""  # what `init` writes for that table
     lacks: Mapping[str, str] = {}  # the keys of [setup] that cannot work there, and what does
     question: str = "Delete {name} ({what}) and all files on it?"  # `down` asks this
-    farewell: str = "{name} is deleted. Nothing is billing."
+    deleted_message: str = "{name} is deleted. Nothing is billing."
     restart: str = ""  # what to do about a pod that is stopped
 
 
@@ -48,7 +47,7 @@ PROVIDERS = {
         is_cloud=False,
         deletes_files=False,
         question="Stop jobs on {name} ({what}) and remove onepod there?",
-        farewell="onepod has left {name}. The machines themselves are still running.",
+        deleted_message="onepod has left {name}. The machines themselves are still running.",
     ),
     "gke": Traits(
         "gke:Gke",
@@ -78,7 +77,7 @@ image = "python:3.12"                   # any image with python3 and bash
             "git_identity": "Remove it: nobody commits from a job's container.",
             "mount": "Read gs:// paths directly.",
         },
-        farewell="{name} and its jobs are deleted. The cluster itself is still running.",
+        deleted_message="{name} and its jobs are deleted. The cluster itself is still running.",
     ),
 }
 

@@ -46,7 +46,7 @@ def survey(folder: str, lacks: Container[str] = ()) -> Survey:
     files, crowded = _files(folder)
     unused = find_unused(files.keys() - {*found, project.lock})
     if project.trouble:
-        unused.append(Unused("pyproject.toml", f"Mend it and run init --force: {project.trouble}"))
+        unused.append(Unused("pyproject.toml", f"Fix it and run init --force: {project.trouble}"))
     pip: tuple[str, ...] = ()
     if not (extras := project.extras()) and 'name = "libtpu' not in project.locked:
         texts = [project.locked, "\n".join(declared), *(project.text(u.path) for u in unused)]

@@ -19,12 +19,11 @@ import contextlib
 import os
 import time
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from onepod import background
 from onepod.base import disk
 from onepod.base.polling import polls
-from onepod.base.tuples import NamedTuple
 from onepod.model.errors import BusyError, OnepodError
 from onepod.model.jobs import JobSpec, JobStatus, Point, recorded
 from onepod.model.pods import Host, Place
@@ -65,7 +64,7 @@ class Order(NamedTuple):
         code = {"git_commit": self.job.git_commit, "git_dirty": self.job.git_dirty}
         return recorded({**self._asdict(), **known, **code})
 
-    def claim(self, state: State) -> m.Claim:
+    def lease(self, state: State) -> m.Lease:
         """What the pod has to know of the job, should its supervisor fall silent."""
         if self.job.is_queued:  # the queue starts it again by itself
             return {"job": self.id, "down": self.job.down, "again": [], "is_queued": True}

@@ -120,10 +120,10 @@ class Trial(Recovery):
         try:
             status = self._attempt(Pod(self.session()))
         except errors.OnepodError as error:  # following again would run its scripts twice
-            if not isinstance(error, errors.LinkError) and self.fate() != "dead":
+            if not isinstance(error, errors.LinkError) and self.health() != "dead":
                 return self.give_up(error)
             status = self.ending("lost", 125)
-        if status.state != "succeeded" and self.fate() == "dead":
+        if status.state != "succeeded" and self.health() == "dead":
             status = self.ending("lost", 125)
         self.ended(status)
         if self.state.phase == "assess":

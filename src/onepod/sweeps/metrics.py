@@ -15,8 +15,8 @@ from onepod.api.choose import open_session
 from onepod.config.env import resolve_env
 from onepod.hosts.copy import pull
 from onepod.hosts.session import Session
+from onepod.jobs.bucket.backend import BucketRecords, bucket_records
 from onepod.jobs.registry import backend_of
-from onepod.jobs.shelved.backend import Shelf, shelf_of
 from onepod.lifecycle.reach import Reach
 from onepod.model.errors import NotFoundError, OnepodError, PodGone, UsageError
 from onepod.model.jobs import JobStatus
@@ -88,8 +88,8 @@ class Reader:
             trouble = error
         if buckets.recall(self._realm, self._pod):
             with contextlib.suppress(NotFoundError):
-                if self._shelf.job(job.id).status().started == job.started:
-                    self._shelf.pull(f"~/{there}", str(folder / "shelved"), None)
+                if self._bucket.job(job.id).status().started == job.started:
+                    self._bucket.pull(f"~/{there}", str(folder / "shelved"), None)
                     yield folder / "shelved"
         if trouble:
             raise trouble
@@ -138,8 +138,8 @@ class Reader:
         return [journal.load(realm, pod, job) for job in journal.ids(realm, pod)]
 
     @cached_property
-    def _shelf(self) -> Shelf:
-        return shelf_of(self._realm, self._pod, "", Progress())
+    def _bucket(self) -> BucketRecords:
+        return bucket_records(self._realm, self._pod, "", Progress())
 
     @cached_property
     def _secrets(self) -> list[str]:

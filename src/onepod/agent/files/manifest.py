@@ -8,10 +8,9 @@ from __future__ import annotations
 import json
 import os
 import stat
-from typing import List, Mapping
+from typing import List, Mapping, NamedTuple
 
 from onepod.base import disk
-from onepod.base.tuples import NamedTuple
 from onepod.protocol.items import weight
 
 _FORMAT = b'{"format": 1}\n'

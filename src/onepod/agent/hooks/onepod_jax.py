@@ -2,8 +2,8 @@
 
 JAX waits five minutes for its peers at exit, even after a crash, and catches SIGTERM even if the
 program never asks about it. This leaves that wait out of an exit that is a failure, and ends a
-process that is told to stop and cannot save. It speaks with the keeper through two files of the
-job's record, `stop` and `outcome`.
+process that is told to stop and cannot save. It speaks with the job monitor through two files of
+the job's record, `stop` and `outcome`.
 """
 
 from __future__ import annotations

@@ -1,1 +1,1 @@
-"""Jobs on a host: their records and logs, the keeper of each, and the gang."""
+"""Jobs on a host: their records and logs, the job monitor of each, and the gang."""

@@ -13,7 +13,7 @@ import time
 from typing import TYPE_CHECKING, Iterator
 
 from onepod.base import disk
-from onepod.protocol import messages as m, ops, shelf
+from onepod.protocol import bucket_layout, messages as m, ops
 
 if TYPE_CHECKING:
     from onepod.agent.host import Host
@@ -84,7 +84,7 @@ def _pass_on(host: Host, job: m.Job, before: float) -> None:
                 list(call)
         for path in new if "bucket" in job else ():
             with open(f"{host.caches}/{path}", "rb") as file:
-                folder = shelf.caches(job["bucket"].rpartition("/")[0])
+                folder = bucket_layout.caches(job["bucket"].rpartition("/")[0])
                 Storage.of_this_host().write(f"{folder}/{path}", file)
 
 

@@ -1,6 +1,6 @@
 """What the disk, libtpu's log and the kernel's say about a job that failed on this host.
 
-The keeper reads them, since only it knows the job's secrets. They are kept in exit.json.
+The job monitor reads them, since only it knows the job's secrets. They are kept in exit.json.
 """
 
 from __future__ import annotations
@@ -33,7 +33,7 @@ _KERNEL = re.compile(
 )
 
 
-def add_to(end: m.Exit, order: m.KeeperOrder, started: float, exit_file: int) -> None:
+def add_to(end: m.Exit, order: m.MonitorOrder, started: float, exit_file: int) -> None:
     """Only if the disk has room for them, which is taken here: the exit itself must be written."""
     if not end.get("code") or "stop" in end:
         return

@@ -1,4 +1,4 @@
-"""The agent's side of handing a job to a keeper."""
+"""The agent's side of handing a job to a job monitor."""
 
 from __future__ import annotations
 
@@ -20,22 +20,22 @@ from onepod.protocol.channel import write_all
 from onepod.protocol.draft import GRACE
 
 _lock = threading.Lock()
-_keepers: dict[int, tuple[subprocess.Popen[bytes], socket.socket]] = {}
+_monitors: dict[int, tuple[subprocess.Popen[bytes], socket.socket]] = {}
 
 
 def prepare(chip: int = 0) -> socket.socket:
-    """The socket to the keeper of jobs whose first chip is that one. It is started if need be."""
+    """The socket to the monitor of jobs whose first chip is that one. It is started if need be."""
     with _lock:
-        if chip not in _keepers or _keepers[chip][0].poll() is not None:
+        if chip not in _monitors or _monitors[chip][0].poll() is not None:
             ours, theirs = socket.socketpair()
             with theirs:
                 # Importing it here caches its bytecode, which it cannot do safely itself.
-                module = import_module("onepod.agent.jobs.keeper")
+                module = import_module("onepod.agent.jobs.job_monitor")
                 python, *arguments = python_command(module.__name__)
                 argv = [python, "-B", *arguments]
                 process = subprocess.Popen(argv, stdin=theirs.fileno(), start_new_session=True)
-                _keepers[chip] = (process, ours)
-        return _keepers[chip][1]
+                _monitors[chip] = (process, ours)
+        return _monitors[chip][1]
 
 
 def get_ready(
@@ -75,7 +75,7 @@ def begin(
     }
     if "bucket" in job:
         ours["ONEPOD_BUCKET"] = job["bucket"]
-    order: m.KeeperOrder = {
+    order: m.MonitorOrder = {
         "folder": record.folder,
         "worker": host.worker,
         "cwd": cwd,
@@ -113,7 +113,7 @@ def begin(
 
 
 def _hand_over(
-    listener: socket.socket, claims: Sequence[IO[bytes]], order: m.KeeperOrder, chip: int
+    listener: socket.socket, claims: Sequence[IO[bytes]], order: m.MonitorOrder, chip: int
 ) -> None:
     """The order holds secrets, so it goes through a pipe and never to disk."""
     reader, writer = os.pipe()

@@ -10,9 +10,7 @@ from __future__ import annotations
 import contextlib
 import os
 import struct
-from typing import Iterator
-
-from onepod.base.tuples import NamedTuple
+from typing import Iterator, NamedTuple
 
 FILE_BYTES = 64 << 20
 FILES_KEPT = 16

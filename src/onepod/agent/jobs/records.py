@@ -3,7 +3,7 @@
 job.json      what was started, with "format"; never its environment
 log.*         its output
 keeper.sock   answers while it runs
-hang          the watchdog's report, on one host, for the keeper to add to the log
+hang          the watchdog's report, on one host, for the job monitor to add to the log
 stop          locked while it runs; then why it is stopped, for the hook in a JAX program
 outcome       what that hook says of the program's end
 profile/      with --profile: a socket for each process
@@ -130,7 +130,7 @@ class Record:
     def write(self, name: str, value: m.Job | m.Exit | m.Verdict) -> None:
         disk.write_json(f"{self.folder}/{name}.json", value)
 
-    def keeper(self) -> sockets.Socket | None:
+    def monitor(self) -> sockets.Socket | None:
         """A socket that gets a byte when there is new output, and closes when the job has ended."""
         try:
             return sockets.connect(self.socket)
@@ -138,9 +138,9 @@ class Record:
             return None
 
     def is_running(self) -> bool:
-        if keeper := self.keeper():
-            keeper.close()
-        return keeper is not None
+        if monitor := self.monitor():
+            monitor.close()
+        return monitor is not None
 
     def order(self, stop: m.Stop, grace: float | None = None) -> m.StopOrder:
         return {"stop": stop, "grace": self.job().get("grace", GRACE) if grace is None else grace}
@@ -151,21 +151,21 @@ class Record:
         request: Request | None = None,
         on_output: Callable[[], None] | None = None,
     ) -> None:
-        """Gives the keeper the order. Returns when the job ends, or the request is cancelled."""
-        if keeper := self.keeper():
-            with contextlib.closing(keeper), contextlib.suppress(ConnectionError):
+        """Gives its monitor the order. Returns when the job ends, or the request is cancelled."""
+        if monitor := self.monitor():
+            with contextlib.closing(monitor), contextlib.suppress(ConnectionError):
                 if request:
-                    request.on_cancel(lambda: sockets.hang_up(keeper))
+                    request.on_cancel(lambda: sockets.hang_up(monitor))
                 if order:
-                    keeper.sendall(wire.encode(order))
-                while keeper.recv(1 << 16):
+                    monitor.sendall(wire.encode(order))
+                while monitor.recv(1 << 16):
                     if on_output:
                         on_output()
 
     def exit(self) -> m.Exit:
-        """How the job ended here. Only for when the keeper is gone."""
+        """How the job ended here. Only for when the job monitor is gone."""
         end = self.read("exit")
-        if end is None:  # the keeper was killed, or the host restarted
+        if end is None:  # the job monitor was killed, or the host restarted
             processes.end_marked(self.job()["request"], grace=0)
             end = verdict.lost(self._worker)
             self.write("exit", end)

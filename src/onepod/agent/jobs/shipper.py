@@ -17,14 +17,13 @@ import stat
 import subprocess
 import sys
 import time
-from typing import IO, TYPE_CHECKING, Callable, Iterator, Sequence
+from typing import IO, TYPE_CHECKING, Callable, Iterator, NamedTuple, Sequence
 
 from onepod.agent.jobs import log
 from onepod.base import disk, processes, python_command
 from onepod.base.polling import polls
 from onepod.base.threads import joinable
-from onepod.base.tuples import NamedTuple
-from onepod.protocol import messages as m, shelf
+from onepod.protocol import bucket_layout, messages as m
 
 if TYPE_CHECKING:
     from onepod.base.storage import Storage
@@ -35,7 +34,7 @@ _PIECE_BYTES, _MOST_TAILS = 4 << 20, 60  # after either, a log's tails are joine
 _SMALL_BYTES, _LONGEST_WAIT = 4 << 20, 3600
 _QUIET_SECONDS, _KILLED_SECONDS = 10, 2
 _GONE_SECONDS = 600  # for which a deleted checkpoint stays, while the job writes the next
-_LONGEST_NAME = 1024 - len(shelf.PARTIAL)  # of an object, in bytes
+_LONGEST_NAME = 1024 - len(bucket_layout.PARTIAL)  # of an object, in bytes
 _LONGEST_PAUSE, _VERDICT_SECONDS, _LAST_TRIES_SECONDS = 60, 3, 3600
 
 
@@ -118,11 +117,11 @@ class Shipper:
         return disk.read_json(f"{self._folder}/{name}.json")
 
     def _ship_record(self, storage: Storage, is_last: bool) -> None:
-        folder = shelf.logs(self._job["bucket"], self._job["attempt"], self._worker)
+        folder = bucket_layout.logs(self._job["bucket"], self._job["attempt"], self._worker)
         with self._noting() as sent:
             state = {"job": self._job, "exit": self._read("exit"), "verdict": self._read("verdict")}
             joined = self._ship_log(storage, folder, sent, is_last)
-            text = json.dumps({"format": shelf.FORMAT, "workers": self._workers, **state})
+            text = json.dumps({"format": bucket_layout.FORMAT, "workers": self._workers, **state})
             if sent["state"] != text:
                 storage.put(f"{folder}/state.json", text.encode())
                 sent["state"] = text
@@ -152,7 +151,7 @@ class Shipper:
         """About a piece of the log, and where that ends."""
         piece, reached = bytearray(), start
         for chunk in log.read(self._folder, start):
-            piece += shelf.pack(chunk.stream, chunk.data)
+            piece += bucket_layout.pack(chunk.stream, chunk.data)
             reached = chunk.end
             if len(piece) >= _PIECE_BYTES and reached >= at_least_to:
                 break
@@ -160,7 +159,7 @@ class Shipper:
 
     def _ship_output(self, storage: Storage, is_last: bool) -> None:
         """A file that cannot be copied holds up no other. A bucket that is out of reach does."""
-        top, trouble = shelf.output(self._job["bucket"], self._worker), ""
+        top, trouble = bucket_layout.output(self._job["bucket"], self._worker), ""
         with disk.lock(f"{self._ledger}.output.lock"):
             ends, sent = self._ends(), read_ledger(self._folder)
             files, partial = sent["files"], set(sent.get("partial", ()))
@@ -189,7 +188,7 @@ class Shipper:
                 is_saved = all(os.path.islink(it) or not os.path.isfile(it) for it in unsent)
                 for path in [p for p, due in gone.items() if is_saved and due <= time.time()]:
                     storage.delete(f"{top}/{path}")
-                    storage.delete(f"{top}/{path}{shelf.PARTIAL}")
+                    storage.delete(f"{top}/{path}{bucket_layout.PARTIAL}")
                     del files[path], gone[path]
             finally:
                 with self._noting() as latest:
@@ -272,11 +271,11 @@ def _copy(
                 return had
             is_partial = in_doubt and old not in (None, new) and not has_grown
             if old != new:
-                storage.write(url + shelf.PARTIAL * is_partial, body, new)
+                storage.write(url + bucket_layout.PARTIAL * is_partial, body, new)
         except Mismatch:
             raise Unfit("it changed while it was copied, or was damaged on the way") from None
     if had.is_partial and not is_partial:
-        storage.delete(url + shelf.PARTIAL)
+        storage.delete(url + bucket_layout.PARTIAL)
     return Copy(mark(status), is_partial)
 
 

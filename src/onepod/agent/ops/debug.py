@@ -44,7 +44,7 @@ def stacks(host: Host, request: Request[m.Dump]) -> m.Stacks:
 
 @ops.JOB_HUNG.handler
 def hung(host: Host, request: Request[m.Hung]) -> m.Empty:
-    """Leaves the watchdog's report where the keeper takes it from."""
+    """Leaves the watchdog's report where the job monitor takes it from."""
     folder = Record(host, request.args["key"]).folder
     disk.write_file(f"{folder}/hang", request.args["report"].encode(errors="replace"))
     return {}

@@ -29,7 +29,7 @@ def execute(host: Host, request: Request[m.Exec, m.Printed]) -> m.Ended:
     if "stamp" not in request.args:
         return _run(host, request)
     from onepod.agent import setups
-    from onepod.agent.ending import use
+    from onepod.agent.deletion import use
 
     name, key = request.args["stamp"]
     path = _stamps_file(host, request)

@@ -7,7 +7,7 @@ import os
 from typing import IO, Any, Callable
 
 from onepod.agent.host import Host
-from onepod.agent.jobs import chips, launch, log, notice, records, standby
+from onepod.agent.jobs import chips, failover, launch, log, notice, records
 from onepod.agent.jobs.records import Record
 from onepod.protocol import draft, messages as m, ops
 from onepod.protocol.request import Failure, Request
@@ -95,7 +95,7 @@ def _start_once(host: Host, request: Request[m.Start, m.Ready, Any]) -> tuple[Re
             job.update({"format": records.FORMAT, "request": request.id})
             record = records.create(host, f"{job['id']}-{job['attempt']}", last)
         launch.begin(host, args, job, record, cwd, [claim], warnings)
-    standby.stand_by(host, record, job)
+    failover.look_after(host, record, job)
     return record, job
 
 
@@ -152,9 +152,9 @@ def _follow(
 
 @ops.JOB_WATCH.handler
 def watch(host: Host, request: Request[m.Key, m.Watching]) -> m.Empty:
-    """For a guard: says that it is watching, then how the job ended, and stays until dismissed."""
+    """For a gang monitor: answers at once, again at the job's end, and stays until dismissed."""
     record = _record(host, request, _LATE_START_SECONDS)
-    with standby.watched(record):
+    with failover.watched(record):
         limit = record.job().get("hang_timeout")
         request.send({"hang_timeout": limit} if limit else {})
         request.send({"exit": _wait(record, request)})
@@ -203,7 +203,7 @@ def exits(host: Host, request: Request[m.Keys]) -> m.Exits:
 
 
 def _record(host: Host, request: Request[m.Key], patience: float = 0) -> Record:
-    """`patience` is for a guard, which may hear of a start before this host does."""
+    """`patience` is for a gang monitor, which may hear of a start before this host does."""
     record = Record(host, request.args["key"])
     for _ in range(int(patience / 0.02)):
         if os.path.exists(os.path.join(record.folder, "job.json")) or request.cancelled.wait(0.02):

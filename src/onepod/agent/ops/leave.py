@@ -22,7 +22,7 @@ _SHARED = ("agents", "caches", "envs", "bin", "lib", "staged", "uv", "incoming")
 @ops.LEAVE.handler
 def leave(host: Host, request: Request[m.Empty, m.Left]) -> m.Empty:
     """Says {"left": true} and exits, so the caller knows by the broken link that it is gone."""
-    disk.remove(f"{host.folder}/queue/book")  # which ends the clerk
+    disk.remove(f"{host.folder}/queue/book")  # which ends the scheduler
     for record in (records.Record(host, key) for key in records.keys(host)):
         if record.is_running():
             record.follow(record.order({"state": "cancelled"}))

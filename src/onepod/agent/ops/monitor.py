@@ -71,7 +71,7 @@ def _settled_sample(host: Host) -> m.Sample:
 
 
 def _latest_job(host: Host) -> m.LastJob:
-    """With its exit code and last words, if it failed here by itself."""
+    """With its exit code and last output, if it failed here by itself."""
     from onepod.agent.jobs import log, records
 
     if record := records.latest(host):

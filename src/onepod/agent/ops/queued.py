@@ -8,9 +8,9 @@ import time
 
 from onepod.agent import devices
 from onepod.agent.host import Host
-from onepod.agent.jobs import chips, launch, notice, records, standby, trees
+from onepod.agent.jobs import chips, failover, launch, notice, records, trees
 from onepod.agent.jobs.records import Record
-from onepod.agent.queue import alone, snapshots, summons
+from onepod.agent.queue import chip_environment, launcher, snapshots
 from onepod.protocol import messages as m, ops
 from onepod.protocol.request import Failure, Request
 
@@ -26,7 +26,7 @@ def freeze(host: Host, request: Request[m.Freeze]) -> m.Fitness:
 @ops.QUEUE_DROP.handler
 def drop(host: Host, request: Request[m.Tokens]) -> m.Empty:
     for token in request.args["tokens"] or ():
-        summons.secrets.pop(token, None)
+        launcher.secrets.pop(token, None)
     snapshots.drop(host, request.args["tokens"])
     return {}
 
@@ -55,7 +55,7 @@ def start(host: Host, request: Request[m.QueuedStart, m.Ready, m.Go]) -> m.Start
             request.send({"vote": 0})
             request.receive()
             return {"started": earlier["started"]}
-        if args["refuses"]:  # the clerk only had to know that it has not begun
+        if args["refuses"]:  # the scheduler only had to know that it has not begun
             raise Failure("failed", "it is not to start")
         _refuse_if_ending(host, job)
         launch.prepare(min(wanted, default=0))
@@ -66,7 +66,7 @@ def start(host: Host, request: Request[m.QueuedStart, m.Ready, m.Go]) -> m.Start
         job["is_queued"] = True
         os.makedirs(record.folder, exist_ok=True)
         launch.begin(host, args, job, record, cwd, claims, warnings, ours, tree)
-    standby.stand_by(host, record, job)
+    failover.look_after(host, record, job)
     return {"started": job["started"]}
 
 
@@ -75,7 +75,7 @@ def _get_files(
 ) -> tuple[str, dict[str, str], str]:
     """The folder to run in, the variables that go with it, and the stem of its tree if any."""
     work, snapshot = host.work_folder(args["work"], for_job=True), args["snapshot"]
-    ours = alone.variables(host, wanted) if wanted else {}
+    ours = chip_environment.variables(host, wanted) if wanted else {}
     if snapshot is None:
         return work, ours, ""
     if not wanted and host.worker not in snapshot["apart"]:

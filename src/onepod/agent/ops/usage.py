@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import time
 
-from onepod.agent.ending import holdings, use
+from onepod.agent.deletion import unsaved, use
 from onepod.agent.host import Host
 from onepod.agent.jobs.notice import current
 from onepod.agent.queue.replicas import catch_up
@@ -28,15 +28,15 @@ def idle(host: Host, request: Request[m.Whose]) -> m.Idle:
 
 @ops.SHIP.handler
 def ship(host: Host, request: Request[m.Empty]) -> m.Empty:
-    holdings.ship_jobs(host)
+    unsaved.ship_jobs(host)
     return {}
 
 
-@ops.SHELVE.handler
-def shelve(host: Host, request: Request[m.Key]) -> m.Pushed:
+@ops.UPLOAD.handler
+def upload(host: Host, request: Request[m.Key]) -> m.Pushed:
     """Returns when the bucket has all that this host holds."""
-    holdings.ship_jobs(host)
-    return {"files": holdings.shelve(host, request.args["key"])}
+    unsaved.ship_jobs(host)
+    return {"files": unsaved.upload(host, request.args["key"])}
 
 
 @ops.OUTPUTS.handler
@@ -47,15 +47,15 @@ def outputs(host: Host, request: Request[m.Outputs, m.Batch]) -> m.Written:
     """
 
     def send(head: m.Batch, data: bytes) -> None:
-        host.activity.weighed = time.time()
+        host.activity.inspected = time.time()
         request.send(head, data)
 
     args, packer = request.args, Packer(send)
     deadline = time.monotonic() + args.get("seconds", float("inf"))
     found: m.Written = {"first": "", "count": 0, "bytes": 0, "foreign": ""}
-    host.activity.weighed = time.time()
+    host.activity.inspected = time.time()
     with disk.lock(f"{host.folder}/saving.lock"):  # a shutdown waits for it
-        for each in holdings.unsaved(host):
+        for each in unsaved.unsaved(host):
             source, status, is_ours = each.file
             if not is_ours:
                 found["foreign"] = found["foreign"] or each.shown

@@ -1,1 +1,1 @@
-"""The pod's queue: its book, the clerk that works through it, and the files of waiting jobs."""
+"""The pod's queue: its log, its scheduler, and the files of waiting jobs."""

@@ -1,7 +1,7 @@
-"""Keeps the books of the first three hosts alike, and tells which clerk leads and may decide.
+"""Keeps the first three hosts' queue logs alike, and tells which scheduler leads and may decide.
 
-The lowest that answers leads. Cut off from each other, two may lead, so a decision needs two books
-of three. In a pod of two it needs worker 0's, unless that host is known to be off.
+The lowest that answers leads. Cut off from each other, two may lead, so a decision needs two queue
+logs of three. In a pod of two it needs worker 0's, unless that host is known to be off.
 """
 
 from __future__ import annotations
@@ -11,41 +11,45 @@ import time
 from typing import AbstractSet, Callable
 
 from onepod.agent.host import Host
-from onepod.agent.queue.book import Book, book_of
+from onepod.agent.queue.log import QueueLog, log_of
 from onepod.base.threads import spawn
 from onepod.protocol import messages as m, ops
-from onepod.protocol.guard import SILENT_SECONDS
+from onepod.protocol.gang_monitor import SILENT_SECONDS
 from onepod.protocol.request import Failure
 
 _CATCH_UP_SECONDS = 3.0
-_ABSENT_SECONDS = 10.0  # before the others go on without a book
+_ABSENT_SECONDS = 10.0  # before the others go on without a queue log
 
 
 def catch_up(host: Host) -> bool:
-    """Whether jobs wait or run. A client may have heard of an end that this book still lacks."""
-    book = book_of(host.folder).refresh()
-    if book.open and (others := _others(host)):
-        with host.call(ops.QUEUE_ENDS, {"ids": list(book.open)}, others) as call:
-            while book.open and call.pending and (reply := call.receive(_CATCH_UP_SECONDS)):
+    """Whether jobs wait or run. A client may have heard of an end that this log still lacks."""
+    log = log_of(host.folder).refresh()
+    if log.open and (others := _others(host)):
+        with host.call(ops.QUEUE_ENDS, {"ids": list(log.open)}, others) as call:
+            while log.open and call.pending and (reply := call.receive(_CATCH_UP_SECONDS)):
                 if not reply.error:
-                    book.add(reply.result["facts"])
-    return bool(book.open)
+                    log.add(reply.result["events"])
+    return bool(log.open)
 
 
 def _others(host: Host) -> list[int]:
-    return [worker for worker in range(min(ops.BOOKS, host.peers.count)) if worker != host.worker]
+    return [
+        worker for worker in range(min(ops.QUEUE_HOSTS, host.peers.count)) if worker != host.worker
+    ]
 
 
 def may_decide(worker: int, hosts: int, off: AbstractSet[int], silent: AbstractSet[int]) -> bool:
-    """`off` are the other books whose hosts refuse connections."""
-    if hosts >= ops.BOOKS:
+    """`off` are the other queue logs whose hosts refuse connections."""
+    if hosts >= ops.QUEUE_HOSTS:
         return len(off | silent) < 2
     return worker == 0 or not silent
 
 
 class Replicas:
-    def __init__(self, host: Host, book: Book, vault: m.Vault, changed: Callable[[], None]) -> None:
-        self._host, self._book, self._vault, self._changed = host, book, vault, changed
+    def __init__(
+        self, host: Host, log: QueueLog, all_secrets: m.SecretsByBatch, changed: Callable[[], None]
+    ) -> None:
+        self._host, self._log, self._secrets, self._changed = host, log, all_secrets, changed
         self._others = _others(host)
         self._off: set[int] = set()
         self._silent: set[int] = set()
@@ -58,27 +62,27 @@ class Replicas:
     def may_decide(self) -> bool:
         return may_decide(self._host.worker, self._host.peers.count, self._off, self._silent)
 
-    def agree(self, facts: list[m.Fact]) -> list[m.Fact]:
-        """Adds facts that two clerks must not give differently. Returns those that now stand.
+    def agree(self, events: list[m.Event]) -> list[m.Event]:
+        """Adds events that two schedulers must not give differently. Returns those that now stand.
 
         Both begin with the highest host that answers, and go on with what that one kept.
         """
         present = {self._host.worker, *self._others} - self._off - self._silent
-        held, needed = [], 2 if self._host.peers.count >= ops.BOOKS else 1
+        held, needed = [], 2 if self._host.peers.count >= ops.QUEUE_HOSTS else 1
         for worker in sorted(present, reverse=True) if self.may_decide() else ():
             if worker == self._host.worker:
-                held.append(facts := self._book.add(facts))
+                held.append(events := self._log.add(events))
                 continue
-            with self._host.call(ops.QUEUE_WRITE, {"facts": facts}, [worker]) as call:
+            with self._host.call(ops.QUEUE_WRITE, {"events": events}, [worker]) as call:
                 reply = call.receive(SILENT_SECONDS)
             if reply and reply.error == "full":  # it can take no other decision either
                 needed -= 1
             elif not reply or reply.error:
                 return []
             else:
-                held.append(facts := reply.result["facts"])
-        standing = ([fact for fact in each if each.count(fact) >= needed] for each in zip(*held))
-        return [found[-1] for found in standing if found]
+                held.append(events := reply.result["events"])
+        report = ([event for event in each if each.count(event) >= needed] for each in zip(*held))
+        return [found[-1] for found in report if found]
 
     def _copy_from(self, worker: int) -> None:
         offset, heard = 0, time.monotonic()
@@ -92,10 +96,10 @@ class Replicas:
                     heard = time.monotonic()
                     self._off.discard(worker)
                     self._silent.discard(worker)
-                    self._vault.update(reply.head["secrets"])
+                    self._secrets.update(reply.head["secrets"])
                     whole, end, pending = (pending + reply.data).rpartition(b"\n")
                     try:
-                        self._book.add(map(json.loads, whole.splitlines()))
+                        self._log.add(map(json.loads, whole.splitlines()))
                     except (Failure, OSError):
                         break
                     offset += len(whole + end)

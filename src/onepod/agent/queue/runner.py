@@ -7,11 +7,11 @@ from typing import Callable
 
 from onepod.agent.host import Host
 from onepod.agent.queue import view
-from onepod.agent.queue.book import Book, Entry
+from onepod.agent.queue.log import Entry, QueueLog
 from onepod.base.polling import polls
 from onepod.protocol import messages as m, ops, verdict
 from onepod.protocol.call import Reply
-from onepod.protocol.guard import SILENT_SECONDS, Guard
+from onepod.protocol.gang_monitor import SILENT_SECONDS, GangMonitor
 
 _PASSING = ("busy", "contended", "full")
 _SILENT = ("broken", "unreachable", "dropped", "cancelled")
@@ -38,11 +38,16 @@ def _closed(job: int, attempt: int, judged: m.Verdict, again: bool, error: str =
 
 class Runner:
     def __init__(
-        self, host: Host, book: Book, place: m.Placed, vault: m.Vault, changed: Callable[[], None]
+        self,
+        host: Host,
+        log: QueueLog,
+        place: m.Placed,
+        all_secrets: m.SecretsByBatch,
+        changed: Callable[[], None],
     ) -> None:
-        self._host, self._book, self._place, self._changed = host, book, place, changed
-        self._entry = entry = book.entries[place["id"]]
-        self._vault, self._attempt = vault, place["attempt"]
+        self._host, self._log, self._place, self._changed = host, log, place, changed
+        self._entry = entry = log.entries[place["id"]]
+        self._secrets, self._attempt = all_secrets, place["attempt"]
         self._job, self._launch = view.job_of(entry, place, 0), view.launch_of(entry)
         self._key = f"{entry.id}-{self._attempt}"
         self._workers = place["workers"] or list(range(host.peers.count))
@@ -50,21 +55,23 @@ class Runner:
         self.is_over = self._is_told = False
 
     def run(self) -> None:
-        book, entry = self._book, self._entry
+        log, entry = self._log, self._entry
         try:
-            if not book.begun(entry.id, self._attempt) and (end := self._start()):
-                book.add([end])
+            if not log.begun(entry.id, self._attempt) and (end := self._start()):
+                log.add([end])
             else:
                 self._changed()
                 workers, is_cancelled = self._place["workers"], self._is_cancelled
-                Guard(self._host, self._key, SILENT_SECONDS, workers, is_cancelled).run(self._close)
+                GangMonitor(self._host, self._key, SILENT_SECONDS, workers, is_cancelled).run(
+                    self._close
+                )
         finally:
             self.is_over = True
             self._changed()
 
     def stop(self) -> None:
         """Returns at once if there is nothing to do yet, or it has been done."""
-        if self._book.begun(self._entry.id, self._attempt) and not self._is_told:
+        if self._log.begun(self._entry.id, self._attempt) and not self._is_told:
             self._is_told = True
             order: m.StopJob = {"key": self._key, "stop": {"state": "cancelled"}}
             for _ in polls(first=1):  # a host that is cut off gets it when it is back
@@ -73,11 +80,11 @@ class Runner:
                         return
 
     def _is_cancelled(self) -> bool:
-        return self._entry.id in self._book.stopped
+        return self._entry.id in self._log.stopped
 
     def _close(self, judged: m.Verdict) -> None:
-        again = bool(self._entry.after(judged)) and self._entry.id not in self._book.stopped
-        self._book.add([_closed(self._entry.id, self._attempt, judged, again)])
+        again = bool(self._entry.after(judged)) and self._entry.id not in self._log.stopped
+        self._log.add([_closed(self._entry.id, self._attempt, judged, again)])
         self._changed()
 
     def _start(self) -> m.Closed | None:
@@ -92,12 +99,12 @@ class Runner:
         }
         heard = time.monotonic()
         for _ in polls(most=1):
-            if entry.end or entry.attempt != self._attempt:  # another clerk has seen to it
+            if entry.end or entry.attempt != self._attempt:  # another scheduler has seen to it
                 return None
-            secrets = self._vault.get(batch["token"], {})
+            secrets = self._secrets.get(batch["token"], {})
             lost = [name for name in launch["secrets"] if name not in secrets]
             args["env"] = {**launch["env"], **secrets}
-            args["refuses"] = bool(lost) or entry.id in self._book.stopped
+            args["refuses"] = bool(lost) or entry.id in self._log.stopped
             started, failed = self._ask(args)
             if started:
                 begun: m.Begun = {
@@ -106,7 +113,7 @@ class Runner:
                     "attempt": self._attempt,
                     "time": started,
                 }
-                self._book.add([begun])
+                self._log.add([begun])
                 return None
             why = f"worker {failed.worker}: {failed.message}" if failed else ""
             if failed and failed.error == "refused":
@@ -115,7 +122,7 @@ class Runner:
             elif failed and failed.error in _SILENT:  # it may have begun there all the same
                 if self._is_cancelled() and time.monotonic() - heard > SILENT_SECONDS:
                     return ending(entry, "lost", why)
-            elif entry.id in self._book.stopped:
+            elif entry.id in self._log.stopped:
                 return ending(entry, "cancelled")
             elif lost and time.monotonic() - heard > 5:
                 why = f"{lost[0]} was held only in the memory of hosts that have since restarted"

@@ -112,7 +112,7 @@ def tree_for(host: Host, snapshot: m.Snapshot, work: str, slot: int, output: str
     """A folder of the job's own, with the snapshot's files. What it writes goes to `output`."""
     folder = folder_of(host, snapshot)
     stem = f"{folder}/trees/{work}.{slot}"
-    trees.harvest(stem)  # after a job whose keeper was killed
+    trees.harvest(stem)  # after a job whose job monitor was killed
     files = {path: intact(folder, path, mark) for path, (_, mark) in versions(folder).items()}
     with opened(host, work) as mirror:  # a job that brings no files runs those that are there
         synced = set(mirror.manifest.entries if files else ())

@@ -3,23 +3,23 @@
 from __future__ import annotations
 
 from onepod.agent.host import Host
-from onepod.agent.queue.book import Book, Entry, book_of
+from onepod.agent.queue.log import Entry, QueueLog, log_of
 from onepod.base import disk
 from onepod.protocol import messages as m
 from onepod.protocol.draft import completed
 
 
-def outlook(book: Book) -> m.Outlook:
-    """What the clerk on this host last saw, if it is the one that leads."""
+def outlook(log: QueueLog) -> m.Outlook:
+    """What the scheduler on this host last saw, if it is the one that leads."""
     blank: m.Outlook = {"seen": 0, "plain": 0, "down": {}, "starting": {}}
-    return disk.read_json(f"{book.folder}/outlook.json") or blank
+    return disk.read_json(f"{log.folder}/outlook.json") or blank
 
 
 def records(host: Host) -> dict[int, m.Job]:
-    book = book_of(host.folder).refresh()
-    seen = outlook(book)
-    with book.lock:
-        return {job: record_of(book, entry, seen) for job, entry in book.entries.items()}
+    log = log_of(host.folder).refresh()
+    seen = outlook(log)
+    with log.lock:
+        return {job: record_of(log, entry, seen) for job, entry in log.entries.items()}
 
 
 def launch_of(entry: Entry) -> m.Launch:
@@ -42,11 +42,11 @@ def job_of(entry: Entry, place: m.Placed | None, started: float) -> m.Job:
     return job
 
 
-def record_of(book: Book, entry: Entry, seen: m.Outlook) -> m.Job:
-    batch, begun = entry.batch, book.begun(entry.id, entry.attempt)
-    job = job_of(entry, book.place(entry.id, entry.attempt), (begun or batch)["time"])
+def record_of(log: QueueLog, entry: Entry, seen: m.Outlook) -> m.Job:
+    batch, begun = entry.batch, log.begun(entry.id, entry.attempt)
+    job = job_of(entry, log.place(entry.id, entry.attempt), (begun or batch)["time"])
     attempts = range(entry.item.get("attempt", 1), entry.attempt + 1)
-    places = (book.place(entry.id, n) for n in attempts if book.begun(entry.id, n))
+    places = (log.place(entry.id, n) for n in attempts if log.begun(entry.id, n))
     queued: m.Queued = {
         "owner": batch["owner"],
         "chips": batch["chips"],
@@ -57,7 +57,7 @@ def record_of(book: Book, entry: Entry, seen: m.Outlook) -> m.Job:
         "reason": "",
     }
     if not (entry.end or begun):
-        queued["waits"], queued["reason"] = _why(book, entry, seen)
+        queued["waits"], queued["reason"] = _why(log, entry, seen)
     needed = job.get("workers") or batch["workers"] or range(batch["hosts"])
     silent = [worker for worker in seen.get("silent", ()) if worker in needed]
     if queued["waits"] == "host":
@@ -68,19 +68,19 @@ def record_of(book: Book, entry: Entry, seen: m.Outlook) -> m.Job:
     return {**job, "queued": queued, "verdict": entry.end["verdict"] if entry.end else None}
 
 
-def _why(book: Book, entry: Entry, seen: m.Outlook) -> tuple[m.Waits, str]:
+def _why(log: QueueLog, entry: Entry, seen: m.Outlook) -> tuple[m.Waits, str]:
     batch, down = entry.batch, seen["down"]
     if seen.get("is_cut_off"):
         return "host", "the queue waits, as its host cannot reach most of the first three"
-    if place := book.place(entry.id, entry.attempt):
+    if place := log.place(entry.id, entry.attempt):
         needed = range(batch["hosts"]) if place["workers"] is None else place["workers"]
         if silent := [worker for worker in seen.get("silent", ()) if worker in needed]:
             return "host", f"it waits for worker {silent[0]}, where it may have begun"
     if trouble := seen["starting"].get(str(entry.id)):
         return "turn", f"it cannot start yet: {trouble}"
-    if entry.id in book.placed or entry.id > seen["seen"]:
+    if entry.id in log.placed or entry.id > seen["seen"]:
         return "start", "it is about to start"
-    earlier = book.entries.get(after := batch["after"])
+    earlier = log.entries.get(after := batch["after"])
     if after and (after == seen["plain"] or (earlier and not earlier.end)):
         return "turn", f"it waits for job {after} to succeed"
     if seen["plain"]:

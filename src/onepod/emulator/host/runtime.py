@@ -163,7 +163,7 @@ async def watch(runtimes: Callable[[], Sequence[Runtime]]) -> None:
         everyone = runtimes()
         if stale := [runtime for runtime in everyone if runtime.is_stale()]:
             found = await asyncio.to_thread(_follow, stale)
-        # A killed keeper leaves a claim with no job behind it, which is not worth many searches.
+        # A killed job monitor leaves a claim with no job, which is not worth many searches.
         misses = misses + 1 if stale and not found else 0
         ticks = max(1, len(everyone) / _HOSTS_PER_TICK, min(misses - 10, 30))
         await asyncio.sleep(_TICK_SECONDS * ticks)

@@ -7,9 +7,8 @@ import os
 import shlex
 import subprocess
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Literal
+from typing import Literal, NamedTuple
 
-from onepod.base.tuples import NamedTuple
 from onepod.hosts.setup import gitscripts, repos, volumes
 from onepod.hosts.setup.locks import read_lock, required_python
 from onepod.hosts.setup.repos import Clone

@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
 
-from onepod.base.tuples import NamedTuple
 from onepod.hosts.execute import HostResult, execute
 from onepod.hosts.session import Session
 from onepod.hosts.setup import gitscripts, python, repos, volumes
@@ -17,11 +17,11 @@ from onepod.link.failures import name_workers
 from onepod.model.durations import format_duration
 from onepod.model.errors import HostError, SetupError
 from onepod.model.project import DEFAULT_PYTHON, Repo
-from onepod.protocol import messages as m, ops, shelf
+from onepod.protocol import bucket_layout, messages as m, ops
 from onepod.store import buckets
 
 _TAIL_BYTES, _TAIL_LINES = 4096, 15
-_CARRY_ON = "Mend this and run `onepod setup`; what is done stays done."
+_CARRY_ON = "Fix this and run `onepod setup`; what is done stays done."
 
 
 class StepResult(NamedTuple):
@@ -45,7 +45,7 @@ def set_up(session: Session, force: bool = False, pins: str = "") -> SetupResult
     if bucket := session.project.pod.bucket or session.info.bucket:
         folder = buckets.pod_folder(bucket, session.info.owner, session.info.place.name)
         replies = session.link.gather(
-            ops.CACHE_FETCH, {"key": shelf.caches(folder)}, session.workers
+            ops.CACHE_FETCH, {"key": bucket_layout.caches(folder)}, session.workers
         )
         if failed := [reply for reply in replies.values() if reply.error]:
             session.progress.note(

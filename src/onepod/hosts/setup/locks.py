@@ -7,10 +7,9 @@ import re
 import subprocess
 import zlib
 from collections.abc import Mapping
-from typing import TypedDict
+from typing import NamedTuple, TypedDict
 
 from onepod.base.cache import load_cache, save_cache
-from onepod.base.tuples import NamedTuple
 from onepod.config.text import read_cached
 from onepod.hosts.session import Session
 from onepod.hosts.sync.ignore import Ignore

@@ -13,9 +13,9 @@ import subprocess
 import tempfile
 import zlib
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from onepod.base import disk
-from onepod.base.tuples import NamedTuple
 from onepod.hosts import copy
 from onepod.hosts.execute import execute
 from onepod.hosts.session import Session

@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import os
 import re
+from typing import NamedTuple
 
-from onepod.base.tuples import NamedTuple
 from onepod.config.text import read_cached
 from onepod.hosts.sync.ignore import Ignore
 from onepod.model.errors import UsageError

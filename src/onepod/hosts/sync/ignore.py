@@ -13,8 +13,8 @@ from __future__ import annotations
 import os
 import stat
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from onepod.base.tuples import NamedTuple
 from onepod.hosts.sync.patterns import Patterns, narrow
 from onepod.hosts.sync.repository import Git, Repository, find_top, git_folder
 from onepod.model.errors import UsageError

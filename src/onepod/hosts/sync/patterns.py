@@ -9,8 +9,8 @@ from __future__ import annotations
 import contextlib
 import os
 import re
+from typing import NamedTuple
 
-from onepod.base.tuples import NamedTuple
 from onepod.config.text import decode_text
 from onepod.model.errors import UsageError
 

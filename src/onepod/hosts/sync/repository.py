@@ -7,8 +7,8 @@ from __future__ import annotations
 
 import os
 import time
+from typing import NamedTuple
 
-from onepod.base.tuples import NamedTuple
 from onepod.hosts.revision import REDIRECTS
 from onepod.hosts.sync.stamps import Stamp, is_settled, stamp_of
 

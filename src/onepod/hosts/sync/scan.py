@@ -1,7 +1,8 @@
 """Lists the files of a project that are synced, with the status of each.
 
 What the cache saves is listing folders and matching names: a folder's list stands while its stamp,
-and the text of every rule above it, are the same. Only the lookout can spare a look at the stamp.
+and the text of every rule above it, are the same. Only the file watcher can spare a look at the
+stamp.
 """
 
 from __future__ import annotations

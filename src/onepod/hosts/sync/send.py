@@ -1,4 +1,4 @@
-"""One sync: send what changed, then mend any host whose fingerprint says that it differs.
+"""One sync: send what changed, then repair any host whose fingerprint says that it differs.
 
 Changes state what a path holds, not how it came to, so a host can take them whatever it had.
 """
@@ -10,9 +10,9 @@ import os
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
+from typing import NamedTuple
 
 from onepod.base import disk
-from onepod.base.tuples import NamedTuple
 from onepod.hosts.session import Session
 from onepod.hosts.sync.delta import Delta
 from onepod.hosts.sync.index import Index

@@ -1,4 +1,4 @@
-"""What the resident process knew of projects when this command began. Elsewhere, nothing.
+"""What the fork server knew of projects when this command began. Elsewhere, nothing.
 
 Each piece is used once, since it says nothing of later edits.
 """
@@ -6,9 +6,7 @@ Each piece is used once, since it says nothing of later edits.
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
-
-from onepod.base.tuples import NamedTuple
+from typing import Any, NamedTuple
 
 
 class Knowledge(NamedTuple):
@@ -24,4 +22,4 @@ sums: dict[str, int] = {}  # from the latest scan, for the index
 indexes: dict[str, Any] = {}  # the contents of index files, by their path
 wanted: dict[
     str, tuple[Any, str]
-] = {}  # for the lookout: each cache that was used, its key and root
+] = {}  # for the file watcher: each cache that was used, its key and root

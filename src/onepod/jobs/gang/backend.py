@@ -45,7 +45,7 @@ class GangBackend(Backend):
         if self._latest:  # or a program that starts many jobs would hold a socket for each
             self._latest.let_go()
         self._latest = job
-        job.guard()
+        job.monitor()
         return job
 
     def jobs(self) -> list[Job]:

@@ -54,7 +54,7 @@ def enqueue(session: Session, spec: JobSpec, items: list[m.Item]) -> int:
             launch["defaults"]["TPU_ACCELERATOR_TYPE"] = one_host.name
     batch: m.Submitted = {
         "kind": "batch",
-        "format": ops.BOOK_FORMAT,
+        "format": ops.QUEUE_FORMAT,
         "token": token,
         "time": time.time(),
         "owner": me,
@@ -68,11 +68,11 @@ def enqueue(session: Session, spec: JobSpec, items: list[m.Item]) -> int:
         "recover": spec.recover,
         "items": items,
     }
-    books = [worker for worker in reached if worker < ops.BOOKS]
+    logs = [worker for worker in reached if worker < ops.QUEUE_HOSTS]
     args: m.Add = {"batch": batch, "secrets": secrets, "lowest": spec.lowest_id}
 
     def add(_: m.Envelope) -> int:
-        with session.link.call(ops.QUEUE_ADD, args, books, gate=len(books)) as call:
+        with session.link.call(ops.QUEUE_ADD, args, logs, gate=len(logs)) as call:
             for reply in call:
                 if reply.done:
                     check([reply])
@@ -90,7 +90,7 @@ def _within_reach(session: Session) -> Sequence[int]:
     """A job on one host does not need them all."""
     replies = session.link.gather(ops.HELLO, {}, session.workers)
     reached = sorted(worker for worker, reply in replies.items() if reply.error not in NOT_REACHED)
-    if not reached or reached[0] >= ops.BOOKS:
+    if not reached or reached[0] >= ops.QUEUE_HOSTS:
         check(replies.values())
     return reached
 

@@ -43,13 +43,13 @@ class GangJob(Job):
     ) -> JobStatus:
         """`seen` holds each worker's place in its log: where to begin, and how far this has got."""
         session, job = self._session, self.record
-        self.guard()
+        self.monitor()
         ends: dict[int, Reply[m.Outcome]] = {}
         asked_at = time.monotonic()
 
         def keep_trying(seconds: float) -> bool:
             nonlocal asked_at
-            self.guard()  # the link may have died, and its guard with it
+            self.monitor()  # the link may have died, and its gang monitor with it
             if ends:  # the others have ended, and they would not wait for this one either
                 doomed = any("stop" in end.result.get("exit", {}) for end in ends.values())
                 some_run_on = len(stream.out_of_reach) < len(stream.pending)
@@ -84,10 +84,10 @@ class GangJob(Job):
     def on_hosts(self) -> tuple[Session, m.Job]:
         return self._session, self.record
 
-    def guard(self) -> None:
+    def monitor(self) -> None:
         """Where hosts cannot reach each other, the link keeps the job one gang."""
         if not self.record["mesh"] and not self.record.get("verdict"):
-            self._session.link.ask(ops.LINK_GUARD, {"key": key_of(self.record)}, [wire.LINK])
+            self._session.link.ask(ops.LINK_MONITOR, {"key": key_of(self.record)}, [wire.LINK])
 
     def let_go(self) -> None:
         if self.parked:
@@ -102,7 +102,7 @@ def key_of(job: m.Job) -> str:
 def records(session: Session) -> list[m.Job]:
     """The last attempt of every job, oldest first."""
     replies: dict[int, Reply[m.Jobs]] = {}
-    for worker in session.workers[: ops.BOOKS]:  # each of these knows every job
+    for worker in session.workers[: ops.QUEUE_HOSTS]:  # each of these knows every job
         replies |= session.link.gather(ops.JOB_LIST, {}, [worker])
         if not replies[worker].error:
             break

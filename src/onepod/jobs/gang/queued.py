@@ -109,9 +109,11 @@ def queued_status(job: m.Job, ends: Ends | None = None) -> JobStatus:
 
 
 def stop(session: Session, ids: Collection[int]) -> None:
-    """Asks for their end. One book is enough, since the others copy from it."""
-    fact: m.Stopped = {"kind": "stop", "token": os.urandom(12).hex(), "ids": list(ids)}
-    replies = session.link.gather(ops.QUEUE_WRITE, {"facts": [fact]}, session.workers[: ops.BOOKS])
+    """Asks for their end. One queue log is enough, since the others copy from it."""
+    event: m.Stopped = {"kind": "stop", "token": os.urandom(12).hex(), "ids": list(ids)}
+    replies = session.link.gather(
+        ops.QUEUE_WRITE, {"events": [event]}, session.workers[: ops.QUEUE_HOSTS]
+    )
     if all(reply.error for reply in replies.values()):
         check(replies.values())
 
@@ -123,7 +125,7 @@ def watch(
     left, heard, ask_at = set(ids), time.monotonic(), 1.0
     while left:
         failed = []
-        for worker in session.workers[: ops.BOOKS]:
+        for worker in session.workers[: ops.QUEUE_HOSTS]:
             with session.link.call(ops.QUEUE_WATCH, {"ids": sorted(left)}, [worker]) as call:
                 while not (reply := call.receive(tick)) or not reply.done:
                     jobs = reply.head["jobs"] if reply else []

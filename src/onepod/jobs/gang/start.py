@@ -43,7 +43,7 @@ def launch_args(session: Session, spec: JobSpec) -> m.Launch:
             )
         draft["ending"] = (info.last_call, info.deadline)
     if bucket := session.project.pod.bucket or info.bucket:
-        from onepod.jobs.shelved.place import job_stem
+        from onepod.jobs.bucket.place import job_stem
 
         draft["bucket"] = job_stem(session, bucket, spec.attempt)
     limit = session.project.pod.hang_timeout if spec.hang_timeout is None else spec.hang_timeout

@@ -22,7 +22,7 @@ from onepod.model.realm import Realm
 from onepod.store import buckets, journal
 
 if TYPE_CHECKING:
-    from onepod.jobs.shelved.backend import Shelf
+    from onepod.jobs.bucket.backend import BucketRecords
 
 _T = TypeVar("_T", Job, JobStatus)
 
@@ -84,7 +84,7 @@ class Supervision:
             self._backend().batch_of(queued).cancel()
         supervised = [SupervisedJob(self._realm, log, self._progress) for log in reversed(logs)]
         for job in supervised:
-            job.post.ask_to_cancel()
+            job.location.ask_to_cancel()
         for each in (*supervised, *map(self.find, ids - own - queued)):
             each.cancel()
         return [status for status in self.statuses() if status.id in ids]
@@ -137,7 +137,7 @@ class Supervision:
         return found
 
     def _with_others(
-        self, own: list[_T], ask: Callable[[Backend | Shelf], Sequence[_T]]
+        self, own: list[_T], ask: Callable[[Backend | BucketRecords], Sequence[_T]]
     ) -> tuple[list[_T], OnepodError | None]:
         """All that can be told, and why there may be later jobs than these."""
         realm, pod = self._realm, self._pod
@@ -149,7 +149,7 @@ class Supervision:
             is_own_latest = bool(own) and own[-1].id > later
             found = own
             if runs_nothing and not journal.unfinished(realm, pod):
-                found = _merged(self._shelved(ask, is_own_latest), own)
+                found = _merged(self._in_bucket(ask, is_own_latest), own)
             if not found:
                 raise
             if is_own_latest:
@@ -160,13 +160,15 @@ class Supervision:
                 return found, NotFoundError(f"job {later} had no supervisor, and went with {pod}")
             return found, error
 
-    def _shelved(self, ask: Callable[[Shelf], Sequence[_T]], is_optional: bool) -> Sequence[_T]:
+    def _in_bucket(
+        self, ask: Callable[[BucketRecords], Sequence[_T]], is_optional: bool
+    ) -> Sequence[_T]:
         if not (self._bucket or buckets.recall(self._realm, self._pod)):
             return []
-        from onepod.jobs.shelved.backend import shelf_of
+        from onepod.jobs.bucket.backend import bucket_records
 
         try:
-            return ask(shelf_of(self._realm, self._pod, self._bucket, self._progress))
+            return ask(bucket_records(self._realm, self._pod, self._bucket, self._progress))
         except OnepodError as error:
             if not is_optional:
                 raise

@@ -56,7 +56,7 @@ class SupervisedBatch(Batch):
             if self.journal.state.phase == "done":
                 return
             if any(status.supervisor == "stopped" for status in now):
-                self.whole.post.resume()
+                self.whole.location.resume()
             time.sleep(_POLL_SECONDS)
 
     def cancel(self) -> None:
@@ -64,14 +64,14 @@ class SupervisedBatch(Batch):
 
     def stop(self, job: int) -> None:
         if len([status for status in self.statuses() if not status.ended]) > 1:
-            self.whole.post.ask_to_stop([job])
+            self.whole.location.ask_to_stop([job])
         else:
-            self.whole.post.ask_to_cancel()
+            self.whole.location.ask_to_cancel()
 
 
 class Member(SupervisedJob):
     def __init__(self, batch: SupervisedBatch, realm: Realm, progress: Progress, id: int) -> None:
-        super().__init__(realm, batch.journal, progress, batch.whole.post)
+        super().__init__(realm, batch.journal, progress, batch.whole.location)
         order, self._batch, self.id = batch.journal.order, batch, id
         if order.job.points:
             self.name = order.job.points[id - order.id].name

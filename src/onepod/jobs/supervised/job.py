@@ -7,8 +7,8 @@ from collections.abc import Callable
 
 from onepod.hosts.session import Session, new_session
 from onepod.jobs.base import Job
-from onepod.lifecycle.posts.find import post_of
-from onepod.lifecycle.posts.local import Post
+from onepod.lifecycle.locations.find import location_of
+from onepod.lifecycle.locations.local import Location
 from onepod.model.errors import OnepodError, UsageError
 from onepod.model.jobs import JobStatus, OnOutput
 from onepod.model.progress import Progress
@@ -25,16 +25,16 @@ _RESTARTS = 10
 
 class SupervisedJob(Job):
     def __init__(
-        self, realm: Realm, journal: Journal, progress: Progress, post: Post | None = None
+        self, realm: Realm, journal: Journal, progress: Progress, location: Location | None = None
     ) -> None:
         super().__init__(journal.order.id, journal.order.job.name, journal.order.hosts)
         self._realm = realm
         self._journal = journal
         self._progress = progress
-        self.post = post or post_of(realm, journal, progress)
+        self.location = location or location_of(realm, journal, progress)
 
     def status(self) -> JobStatus:
-        supervised, trouble = self.post.look()
+        supervised, trouble = self.location.look()
         state, phase = self._journal.state, self._journal.state.phase
         if state.result and phase == "done":
             return state.result
@@ -60,7 +60,7 @@ class SupervisedJob(Job):
                 break
             if status.reason not in ("", said):
                 self._progress.note(f"job {self.id} is {status.state}: {(said := status.reason)}")
-            if status.supervisor == "stopped" and self.post.resume():
+            if status.supervisor == "stopped" and self.location.resume():
                 self._progress.note(f"Job {self.id} had no supervisor. A new one is carrying on.")
                 if (restarts := restarts + 1) > _RESTARTS:
                     raise OnepodError(
@@ -74,16 +74,16 @@ class SupervisedJob(Job):
         return status
 
     def logs(self, on_output: OnOutput, workers: Workers = "all") -> None:
-        self.post.look()
+        self.location.look()
         self.log_reader(on_output, workers)()
 
     def cancel(self) -> JobStatus:
         if self.status().supervisor:
-            self.post.ask_to_cancel()
+            self.location.ask_to_cancel()
         return self._wait(None, "all", for_queue=False)
 
     def on_hosts(self) -> tuple[Session, m.Job]:
-        self.post.look()
+        self.location.look()
         realm, state = self._realm, self._journal.state
         if state.phase != "follow" or not (record := self._record()):
             raise UsageError(f"job {self.id} is not running now", "See its state with: onepod jobs")
@@ -105,10 +105,10 @@ class SupervisedJob(Job):
     def settle(self) -> None:
         """Has the record finished, if the pod has deleted itself and no supervisor is left."""
         if self.status().supervisor == "stopped" and self._journal.state.uid:
-            from onepod.jobs.supervised.aftermath import is_over
+            from onepod.jobs.supervised.from_bucket import is_over
 
-            if is_over(self._realm, self._journal) and self.post.start({}):
-                while self.post.look() == (True, ""):
+            if is_over(self._realm, self._journal) and self.location.start({}):
+                while self.location.look() == (True, ""):
                     time.sleep(_POLL_SECONDS)
 
     def log_reader(self, on_output: OnOutput | None, workers: Workers) -> Callable[[], None]:

@@ -73,9 +73,9 @@ def launch(realm: Realm, project: Project, spec: JobSpec, progress: Progress) ->
             log, is_new = journal.load(realm, pod, order.id), True
         job = SupervisedJob(realm, log, progress)
         try:
-            job.post.resume(secrets)
+            job.location.resume(secrets)
         except BaseException:
-            if is_new and job.post.withdraw():
+            if is_new and job.location.withdraw():
                 shutil.rmtree(log.folder)
             else:
                 progress.note(f"Job {job.id} may have started. Carry on with: onepod wait {job.id}")

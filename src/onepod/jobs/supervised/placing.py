@@ -6,7 +6,7 @@ import contextlib
 import time
 
 from onepod.hosts.session import new_session
-from onepod.lifecycle import ending
+from onepod.lifecycle import auto_delete
 from onepod.lifecycle.plan import plan
 from onepod.model.errors import CloudError, LinkError, UsageError
 from onepod.model.jobs import JobSpec
@@ -14,7 +14,7 @@ from onepod.model.pods import Place, PodSpec
 from onepod.model.progress import Progress
 from onepod.model.project import Project
 from onepod.model.realm import Realm
-from onepod.protocol import shelf
+from onepod.protocol import bucket_layout
 from onepod.providers.gce import supervisor
 from onepod.providers.google.owner import owner
 from onepod.providers.registry import traits
@@ -58,15 +58,15 @@ def prepare(realm: Realm, project: Project, order: Order, folder: str, progress:
         if bucket:
             whose = info.owner if info else owner(realm)
             buckets.remember(realm, pod.name, top := buckets.pod_folder(bucket, whose, pod.name))
-            url = f"{shelf.stem(top, order.started)}-{order.id}/supervisor"
+            url = f"{bucket_layout.stem(top, order.started)}-{order.id}/supervisor"
         places = _places(realm, pod) if pod.supervisor == "vm" else []
         vms = dict.fromkeys(supervisor.place_for(place, order.id) for place in places)
         remotes.save(folder, remotes.Remote(pod.supervisor, url, tuple(vms)))
     elif order.job.down and not order.cohort and bucket and info and traits(pod.provider).is_cloud:
         with contextlib.suppress(CloudError, LinkError):  # the supervisor does it again
             session = new_session(realm, info, project, progress)
-            if why := ending.give_terms(session, {"claim": order.claim(State())}):
-                progress.note(ending.warning(pod.name, why))
+            if why := auto_delete.set_policy(session, {"claim": order.lease(State())}):
+                progress.note(auto_delete.warning(pod.name, why))
 
 
 def remember(realm: Realm, log: Journal) -> None:

@@ -14,13 +14,13 @@ from onepod.jobs.gang import queued
 from onepod.jobs.gang.enqueue import enqueue, items_of
 from onepod.jobs.gang.job import records
 from onepod.jobs.recovery import Recovery
-from onepod.jobs.supervised import aftermath, entries
+from onepod.jobs.supervised import entries, from_bucket
 from onepod.jobs.supervised.supervisor import Supervisor
 from onepod.lifecycle.reach import Reach
 from onepod.model.errors import OnepodError
 from onepod.model.jobs import Attempt, JobState, JobStatus
 from onepod.protocol import messages as m, ops
-from onepod.protocol.guard import SILENT_SECONDS
+from onepod.protocol.gang_monitor import SILENT_SECONDS
 from onepod.store import archive, connections, journal
 
 _TICK_SECONDS = 0.3
@@ -42,7 +42,7 @@ class Queuer(Supervisor):
             return self._conclude()
         every = items_of(self.job)
         items: list[m.Item] = [{**every[job - order.id], **self._count(job)} for job in left]
-        self._give_claim(session)
+        self._give_lease(session)
         attempt = Attempt(order.id, self.state.attempt, order.token, order.started)
         spec = self.job._replace(attempt=attempt, after=after)
         Reach(session)(partial(enqueue, spec=spec, items=items))
@@ -80,19 +80,19 @@ class Queuer(Supervisor):
 
     def ended(self, status: JobStatus) -> None:
         """The pod is lost or broken. What had ended there unseen is not to run again."""
-        has_left = bool(self._farewell())  # else a failure may be the pod's doing
-        for job, shelved in aftermath.shelved(self.realm, self._journal, self._left()):
-            attempt = (ended := shelved.status()).attempts
+        has_left = bool(self._deletion_record())  # else a failure may be the pod's doing
+        for job, in_bucket in from_bucket.in_bucket(self.realm, self._journal, self._left()):
+            attempt = (ended := in_bucket.status()).attempts
             number = entries.run_number(self.order, job, attempt)
-            aftermath.copy_log(self._journal, shelved, attempt, number, self._write)
+            from_bucket.copy_log(self._journal, in_bucket, attempt, number, self._write)
             if ended.state == "succeeded" or (has_left and ended.state != "lost"):
-                self._know([shelved.wait()])
+                self._know([in_bucket.wait()])
         if not self._left():
             return self._conclude()
         Recovery.ended(self, status)
 
     def finish(self) -> None:
-        if (left := self._left()) and self.state.uid and self.fate() == "fine":
+        if (left := self._left()) and self.state.uid and self.health() == "fine":
             with contextlib.suppress(OnepodError):  # nobody would see to them any more
                 queued.stop(self.session(), left)
         super().finish()
@@ -114,7 +114,7 @@ class Queuer(Supervisor):
         failed = next((status for status in held.values() if status.state != "cancelled"), None)
         if (others and not _is_stuck(others)) if failed else self._follows_unended():
             return False
-        if self.fate() == "dead":
+        if self.health() == "dead":
             self.ended(self.ending("lost", 125))
             return True
         if failed and (fault := hardware.judge({}, failed, False)) and fault.code == "core-halted":
@@ -173,7 +173,7 @@ class Queuer(Supervisor):
         def keep(worker: int, stream: int, data: bytes) -> None:
             self._write(archive.Record(number, worker, stream, seen[worker], data))
 
-        # Following a job that has ended also gives its last words.
+        # Following a job that has ended also gives its last output.
         return queued.read_run(
             session, job["id"], run, keep, workers, seen, bool if is_last else None
         )

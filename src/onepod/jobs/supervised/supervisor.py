@@ -14,9 +14,9 @@ from onepod.jobs.gang.backend import GangBackend
 from onepod.jobs.gang.job import GangJob, records
 from onepod.jobs.notify import news
 from onepod.jobs.notify.sender import Sender
-from onepod.jobs.recovery import Fate, Recovery
-from onepod.jobs.supervised import aftermath
-from onepod.lifecycle import ending, removal
+from onepod.jobs.recovery import PodHealth, Recovery
+from onepod.jobs.supervised import from_bucket
+from onepod.lifecycle import auto_delete, removal
 from onepod.lifecycle.cost import bill
 from onepod.lifecycle.delete import delete
 from onepod.lifecycle.find import describe
@@ -25,8 +25,8 @@ from onepod.model.errors import CloudError, NotFoundError, OnepodError
 from onepod.model.jobs import Attempt, JobStatus
 from onepod.model.project import Project, Target
 from onepod.model.realm import Realm
-from onepod.protocol import messages as m, ops, shelf
-from onepod.protocol.deletion import QUEUED, Decision, Motive
+from onepod.protocol import bucket_layout, messages as m, ops
+from onepod.protocol.deletion import QUEUED, Decision, Reason
 from onepod.providers.registry import cloud_project
 from onepod.store import archive, buckets, connections, journal as journals, remotes
 from onepod.store.journal import Journal, State
@@ -83,36 +83,38 @@ class Supervisor(Recovery):
         project = load_project(code, self.job.variables) if self.order.has_config else Project(code)
         return project._replace(exclude=("!*",))  # the copy holds exactly what was to be synced
 
-    def claim(self) -> m.Claim:
+    def lease(self) -> m.Lease:
         """That of the first job at work on the pod, which goes if any of them wants it to."""
         first = next(iter(self._at_work()), self._journal)
-        return {**first.order.claim(first.state), "down": self._is_down()}
+        return {**first.order.lease(first.state), "down": self._is_down()}
 
-    def fate(self) -> Fate:
-        fate = super().fate()
-        if fate == "gone" and journals.is_spent(self.realm, self.pod, self.state.uid):
+    def health(self) -> PodHealth:
+        health = super().health()
+        if health == "gone" and journals.is_spent(self.realm, self.pod, self.state.uid):
             return "dead"
         try:
-            return "dead" if fate == "gone" and self._farewell() else fate
+            return "dead" if health == "gone" and self._deletion_record() else health
         except OnepodError:
             return "unknown"
 
-    def delete_pod(self, motive: Motive) -> Decision:
-        if self.state.phase == "replace" or self.fate() == "dead":
+    def delete_pod(self, reason: Reason) -> Decision:
+        if self.state.phase == "replace" or self.health() == "dead":
             with contextlib.suppress(OSError):
                 journals.note_spent(self.realm, self.pod, self.state.uid)
-        return super().delete_pod(motive)
+        return super().delete_pod(reason)
 
     def ended(self, status: JobStatus) -> None:
-        if status.state == "lost" and self._farewell():
-            shelved = aftermath.catch_up(self.realm, self._journal, self._write)
-            if shelved and aftermath.is_final(self._journal, shelved):
-                return self.move(self.state._replace(phase="finish", result=shelved))
+        if status.state == "lost" and self._deletion_record():
+            in_bucket = from_bucket.catch_up(self.realm, self._journal, self._write)
+            if in_bucket and from_bucket.is_final(self._journal, in_bucket):
+                return self.move(self.state._replace(phase="finish", result=in_bucket))
         super().ended(status)
 
     def save_in(self) -> str:
         if (charge := remotes.load(self._journal.folder, "charge")) and charge.url:
-            return shelf.files(charge.url.rsplit("/", 2)[0], self.state.uid)  # not on a passing VM
+            return bucket_layout.files(
+                charge.url.rsplit("/", 2)[0], self.state.uid
+            )  # not on a passing VM
         name = "outputs" if self.state.phase == "finish" else f"outputs-{self.state.attempt - 1}"
         if self.state.untouched and self.state.phase != "finish":  # no attempt ran on this one
             name = f"outputs-setup-{len(self.state.faults)}"
@@ -130,7 +132,7 @@ class Supervisor(Recovery):
         if self._journal.should_cancel() and all(job["id"] != order.id for job in records(session)):
             self._cancel()
             return
-        self._give_claim(session)
+        self._give_lease(session)
         attempt = Attempt(order.id, self.state.attempt, order.token, order.started)
         job = GangBackend(Reach(session)).start(self.job._replace(sync=False, attempt=attempt))
         self.move(self.state._replace(phase="follow", job=job.record))
@@ -156,21 +158,26 @@ class Supervisor(Recovery):
         if others := self._at_work():  # the last of them sees to the pod
             if self._is_down():
                 self.note(f"{self.pod} stays for job {others[0].order.id} and the queue.")
-            self._release(self.claim())
+            self._release(self.lease())
             return self._journal.close(self.state.result)
         if not self.state.uid:
             self._withdraw()
-        name, job, fate, kept = self.pod, self.job._replace(down=self._is_down()), self.fate(), ""
-        if fate == "dead" and (farewell := self._farewell()):
-            self.note(ending.words(buckets.recall(self.realm, name), farewell))
+        name, job, health, kept = (
+            self.pod,
+            self.job._replace(down=self._is_down()),
+            self.health(),
+            "",
+        )
+        if health == "dead" and (deletion_record := self._deletion_record()):
+            self.note(auto_delete.words(buckets.recall(self.realm, name), deletion_record))
             self.move(self.state._replace(deleting=True))  # for what it could not delete
         advice = f"Delete it with: onepod down {name}"
-        is_spent = fate == "dead" and job.recover and not self.is_adopted()
+        is_spent = health == "dead" and job.recover and not self.is_adopted()
         if not self.state.uid:
             if job.down and load_pod(self.realm, name):
                 kept = f"{name} may still be there. {advice}"
-        elif self.state.deleting or (fate != "gone" and (job.down or is_spent)):
-            if fate == "fine" and self._is_queue_busy():
+        elif self.state.deleting or (health != "gone" and (job.down or is_spent)):
+            if health == "fine" and self._is_queue_busy():
                 return
             decision = self.delete_pod("finished")
             self._unsure_since = self._unsure_since or time.monotonic()
@@ -184,7 +191,7 @@ class Supervisor(Recovery):
                 self._sender.send(news.deleted(self.order, self.state))
             else:
                 kept = removal.kept(name, decision)
-        elif fate != "gone" and job.up:
+        elif health != "gone" and job.up:
             self.note(f"{name} is still there. {advice}")
         if kept:
             self.note(kept)
@@ -216,21 +223,21 @@ class Supervisor(Recovery):
         time.sleep(1)
         return True
 
-    def _give_claim(self, session: Session) -> None:
+    def _give_lease(self, session: Session) -> None:
         is_new = self.job.up or self.state.replaced  # then it has been checked
-        check = self.job.down and not is_new and bool(ending.folder_of(session))
+        check = self.job.down and not is_new and bool(auto_delete.folder_of(session))
         with contextlib.suppress(CloudError):
-            ending.give_terms(session, {"claim": self.claim()}, check)
+            auto_delete.set_policy(session, {"claim": self.lease()}, check)
 
-    def _release(self, claim: m.Claim | None) -> None:
+    def _release(self, lease: m.Lease | None) -> None:
         if info := connections.recall(self.realm, self.pod):
             with contextlib.suppress(OnepodError):
                 session = new_session(self.realm, info, Project("/"), self)
-                session.link.poll(ops.TERMS, {"claim": claim}, session.workers, _RELEASE_SECONDS)
+                session.link.poll(ops.POLICY, {"claim": lease}, session.workers, _RELEASE_SECONDS)
 
-    def _farewell(self) -> m.Farewell | None:
+    def _deletion_record(self) -> m.DeletionRecord | None:
         """Only a pod that had a bucket can have ended itself under a job."""
-        return aftermath.farewell(self.realm, self._journal)
+        return from_bucket.deletion_record(self.realm, self._journal)
 
     def _write(self, record: archive.Record) -> None:
         with self._writing:

@@ -70,7 +70,7 @@ def serve() -> int:
         _set_variables(plan["ports"], short)
         code = subprocess.Popen([sys.executable, "-c", _RAY, "start", *flags]).wait()
         return code if code >= 0 else 128 - code
-    finally:  # the job's keeper ends what is left of Ray
+    finally:  # the job's job monitor ends what is left of Ray
         short.unlink()
         (HERE / "token").unlink()
 

@@ -1,0 +1,69 @@
+"""Looks after a running job, with or without the user's machine.
+
+Some host has to monitor it. Worker 0 starts right away, and any other steps in when nobody has been
+watching it for a while, the lower workers first. Every host listens for the cloud's notice.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import time
+from typing import Iterator
+
+from onepod.agent.host import Host
+from onepod.agent.jobs import caches, notice, records
+from onepod.base.threads import spawn
+from onepod.protocol import messages as m
+from onepod.protocol.gang_monitor import GangMonitor
+
+_CHECK_SECONDS = 1.0
+_FIRST_CHECK_SECONDS = 0.2  # so that monitoring does not compete with the start itself
+_watched: list[str] = []  # a job's folder, once for each gang monitor that watches it
+
+
+def adopt_jobs(host: Host, are_queued: bool = False) -> None:
+    """Picks up after an earlier agent, or with `are_queued` after an earlier scheduler."""
+    keys = records.keys(host)
+    for record in (records.Record(host, key) for key in keys):
+        is_open = record.key == keys[-1] or not os.path.exists(f"{record.folder}/verdict.json")
+        job = record.read("job") if is_open else None
+        if job and (job.get("is_queued") or (record.key == keys[-1] and not are_queued)):
+            look_after(host, record, job)
+
+
+def look_after(host: Host, record: records.Record, job: m.Job) -> None:
+    spawn(_look_after, host, record, job)
+
+
+@contextlib.contextmanager
+def watched(record: records.Record) -> Iterator[None]:
+    _watched.append(record.folder)
+    try:
+        yield
+    finally:
+        _watched.remove(record.folder)
+
+
+def _look_after(host: Host, record: records.Record, job: m.Job) -> None:
+    time.sleep(_FIRST_CHECK_SECONDS)
+    spawn(caches.look_after, host, record, job)
+    if "bucket" in job:
+        spawn(records.shipper_of(host, record).start)
+    spawn(notice.watch, host, record, job)
+    is_the_schedulers = job.get("is_queued") and ("workers" in job or host.worker == 0)
+    if (
+        host.route["mesh"] and not is_the_schedulers
+    ):  # with no mesh, only the link reaches every host
+        _wait_for_turn(host, record)
+
+
+def _wait_for_turn(host: Host, record: records.Record) -> None:
+    patience = 2 + host.worker if host.worker else 0
+    alone = 0.0
+    while record.read("verdict") is None:
+        if alone >= patience:
+            GangMonitor(host, record.key).run()
+            return
+        time.sleep(_CHECK_SECONDS)
+        alone = 0 if record.folder in _watched else alone + _CHECK_SECONDS

@@ -1,0 +1,204 @@
+"""onepod jobs, logs, wait and cancel"""
+
+from __future__ import annotations
+
+import _thread
+import contextlib
+import time
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from onepod.api.choose import job_list
+from onepod.cli import common
+from onepod.cli.common import Args, Parser, printable
+from onepod.jobs.base import Job
+from onepod.jobs.summary import summary, time_taken
+from onepod.model.durations import format_duration
+from onepod.model.errors import UsageError
+from onepod.model.jobs import Command, JobStatus
+from onepod.model.workers import format_workers, select_workers
+
+if TYPE_CHECKING:
+    from onepod.jobs.supervised.backend import Supervision
+
+_SILENCE_CHECK_SECONDS = 60.0
+
+
+def add_jobs(parser: Parser) -> None:
+    common.add_pod(parser, positional=True)
+    common.add_json(parser)
+
+
+def do_jobs(args: Args) -> int:
+    jobs = jobs_of(args).statuses()
+    if args.json:
+        common.print_json(args, [document(job) for job in jobs])
+    else:
+        header: tuple[str, ...] = ("ID", "NAME", "STATE", "EXIT", "STARTED", "TOOK", "COMMAND")
+        rows = list(map(_row, jobs))
+        if any(job.owner for job in jobs):  # the queue has been used
+            header = (*header[:-1], "OWNER", "WHERE", header[-1])
+            rows = [(*r[:-1], j.owner, _where(j), r[-1]) for j, r in zip(jobs, rows, strict=True)]
+        common.print_table(args, header, rows)
+    waiting: dict[tuple[str, str], list[int]] = {}
+    for job in jobs:
+        if job.reason and not args.json:
+            waiting.setdefault((job.state, job.reason), []).append(job.id)
+    for (state, reason), ids in waiting.items():
+        who = f"{'each of jobs' if ids[1:] else 'job'} {format_workers(ids)}"
+        print(f"{who} is {state}: {printable(reason)}")
+    for job in [job for job in jobs if job.supervisor == "stopped"][:3]:
+        args.terminal.say(
+            f"No supervisor is running for job {job.id}, so it will not be recovered and its "
+            f"pod will not be deleted. Start one with: onepod wait {job.id}"
+        )
+    return 0
+
+
+def add_logs(parser: Parser) -> None:
+    add_job(parser)
+    parser.add_argument("-f", "--follow", action="store_true", help="go on until the job ends")
+    common.add_workers(parser)
+
+
+def do_logs(args: Args) -> int:
+    job = find_job(args)
+    workers = select_workers(args.workers, job.hosts)
+    if args.json:
+        from onepod.cli.render.logs_json import print_logs
+
+        print_logs(args, job, workers)
+    elif args.follow:
+        conclude(args, follow(args, job, args.workers))
+    else:
+        job.logs(args.terminal.show_output(len(workers) > 1).write, workers)
+    return 0
+
+
+def add_wait(parser: Parser) -> None:
+    add_job(parser)
+
+
+def do_wait(args: Args) -> int:
+    return conclude(args, find_job(args).wait())
+
+
+def add_cancel(parser: Parser) -> None:
+    add_job(parser)
+    parser.add_argument("--all", action="store_true", help="all of your waiting and running jobs")
+    parser.add_argument("--now", action="store_true", help="kill it, with no time to save")
+
+
+def do_cancel(args: Args) -> int:
+    if not args.all:
+        job = find_job(args)
+        conclude(args, job.kill() if args.now else stop(args, job))
+        return 0
+    from onepod.providers.google.owner import owner
+
+    if args.job or args.now:
+        other = f"a job, here {args.job}" if args.job else "--now"
+        raise UsageError(f"--all cannot go with {other}", "Keep one of the two.")
+    ended = jobs_of(args).cancel_all(owner(args.realm))
+    if args.json:
+        common.print_json(args, [document(job) for job in ended])
+    ids = [job.id for job in ended if job.state == "cancelled"]
+    args.terminal.say(f"Cancelled: {format_workers(ids)}" if ids else "No job was cancelled.")
+    return 0
+
+
+def stop(args: Args, job: Job) -> JobStatus:
+    try:
+        args.terminal.say(f"stopping job {job.id}. It may be saving: Ctrl-C kills it at once")
+        return job.cancel()
+    except KeyboardInterrupt:
+        return job.kill()
+
+
+def document(job: JobStatus) -> dict[str, object]:
+    fields = ("id", "name", "state", "exit_code", "attempts", "failed_worker", "command")
+    more = ("started", "ended", "supervisor", "error", "reason", "git_commit", "git_dirty")
+    return {
+        name: getattr(job, name) for name in (*fields, *more, "hang", "owner", "workers", "chips")
+    }
+
+
+def add_job(parser: Parser) -> None:
+    parser.add_argument("job", nargs="?", metavar="JOB", help="an id or name (default: the latest)")
+    common.add_pod(parser)
+    common.add_json(parser)
+
+
+def find_job(args: Args) -> Job:
+    return jobs_of(args).find(args.job)
+
+
+def jobs_of(args: Args) -> Supervision:
+    project = common.project_of(args)
+    common.announce(args)
+    return job_list(args.realm, project, common.name_of(args), args.terminal)
+
+
+def follow(args: Args, job: Job, workers: str = "all") -> JobStatus:
+    labeller = args.terminal.show_output(len(select_workers(workers, job.hosts)) > 1)
+    with _minding_silence(args, job):
+        if args.json:  # stdout is kept for the document
+            return job.wait(lambda worker, _, data: labeller.write(worker, 2, data), workers)
+        return job.wait(labeller.write, workers)
+
+
+@contextlib.contextmanager
+def _minding_silence(args: Args, job: Job) -> Iterator[None]:
+    """With a bare thread and lock, so that a short job loads nothing for this."""
+    watching = _thread.allocate_lock()
+
+    def mind() -> None:
+        while not watching.acquire(timeout=_SILENCE_CHECK_SECONDS):
+            from onepod.jobs.debug.stacks import hint_if_stuck
+
+            if hint := hint_if_stuck(job):
+                args.terminal.say(hint)
+                return
+
+    with watching:
+        _thread.start_new_thread(mind, ())
+        yield
+
+
+def conclude(args: Args, job: JobStatus) -> int:
+    if args.terminal.labeller:
+        args.terminal.labeller.finish()
+    args.terminal.say("\n  ".join(summary(job)))
+    if job.state == "failed":
+        _diagnose(args, job)
+    if args.json:
+        common.print_json(args, document(job))
+    return job.exit_code or 0
+
+
+def _diagnose(args: Args, job: JobStatus) -> None:
+    from onepod.jobs.evidence import evidence
+    from onepod.monitor.doctor.logs import diagnose_log
+    from onepod.monitor.findings import render_findings
+
+    lines = (f"[{job.failed_worker}] {line}" for line in evidence(job))
+    if findings := diagnose_log("\n".join(lines)):
+        args.terminal.say("\n".join(render_findings(findings)))
+
+
+def _row(job: JobStatus) -> tuple[object, ...]:
+    code = "" if job.exit_code is None else job.exit_code
+    started = f"{format_duration(max(0.0, time.time() - job.started))} ago"
+    times = ("", "") if job.state == "pending" else (started, time_taken(job))
+    return job.id, job.name, job.state, code, *times, _shown(job.command)
+
+
+def _where(job: JobStatus) -> str:
+    return f"worker {job.workers[0]} chip {format_workers(job.chips)}" if job.workers else ""
+
+
+def _shown(command: Command) -> str:
+    import shlex
+
+    text = printable(command if isinstance(command, str) else shlex.join(command))
+    return text if len(text) <= 60 else text[:57] + "..."

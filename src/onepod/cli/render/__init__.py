@@ -1,0 +1,1 @@
+"""How results and hosts' output are shown."""

@@ -1,0 +1,211 @@
+"""Reads jobs, their logs and their outputs from the bucket, for when the pod is gone."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import posixpath
+import re
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+from onepod.base import disk
+from onepod.hosts.copy import CopyResult
+from onepod.jobs.base import Job
+from onepod.lifecycle import auto_delete
+from onepod.link.failures import name_workers
+from onepod.model.errors import NotFoundError, OnepodError
+from onepod.model.jobs import JobStatus, OnOutput, hang_of, recorded
+from onepod.model.pods import Host
+from onepod.model.progress import Progress
+from onepod.model.realm import Realm
+from onepod.model.workers import Workers, select_workers
+from onepod.protocol import bucket_layout, messages as m, verdict
+from onepod.providers.google.owner import owner
+from onepod.providers.google.storage import opened
+from onepod.store import buckets
+
+_TAIL_BYTES, _LAST_PIECES = 1 << 16, 3
+
+
+class BucketJob(Job):
+    """As of its last attempt. Its pod is gone, so one that had not ended is lost."""
+
+    def __init__(self, realm: Realm, folder: str) -> None:
+        self._realm, self.folder = realm, folder
+        with opened(realm) as storage:
+            self._names = [item.name for item in storage.objects(f"{folder}/logs")]
+        found = (re.fullmatch(r"(\d+)/worker-(\d+)/state.json", name) for name in self._names)
+        self._states = sorted((int(it[1]), int(it[2])) for it in found if it)
+        if not self._states:
+            raise NotFoundError(f"{folder} holds no job")
+        self._first = self._state(*next(s for s in self._states if s[0] == self._states[-1][0]))
+        hosts = [Host(worker, 0, "") for worker in range(self._first["workers"])]
+        super().__init__(self._first["job"]["id"], self._first["job"]["name"], hosts)
+
+    def status(self) -> JobStatus:
+        job, judged = self._first["job"], self._first["verdict"]
+        if not judged:
+            states = {w: self._state(n, w) for n, w in self._states if n == job["attempt"]}
+            exits = {w: state["exit"] for w, state in states.items() if state["exit"]}
+            judged = verdict.judge(
+                {h.worker: exits.get(h.worker) or verdict.lost(h.worker) for h in self.hosts}
+            )
+        return recorded(job)._replace(
+            attempts=job["attempt"],
+            state=judged["state"],
+            exit_code=judged["code"],
+            failed_worker=judged["worker"],
+            ended=judged["ended"],
+            stopped=judged["stopped"],
+            hang=hang_of(job, judged),
+        )
+
+    def wait(self, on_output: OnOutput | None = None, workers: Workers = "all") -> JobStatus:
+        if on_output:
+            self.logs(on_output, workers)
+        status = self.status()
+        if status.failed_worker is None or status.state != "failed":
+            return status
+        last = list(self.printed(status.attempts, status.failed_worker, first_piece=-_LAST_PIECES))
+        tail = b"".join(data for stream, data in last if stream == 2) or b"".join(
+            d for _, d in last
+        )
+        end = self._state(status.attempts, status.failed_worker)["exit"] or {}
+        status = status._replace(causes=end.get("causes", ""))
+        return status._replace(last_output=tail[-_TAIL_BYTES:].decode(errors="replace"))
+
+    def logs(self, on_output: OnOutput, workers: Workers = "all") -> None:
+        wanted = select_workers(workers, self.hosts)
+        for attempt, worker in (state for state in self._states if state[1] in wanted):
+            for stream, data in self.printed(attempt, worker):
+                on_output(worker, stream, data)
+
+    def printed(
+        self, attempt: int, worker: int, first_piece: int = 0
+    ) -> Iterator[tuple[int, bytes]]:
+        """Streams and their bytes."""
+        own = {name for name in self._names if name.startswith(f"{attempt}/worker-{worker}/log.")}
+        pieces = sorted(name for name in own if name.rpartition(".")[0] not in own)
+        for name in pieces[first_piece:]:
+            yield from bucket_layout.unpack(self._read(f"{self.folder}/logs/{name}"))
+
+    def cancel(self) -> JobStatus:
+        return self.status()
+
+    def _state(self, attempt: int, worker: int) -> m.BucketState:
+        url = f"{bucket_layout.logs(self.folder, attempt, worker)}/state.json"
+        state: m.BucketState = json.loads(self._read(url))
+        if state["format"] > bucket_layout.FORMAT:
+            raise OnepodError(f"a newer onepod wrote {url}", "Upgrade onepod to read it.")
+        return state
+
+    def _read(self, url: str) -> bytes:
+        with opened(self._realm) as storage:
+            return storage.get(url)
+
+
+class BucketRecords:
+    """The jobs of the last pod that had this folder."""
+
+    def __init__(self, realm: Realm, folder: str, progress: Progress) -> None:
+        self._realm, self._folder, self._progress = realm, folder, progress
+
+    def jobs(self) -> list[Job]:
+        found: list[Job] = []
+        for folder in self._folders.values():
+            with contextlib.suppress(NotFoundError):  # its pod went before anything was copied
+                found.append(BucketJob(self._realm, folder))
+        return found
+
+    def job(self, id: int) -> Job:
+        if id not in self._folders:
+            raise NotFoundError(f"{self._folder} has no job {id}")
+        return BucketJob(self._realm, self._folders[id])
+
+    def statuses(self) -> list[JobStatus]:
+        found = [job.status() for job in self.jobs()]
+        note = auto_delete.deletion_record(self._realm, self._folder) if found else None
+        if note and note["time"] > found[-1].started:
+            self._progress.note(auto_delete.words(self._folder, note))
+        return found
+
+    def pull(self, source: str, dest: str, workers: Workers | None) -> CopyResult:
+        """`source` is in ~/onepod-output/ID, or else in the latest job's folder."""
+        match = re.search(r"(?:^|/)onepod-output/(\d+)(?:/|$)(.*)", source)
+        job = int(match[1]) if match else max(self._folders, default=0)
+        path = match[2] if match else re.sub(r"^\$\{?ONEPOD_OUTPUT}?/?", "", source)
+        below, files = posixpath.normpath(path).lstrip("/"), dict[int, dict[str, str]]()
+        with opened(self._realm) as storage:
+            top = f"{self._folders.get(job, self._folder)}/output"
+            found = storage.objects(top) if job in self._folders else []
+            times = {item.name: item.updated for item in found}
+            for name, when in times.items():
+                number, _, rest = name.removeprefix("worker-").partition("/")
+                rest = posixpath.relpath(f"/{rest}", f"/{below}")
+                if number.isdecimal() and ".." not in rest.split("/"):
+                    files.setdefault(int(number), {})[rest] = f"{top}/{name}"
+                    if times.get(name + bucket_layout.PARTIAL, "") > when:
+                        self._progress.note(
+                            f"{name} is the last whole copy. A later one, which may be half "
+                            f"written, has {bucket_layout.PARTIAL} after its name."
+                        )
+            chosen = self._choose(source, sorted(files), workers)
+            name = (
+                ""
+                if source.rstrip("/").endswith("/.")
+                else posixpath.basename(below if below != "." else str(job))
+            )
+            sizes = []
+            for worker in chosen:
+                target = dest if len(chosen) == 1 else os.path.join(dest, f"worker-{worker}", "")
+                if target.endswith("/") or os.path.isdir(target):
+                    target = os.path.join(target, name)
+                for rest, url in files[worker].items():
+                    local = os.path.abspath(os.path.join(target, rest))
+                    os.makedirs(os.path.dirname(local), exist_ok=True)
+                    try:
+                        with open(f"{local}.onepod-part", "wb") as file:
+                            storage.read(url, file)
+                            sizes.append(file.tell())
+                        os.replace(file.name, local)
+                    finally:
+                        disk.remove(f"{local}.onepod-part")
+        self._progress.note(f"The pod is gone, so this came from {top}")
+        return CopyResult(len(sizes), sum(sizes))
+
+    def _choose(self, source: str, holders: list[int], workers: Workers | None) -> Sequence[int]:
+        if not holders:
+            raise NotFoundError(
+                f"the pod is gone, and {self._folder} has no {source}",
+                "It holds what jobs wrote in ONEPOD_OUTPUT, such as: ~/onepod-output/1/NAME",
+            )
+        if workers is None and (holders[0] == 0 or len(holders) == 1):
+            return holders[:1]
+        hosts = [Host(worker, 0, "") for worker in range(holders[-1] + 1)]
+        wanted = holders if workers == "all" else select_workers(workers or 0, hosts)
+        if not set(wanted) <= set(holders):
+            raise NotFoundError(f"only {name_workers(holders)} had {source}", "Choose with -w.")
+        return wanted
+
+    @cached_property
+    def _folders(self) -> dict[int, str]:
+        """By id. Going back in time, an id that does not fall belongs to an earlier pod."""
+        with opened(self._realm) as storage:
+            names = storage.folders(self._folder)
+        found = (re.fullmatch(r"(\d{8}-\d{6})-(\d+)", name) for name in names)
+        folders: dict[int, str] = {}
+        for _, number, name in sorted(
+            ((it[1], int(it[2]), it[0]) for it in found if it), reverse=True
+        ):
+            if folders and number >= min(folders):
+                break
+            folders[number] = f"{self._folder}/{name}"
+        return dict(sorted(folders.items()))
+
+
+def bucket_records(realm: Realm, pod: str, bucket: str, progress: Progress) -> BucketRecords:
+    """`bucket` is the project's, for a machine that has not run the pod's jobs itself."""
+    folder = buckets.recall(realm, pod) or buckets.pod_folder(bucket, owner(realm), pod)
+    return BucketRecords(realm, folder, progress)

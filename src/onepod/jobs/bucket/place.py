@@ -1,0 +1,22 @@
+"""Where a job goes in the bucket. A warm command asks the cloud only if the bucket is new."""
+
+from __future__ import annotations
+
+import time
+
+from onepod.hosts.session import Session
+from onepod.model.jobs import Attempt
+from onepod.protocol import bucket_layout
+from onepod.store import buckets
+
+
+def job_stem(session: Session, bucket: str, attempt: Attempt | None) -> str:
+    place = session.info.place
+    folder = buckets.pod_folder(bucket, session.info.owner, place.name)
+    if folder != buckets.recall(session.realm, place.name):
+        if bucket != session.info.bucket:  # else `up` has looked
+            from onepod.providers.google.storage import check_buckets
+
+            check_buckets(session.realm, [bucket], [place.zone], session.progress)
+        buckets.remember(session.realm, place.name, folder)
+    return bucket_layout.stem(folder, attempt.ordered if attempt else time.time())

@@ -1,1 +1,0 @@
-"""A post is where a job's supervisor runs: this machine, a VM of its own, or one of the user's."""

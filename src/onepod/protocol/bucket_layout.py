@@ -1,0 +1,63 @@
+"""Where a job's files stand in its folder of a bucket, POD/STAMP-ID. Format 1.
+
+logs/ATTEMPT/worker-N/state.json  the job's record, with "format", and how it ended
+logs/ATTEMPT/worker-N/log.NNNNNN  its output, in the records of a host's own log
+logs/.../log.NNNNNN.NN            the tails that make up a piece, until that is written
+output/worker-N/...               what it wrote in ONEPOD_OUTPUT
+output/.../NAME.onepod-partial    a later copy of NAME, which may be half written
+
+supervisor/...                    the record of a supervisor on another machine
+
+All else in the folder is the job's own. Beside the jobs' folders, for the pod with that UID:
+
+ended/UID.json                    why it deleted itself, with "format"
+files/UID/worker-N/...            files that only it had when it was deleted
+"""
+
+from __future__ import annotations
+
+import struct
+import time
+from typing import Iterator
+
+FORMAT = 1
+PARTIAL = ".onepod-partial"
+_HEADER = struct.Struct("!BI")
+
+
+def stem(pod_folder: str, when: float) -> str:
+    """A job's folder but for its id. The time tells it from one of an earlier, namesake pod."""
+    return f"{pod_folder}/{time.strftime('%Y%m%d-%H%M%S', time.gmtime(when))}"
+
+
+def logs(job_folder: str, attempt: int, worker: int) -> str:
+    return f"{job_folder}/logs/{attempt}/worker-{worker}"
+
+
+def output(job_folder: str, worker: int) -> str:
+    return f"{job_folder}/output/worker-{worker}"
+
+
+def deletion_record(pod_folder: str, uid: str) -> str:
+    return f"{pod_folder}/ended/{uid}.json"
+
+
+def files(pod_folder: str, uid: str) -> str:
+    return f"{pod_folder}/files/{uid}"
+
+
+def caches(pod_folder: str) -> str:
+    """Shared by an owner's pods. No pod can have this name."""
+    return f"{pod_folder.rpartition('/')[0]}/_caches"
+
+
+def pack(stream: int, data: bytes) -> bytes:
+    return _HEADER.pack(stream, len(data)) + data
+
+
+def unpack(piece: bytes) -> Iterator[tuple[int, bytes]]:
+    at = 0
+    while at < len(piece):
+        stream, size = _HEADER.unpack_from(piece, at)
+        at += _HEADER.size + size
+        yield stream, piece[at - size : at]
