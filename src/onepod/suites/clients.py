@@ -51,7 +51,7 @@ def connect(realm: Realm, service: Service, project: str | None = None) -> Any:
     except ImportError:
         raise UsageError(
             f"{service.title} needs onepod's extra {service.extra!r}",
-            f"Install it with: pip install 'onepod[{service.extra}]'",
+            f"In your clone of onepod, run: pip install '.[{service.extra}]'",
         ) from None
     if not url:
         return module.Client(project, get_cloud(realm).connect().credentials)

@@ -66,7 +66,7 @@ def do_profile(args: Args) -> int:
         _open_xprof(args, folder)
     elif not args.no_open:
         args.terminal.say(
-            "To open it: pip install 'onepod[xprof]', then xprof --logdir " + shlex.quote(folder)
+            "To open it: pip install xprof, then xprof --logdir " + shlex.quote(folder)
         )
     return 0
 
