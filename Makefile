@@ -20,7 +20,7 @@ demo: install ## train a model on an emulated v4-32, from nothing to nothing; DE
 	examples/digits/$(or $(DEMO),demo).sh --emulate; code=$$?; $(BIN)/onepod emulator stop; exit $$code
 
 # The tests that start no pod.
-QUICK := base protocol model config store scaffold agent hosts/sync/test_{delta,index,scan}.py
+QUICK := base protocol model config store scaffold agent docs/test_pages.py hosts/sync/test_{delta,index,scan}.py
 check: SHELL := bash
 check: lint ## the quick part: lint, and the tests that start no pod
 	cd tests && $(BIN)/pytest -q -n 2 $(QUICK)

@@ -10,7 +10,8 @@ from onepod.model.pods import Disk, PodSpec
 from onepod.model.project import EnvVar, Project, Repo, Setup, Step
 from tests.support.programs import REPO
 
-EXAMPLE, SWITCH = re.findall(r"```toml\n(.*?)```", (REPO / "docs/config.md").read_text(), re.S)[:2]
+PAGE = (REPO / "docs/reference/config.md").read_text()
+EXAMPLE, SWITCH = re.findall(r"```toml\n(.*?)```", PAGE, re.S)[:2]
 
 
 @pytest.fixture
