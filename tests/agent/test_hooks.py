@@ -8,6 +8,7 @@ import sys
 import pytest
 
 from onepod.agent import hooks
+from onepod.base import CODE
 from tests.support.programs import need
 
 DISTRIBUTED = """\
@@ -72,3 +73,14 @@ def test_only_a_failure_does_not_wait_and_its_code_is_told(run, tmp_path):
 def test_a_program_that_is_being_stopped_waits_for_the_peers_that_are_saving(run, tmp_path):
     (tmp_path / "stop").write_text('{"state": "lost"}')
     assert "waited" in run("sys.exit('saved')").stdout
+
+
+def test_an_images_python_loads_the_hooks_under_another_pythonpath(tmp_path):
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path], check=True)
+    python, env = tmp_path / "bin/python", {"PYTHONPATH": CODE}
+    hooks.arrange(env, str(tmp_path))
+    subprocess.run(
+        [python, "-c", "import onepod.agent.hooks as h; h.add_to_this_python()"], env=env
+    )
+    look = [python, "-c", "import sys; print(sys.meta_path[0])"]
+    assert b"_Watcher" in subprocess.check_output(look, env={**env, "PYTHONPATH": "src"})

@@ -45,6 +45,7 @@ export PYTHONPATH=${ONEPOD_HOOKS:+$ONEPOD_HOOKS:}${PYTHONPATH:+$PYTHONPATH:}$1
 shift
 trap _stopped=1 TERM
 exec 3>&2 2>/dev/null
+[ "$ONEPOD_HOOKS" ] && python3 -c 'import onepod.agent.hooks as h; h.add_to_this_python()'
 (exec -- "$@" 2>&3 3>&-)
 _code=$?
 while [ "$_stopped" ] && kill -0 -1; do sleep 0.1; done

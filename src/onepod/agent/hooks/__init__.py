@@ -28,6 +28,21 @@ def arrange(
 def add_to(venv: str) -> None:
     """So that they also load in a command that sets PYTHONPATH anew."""
     for folder in glob.glob(f"{glob.escape(venv)}/lib/*/site-packages"):
+        _add(folder)
+
+
+def add_to_this_python() -> None:
+    """The same, for an image's. Under Docker only the user's own folder can be written to."""
+    import site
+
+    if not _add(site.getsitepackages()[0]) and site.ENABLE_USER_SITE:
+        _add(site.getusersitepackages())
+
+
+def _add(folder: str) -> bool:
+    with contextlib.suppress(OSError):
         if not os.path.exists(path := f"{folder}/onepod-hooks.pth"):
-            with contextlib.suppress(OSError):
-                disk.write_file(path, _PTH)
+            os.makedirs(folder, exist_ok=True)
+            disk.write_file(path, _PTH)
+        return True
+    return False

@@ -113,6 +113,7 @@ def main() -> int:
     with zipfile.ZipFile(archive) as own:
         own.extractall(record, [name for name in own.namelist() if "/hooks/" in name])
     hooks.arrange(os.environ, record, hooks=f"{record}/onepod/agent/hooks")
+    hooks.add_to_this_python()
     code = runner.run(sys.argv[1:], order["timeout"])
     try:
         _send_back(order["keep"], [os.fsencode(s.strip()) for s in secrets if len(s.strip()) > 3])
