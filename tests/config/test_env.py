@@ -31,7 +31,8 @@ def test_an_extra_with_an_impossible_name_is_refused():
         resolve_env(Project("/p"), {"A B": "1"})
 
 
-CREDENTIALS = """HF_TOKEN hf-token hfToken TOKEN HF_TOKEN_2 HF_TOKEN_WRITE WANDB_API_KEY WANDB_KEY
+CREDENTIALS = """HF_TOKEN hf-token hfToken HFTOKEN TOKEN HF_TOKEN_2 HF_TOKEN_WRITE
+    WANDB_API_KEY WANDB_KEY
     OPENAI_APIKEY AWS_SECRET_ACCESS_KEY AWS_SESSION_TOKEN SECRET_KEY_BASE PGPASSWORD DB_PASS GH_PAT
     SLACK_WEBHOOK_URL SENTRY_DSN SSH_PRIVATE_KEY NGROK_AUTHTOKEN REDISCLI_AUTH GCP_CREDENTIALS"""
 SETTINGS = """TOKENIZERS_PARALLELISM MAX_TOKENS MAX_NEW_TOKENS TOKENIZER TOKEN_BUDGET EOS_TOKEN
@@ -47,6 +48,8 @@ SETTINGS = """TOKENIZERS_PARALLELISM MAX_TOKENS MAX_NEW_TOKENS TOKENIZER TOKEN_B
         *((name, "hunter22", False) for name in SETTINGS.split()),
         *(("HF_HUB_DISABLE_IMPLICIT_TOKEN", value, False) for value in ("", "1", "True", "false")),
         ("PIP_INDEX_URL", "https://me:hunter22@example.org/simple", True),
+        ("REPO", "https://0123456789abcdefghij@example.org/a.git", True),
+        ("REPO", "https://me@example.org/a.git", False),
         ("PIP_INDEX_URL", "https://example.org:8080/simple?by=me@example.org", False),
     ],
 )

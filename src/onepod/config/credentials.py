@@ -10,7 +10,10 @@ WITHHELD = "(a secret)"  # in a record, where the value would be
 # What a supervisor gets them under. By its own name, a job's variable could steer the supervisor.
 OF_ENV, OF_VAR = "ONEPOD_SECRET_", "ONEPOD_VAR_"
 
-_SURE = r"(secrets?|passw(or)?d|passphrase|webhook|(api|access|private)_?key|(auth|api)token)_"
+_SURE = (
+    r"(secrets?|passw(or)?d|passphrase|webhook|(api|access|private)_?key"
+    r"|(auth|api|access|hf|gh)token)_"
+)
 _AT_THE_END = r"(_(token|pat|pass|auth|dsn|credentials?)|[^_]_key)(_(\d+|read|write|ro|rw|json))?_$"
 _ABOUT_ONE = r"_(file|path|dir|name|id|length)_$"
 _OF_PROGRAMS = (
@@ -27,7 +30,7 @@ def is_credential(name: str, value: str) -> bool:
     words = "_" + "_".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+", name)).lower() + "_"
     if re.search(f"{_SURE}|{_AT_THE_END}", words):
         return not re.search(f"{_ABOUT_ONE}|{_OF_PROGRAMS}", words)
-    return bool(re.search(r"://[^/\s:@]*:[^/\s@]+@", value))
+    return bool(re.search(r"://[^/\s:@]*:[^/\s@]+@|https?://[^/\s@]{16,}@", value))
 
 
 def credentials(pairs: Iterable[tuple[str, str]]) -> dict[str, str]:
