@@ -15,6 +15,7 @@ UNASKED = ("finished", "broken", "unwanted")
     [
         (Facts("ready"), (D, D, D)),
         (Facts("ready", use="job 3"), (W, W, W)),
+        (Facts("ready", use="queued jobs", only_waits=True), (W, D, W)),
         (Facts("ready", silent="worker 1"), (W, D, W)),
         (Facts("ready", silent="worker 0", is_copied=True), (D, D, D)),
         (Facts("ready", silent="worker 0", is_copied=True, unsaved="1 file"), (K, K, K)),

@@ -43,10 +43,11 @@ def set_policy(session: Session, changes: m.DeletionPolicy, check: bool = True) 
 
 def refusal(session: Session, removal: SelfRemoval, worker: int = 0) -> str:
     """Why a host may not make those calls, or "". A passing fault says nothing of that."""
-    said = session.link.ask(ops.MAY_DELETE, {"url": removal.probe}, [worker])[worker]["refusal"]
-    if said.startswith(("HTTP 401", "HTTP 403")):
-        return f"its service account lacks the permission. Give it {removal.role} ({said})"
-    return "" if said.startswith("HTTP") else said
+    answer = session.link.ask(ops.MAY_DELETE, {"url": removal.probe}, [worker])[worker]
+    if answer["status"] in (401, 403):
+        lack = "its service account lacks the permission"
+        return f"{lack}. Give it {removal.role} ({answer['refusal']})"
+    return "" if answer["status"] else answer["refusal"]
 
 
 def warning(name: str, why: str) -> str:

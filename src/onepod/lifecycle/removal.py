@@ -20,7 +20,7 @@ from onepod.model.progress import Progress
 from onepod.model.project import Project
 from onepod.model.realm import Realm
 from onepod.model.sizes import format_size
-from onepod.protocol import ops
+from onepod.protocol import messages as m, ops
 from onepod.protocol.deletion import Decision, Facts, Reason, chief_use, decide
 from onepod.protocol.request import Failure
 from onepod.providers.registry import traits
@@ -35,6 +35,7 @@ _LAST_SECONDS = 3.0
 
 
 class Usage(NamedTuple):
+    kind: m.UseKind
     use: str  # what is using the pod; "" if nothing is
     idle: float  # seconds, by the hosts' own clocks, so it is right after this machine has slept
     silent: tuple[int, ...]
@@ -60,7 +61,7 @@ def usage(session: Session, patience: float = 120, everyones: bool = True) -> Us
     everyones = everyones and traits(session.info.place.provider).deletes_files
     heads = session.link.poll(ops.IDLE, {"everyones": everyones}, session.workers, patience)
     return Usage(
-        chief_use(head["use"] for head in heads.values()),
+        *chief_use(heads.values()),
         min((head["seconds"] for head in heads.values()), default=0.0),
         tuple(worker for worker in session.workers if worker not in heads),
     )
@@ -133,7 +134,8 @@ def _ask_hosts(session: Session, reason: Reason, facts: Facts, save_in: str) -> 
         now = usage(session, patience, everyones=not facts.is_doomed)
         silent.update(now.silent)
         who = name_workers(silent) if silent else ""
-        return Verdict(decide(reason, facts._replace(use=now.use, silent=who)), now.idle, files)
+        facts = facts._replace(use=now.use, only_waits=now.kind == "waiting", silent=who)
+        return Verdict(decide(reason, facts), now.idle, files)
 
     verdict = with_usage(facts)
     copied = ""

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from typing import Iterable, Literal, NamedTuple
 
+from onepod.protocol import messages as m
+
 Reason = Literal[
     "ordered",  # the user named it: down, or the pod that a suite made for a test
     "finished",  # the job of `run --down`, or a `with` block, has ended
     "broken",  # `run --recover` needs a whole pod
     "unwanted",  # gc, idle_timeout, or `up` clearing the way
 ]
-QUEUED = "queued job"  # how a use by the queue begins
-WAITING = f"{QUEUED}s"  # the use, if none of them runs
 
 
 class Facts(NamedTuple):
@@ -26,6 +26,7 @@ class Facts(NamedTuple):
     is_copied: bool = False  # when the silent workers last answered, the bucket had their files
     is_replaced: bool = False  # a new pod is to follow, for this one's bad hardware
     is_doomed: bool = False  # it has had notice, or the cloud's deadline is near
+    only_waits: bool = False  # the use is by queued jobs, of which none runs
     stranger: str = ""  # who owns it, if not the one who asks
 
 
@@ -42,7 +43,7 @@ def decide(reason: Reason, facts: Facts) -> Decision:
         return _delete(facts)
     if facts.stranger:
         return Decision("keep", f"it belongs to {facts.stranger}")
-    if facts.use and not (facts.use == WAITING and (reason == "broken" or facts.is_replaced)):
+    if facts.use and not (facts.only_waits and (reason == "broken" or facts.is_replaced)):
         return Decision("wait", f"it is in use by {facts.use}")
     if state in ("preempted", "deleting"):
         return _delete(facts)
@@ -65,9 +66,12 @@ def decide(reason: Reason, facts: Facts) -> Decision:
     return _delete(facts)
 
 
-def chief_use(uses: Iterable[str]) -> str:
+def chief_use(answers: Iterable[m.Idle]) -> tuple[m.UseKind, str]:
     """Of what the hosts say, the one that most forbids a deletion."""
-    return max(filter(None, uses), key=lambda use: (use != WAITING, use), default="")
+    uses = ((answer["kind"], answer["use"]) for answer in answers)
+    return max(
+        uses, key=lambda use: ("", "waiting", "other", "queued").index(use[0]), default=("", "")
+    )
 
 
 def _delete(facts: Facts) -> Decision:

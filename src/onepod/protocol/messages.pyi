@@ -152,7 +152,9 @@ class Chips(TypedDict):
     held: bool  # by a live program
     stuck: bool  # busy, though no program shows
 
-Idle = TypedDict("Idle", {"use": str, "seconds": float})
+# The queue's jobs that wait, one of them that runs, or anything else.
+UseKind: TypeAlias = Literal["", "waiting", "queued", "other"]
+Idle = TypedDict("Idle", {"kind": UseKind, "use": str, "seconds": float})
 
 # A pod that ends itself
 
@@ -173,7 +175,7 @@ class DeletionPolicy(TypedDict, total=False):  # ending.json
     claim: Lease | None
 
 Probe = TypedDict("Probe", {"url": str})
-Refused = TypedDict("Refused", {"refusal": str})
+Refused = TypedDict("Refused", {"refusal": str, "status": int})  # of HTTP, or 0
 
 class Poll(TypedDict):  # from the host that looks after the pod's end
     worker: int

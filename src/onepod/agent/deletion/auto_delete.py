@@ -199,13 +199,13 @@ class AutoDelete:
                 Storage.of_this_host().put(url, json.dumps(note).encode())
 
         leave(deletion_record)
-        if refusal := cloud.delete(first):
-            if refusal.startswith(("HTTP 401", "HTTP 403")):  # any other may have taken effect
+        if refusal := (answer := cloud.delete(first))["refusal"]:
+            if answer["status"] in (401, 403):  # any other may have taken effect
                 leave(None)
             return self._say(refusal)
         for waited in polls(first=5, most=_LONGEST_PAUSE):
             for url in [first, *rest] if waited else rest:
-                if refusal := cloud.delete(url):
+                if refusal := cloud.delete(url)["refusal"]:
                     self._say(refusal)
                     break
 

@@ -9,13 +9,14 @@ import urllib.request
 
 from onepod.base import metadata
 from onepod.base.storage import opener
+from onepod.protocol import messages as m
 
 
-def delete(url: str) -> str:
-    """Why the cloud did not take the request, or "". What does not exist counts as deleted."""
+def delete(url: str) -> m.Refused:
+    """With no refusal if the cloud took the request. What does not exist counts as deleted."""
     try:
         if not (token := metadata.token()):
-            return "its hosts have no service account"
+            return {"status": 0, "refusal": "its hosts have no service account"}
         headers = {"Authorization": f"Bearer {token}"}
         try:
             opener(url).open(
@@ -24,7 +25,9 @@ def delete(url: str) -> str:
         except urllib.error.HTTPError as error:
             with error:
                 if error.code != 404:
-                    return f"HTTP {error.code}: {json.load(error)['error']['message']}"
+                    said = json.load(error)["error"]["message"]
+                    return {"status": error.code, "refusal": f"HTTP {error.code}: {said}"}
     except (OSError, http.client.HTTPException, ValueError, LookupError, TypeError) as error:
-        return f"no answer from the cloud: {getattr(error, 'reason', error)}"
-    return ""
+        cause = getattr(error, "reason", error)
+        return {"status": 0, "refusal": f"no answer from the cloud: {cause}"}
+    return {"status": 0, "refusal": ""}

@@ -16,6 +16,7 @@ from typing import Iterator, Mapping, NamedTuple, Sequence
 from onepod.agent import setups
 from onepod.agent.devices import listing, read
 from onepod.base.machine import host_root
+from onepod.base.processes import MARK
 
 _SHELLS = ("bash", "dash", "sh", "zsh", "fish")
 _OF_A_LOGIN = re.compile(
@@ -43,6 +44,7 @@ class Process(NamedTuple):
     group: str  # its lines of /proc/PID/cgroup
     started: float  # seconds after boot
     terminal: int = 0  # a device number
+    is_command: bool = False  # a job or command of onepod's has started it
 
     @property
     def is_at_prompt(self) -> bool:
@@ -71,9 +73,8 @@ def survey(home: str, step_began: float = math.inf) -> tuple[str, float]:
 def is_use(process: Process, table: Mapping[int, Process], own_group: str) -> bool:
     if _OF_A_LOGIN.fullmatch(process.name) or process.is_at_prompt or process.argv == ["cat"]:
         return False
-    for each in _line(process, table):
-        if _is_ours(each):  # the agent knows by itself of the jobs and commands below it
-            return False
+    if _is_ours(process) or (not process.is_command and any(map(_is_ours, _line(process, table)))):
+        return False
     if process.group == own_group:
         return True
     if container := _CONTAINER.search(process.group):
@@ -101,7 +102,8 @@ def _processes() -> Iterator[Process]:
     ours = f"\0ONEPOD_HOST_ROOT={host_root()}\0"
     for pid in filter(str.isdigit, listing("/proc")):
         folder = f"/proc/{pid}"
-        if host_root() != "/" and ours not in f"\0{read(f'{folder}/environ')}\0":
+        variables = f"\0{read(f'{folder}/environ')}\0"
+        if host_root() != "/" and ours not in variables:
             continue
         name, _, rest = read(f"{folder}/stat").partition("(")[2].rpartition(") ")
         argv, fields = read(f"{folder}/cmdline").rstrip("\0").split("\0"), rest.split()
@@ -109,9 +111,8 @@ def _processes() -> Iterator[Process]:
         if uid and fields and argv != [""]:  # which the kernel's threads and zombies are
             started = int(fields[19]) / os.sysconf("SC_CLK_TCK")
             group = read(f"{folder}/cgroup")
-            yield Process(
-                int(pid), int(fields[1]), int(uid[1]), name, argv, group, started, int(fields[4])
-            )
+            process = Process(int(pid), int(fields[1]), int(uid[1]), name, argv, group, started)
+            yield process._replace(terminal=int(fields[4]), is_command=f"\0{MARK}=" in variables)
 
 
 def _last_key(terminal: int) -> float:

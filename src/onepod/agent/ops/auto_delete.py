@@ -23,21 +23,21 @@ def may_delete(host: Host, request: Request[m.Probe]) -> m.Refused:
     """The URL is of something that does not exist: the cloud checks permission before it looks."""
     from onepod.agent.deletion import cloud
 
-    return {"refusal": cloud.delete(request.args["url"])}
+    return cloud.delete(request.args["url"])
 
 
 @ops.HOST_REPORT.handler
 def report(host: Host, request: Request[m.Poll]) -> m.HostReport:
     auto_delete.of(host).was_polled(request.args)
-    idle = [use.idleness(host), *use.of_other_versions(host)]
+    idle = use.idleness(host)
     first, is_uncopied = "", not request.args["files"]
     for each in unsaved.unsaved(host) if request.args["files"] else ():
         first = first or each.shown
         if is_uncopied := not each.has_older_copy:
             break
     return {
-        "use": max(each["use"] for each in idle),
-        "seconds": min(time.time() - host.activity.inspected, *(each["seconds"] for each in idle)),
+        **idle,
+        "seconds": min(time.time() - host.activity.inspected, idle["seconds"]),
         "claim": policy.read(host).get("claim"),
         "unsaved": first,
         "uncopied": is_uncopied,

@@ -26,7 +26,7 @@ from onepod.model.jobs import Attempt, JobStatus
 from onepod.model.project import Project, Target
 from onepod.model.realm import Realm
 from onepod.protocol import bucket_layout, messages as m, ops
-from onepod.protocol.deletion import QUEUED, Decision, Reason
+from onepod.protocol.deletion import Decision, Reason
 from onepod.providers.registry import cloud_project
 from onepod.store import archive, buckets, connections, journal as journals, remotes
 from onepod.store.journal import Journal, State
@@ -212,7 +212,8 @@ class Supervisor(Recovery):
         """If so, this has waited a moment."""
         info = connections.recall(self.realm, self.pod)
         session = info and new_session(self.realm, info, Project("/"), self)
-        is_busy = bool(session and removal.usage(session, _RELEASE_SECONDS).use.startswith(QUEUED))
+        kind = session and removal.usage(session, _RELEASE_SECONDS, everyones=False).kind
+        is_busy = kind in ("waiting", "queued")
         if is_busy != self.state.is_draining:
             self.move(self.state._replace(is_draining=is_busy))
         if not is_busy:
