@@ -3,7 +3,7 @@ import shlex
 from itertools import groupby
 
 from onepod.cli.parsing import parse
-from onepod.cli.terminal import Terminal
+from onepod.cli.render.terminal import Terminal
 from onepod.model.errors import UsageError
 from tests.docs.pages import PAGES, commands, prose
 

@@ -84,5 +84,5 @@ def test_a_wrong_dataset_is_named(realm, google, runs):
 
 def test_a_missing_extra_is_named(realm, google, monkeypatch):
     monkeypatch.setitem(sys.modules, "google.cloud.bigquery", None)
-    with pytest.raises(UsageError, match=r"onepod\[bigquery\]"):
+    with pytest.raises(UsageError, match=r"pip install '\.\[bigquery\]'"):
         Exporter(realm, "lab.xlml")
