@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 
-.PHONY: help install demo check test test-vm chaos bench docs lint format
+.PHONY: help install demo check test test-all test-vm chaos bench docs lint format
 
 help: ## list these targets
 	@grep -hE '^[a-z]+:.*## ' Makefile | sed -E 's/:.*## /\t/' | expand -t 10
@@ -27,8 +27,14 @@ check: lint ## the quick part: lint, and the tests that start no pod
 
 # A test waits about half of its time, so two run on each core of a small machine.
 WORKERS ?= 4
-test: install ## run the tests
-	$(BIN)/pytest -n $(WORKERS) --dist loadfile --no-loadscope-reorder $(ARGS)
+PYTEST = $(BIN)/pytest -n $(WORKERS) --dist loadfile --no-loadscope-reorder
+SLOW := tests/ray tests/gke tests/chaos
+test: install ## run the tests, but for Ray, GKE and the fault campaign
+	$(PYTEST) $(or $(ARGS),$(addprefix --ignore=,$(SLOW)))
+
+test-all: install ## those too, and install onepod as users do
+	.ci/check-installs
+	$(PYTEST)
 
 test-vm: install .tools/vm/disk ## try a real systemd under qemu; building its disk needs root
 	$(BIN)/pytest -x -v tests/vm

@@ -143,7 +143,7 @@ def _verdicts(figures):
     for name, size in stream["memory"].items():
         yield under(f"512 MB of output that nobody reads: the {name}'s memory", size, 100e6)
     yield under("An idle agent's memory", memory["idle"]["agent"], 25e6)
-    yield under("The same with its keeper", memory["idle"]["with its keeper"], 25e6)
+    yield under("The same with its parent and job monitor", memory["idle"]["family"], 25e6)
     core = memory["idle"]["core"]
     yield "Their share of a core", "under 0.1%", f"{core:.4%}", core < 0.001
     for name, size in memory["memory"].items():

@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 from benchmarks.latency import row
-from tests.support.sessions import children
+from tests.support.sessions import children, parent_and_state
 
 MB = 10**6
 
@@ -83,14 +83,13 @@ def memory(lab):
         way.onepod("run", "--", "true").time(root)
         time.sleep(3)
         agent = lab.agent_pid(1)
-        family, seconds = [agent, *children(agent)], 20
+        family, seconds = [agent, parent_and_state(agent)[0], *children(agent)], 20
         before = sum(map(_cpu_seconds, family))
         time.sleep(seconds)
         idle = {
             "agent": _status(agent, "VmRSS"),
-            # The job monitor maps the same Python and libraries, which are in memory once.
-            "with its keeper": _status(agent, "VmRSS")
-            + sum(_status(p, "RssAnon") for p in family[1:]),
+            # The others map the same Python and libraries, which are in memory once.
+            "family": _status(agent, "VmRSS") + sum(_status(p, "RssAnon") for p in family[1:]),
             "core": (sum(map(_cpu_seconds, family)) - before) / seconds,
         }
 

@@ -7,8 +7,9 @@ import json
 import os
 import posixpath
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import islice
 
 from onepod.base import disk
 from onepod.hosts.copy import CopyResult
@@ -113,11 +114,17 @@ class BucketRecords:
         self._realm, self._folder, self._progress = realm, folder, progress
 
     def jobs(self) -> list[Job]:
-        found: list[Job] = []
-        for folder in self._folders.values():
+        return [*self._opened(self._folders)]
+
+    def latest_and(self, id: int) -> list[Job]:
+        """Those two alone, since each job costs two requests."""
+        latest = [*islice(self._opened(reversed(self._folders)), 1)]
+        return [*self._opened({id} - {job.id for job in latest}), *latest]
+
+    def _opened(self, ids: Iterable[int]) -> Iterator[Job]:
+        for id in ids:
             with contextlib.suppress(NotFoundError):  # its pod went before anything was copied
-                found.append(BucketJob(self._realm, folder))
-        return found
+                yield self.job(id)
 
     def job(self, id: int) -> Job:
         if id not in self._folders:

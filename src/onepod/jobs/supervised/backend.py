@@ -105,7 +105,9 @@ class Supervision:
             for each in self._supervised()
             for job in ([each] if isinstance(each, Job) else each.jobs)
         ]
-        found, doubt = self._with_others(own, lambda backend: backend.jobs())
+        number = "0" if wanted is None else str(wanted)
+        few = (lambda bucket: bucket.latest_and(int(number))) if number.isdecimal() else None
+        found, doubt = self._with_others(own, lambda backend: backend.jobs(), few)
         matches = [job for job in found if str(job.id) == str(wanted)]
         if doubt and not matches:
             advice = f"For an earlier job, give its id, such as {found[-1].id}."
@@ -137,7 +139,10 @@ class Supervision:
         return found
 
     def _with_others(
-        self, own: list[_T], ask: Callable[[Backend | BucketRecords], Sequence[_T]]
+        self,
+        own: list[_T],
+        ask: Callable[[Backend | BucketRecords], Sequence[_T]],
+        ask_bucket: Callable[[BucketRecords], Sequence[_T]] | None = None,
     ) -> tuple[list[_T], OnepodError | None]:
         """All that can be told, and why there may be later jobs than these."""
         realm, pod = self._realm, self._pod
@@ -149,7 +154,7 @@ class Supervision:
             is_own_latest = bool(own) and own[-1].id > later
             found = own
             if runs_nothing and not journal.unfinished(realm, pod):
-                found = _merged(self._in_bucket(ask, is_own_latest), own)
+                found = _merged(self._in_bucket(ask_bucket or ask, is_own_latest), own)
             if not found:
                 raise
             if is_own_latest:
