@@ -1,4 +1,4 @@
-"""Enough of BigQuery's and Cloud Storage's REST APIs for Google's own clients, on loopback."""
+"""Enough of BigQuery's REST API for Google's own client, on loopback."""
 
 import email
 import json
@@ -12,12 +12,11 @@ _TYPES = {"STRING": str, "TIMESTAMP": str, "INTEGER": int, "FLOAT": float}
 
 
 class Google(ThreadingHTTPServer):
-    """Each file under `buckets` is an object. The only dataset is lab.xlml, in the EU."""
+    """The only dataset is lab.xlml, in the EU."""
 
-    def __init__(self, buckets):
+    def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
-        self.buckets = buckets
         self.tables = defaultdict(list)
         self.jobs = {}
         self.faults = {}  # by table, for its next load: "refuse", "fail" or "lose the reply"
@@ -28,7 +27,7 @@ class Handler(BaseHTTPRequestHandler):
         pass
 
     def reply(self, body, code=200):
-        data = body if isinstance(body, bytes) else json.dumps(body).encode()
+        data = json.dumps(body).encode()
         self.send_response(code)
         self.send_header("Content-Length", str(len(data)))
         self.end_headers()
@@ -46,17 +45,6 @@ class Handler(BaseHTTPRequestHandler):
                 self.reply({"datasetReference": reference, "location": "EU"})
             case ["bigquery", "v2", "projects", "lab", "jobs", id] if query["location"] == "EU":
                 self.reply(self.server.jobs[id])
-            case ["storage", "v1", "b", bucket, "o"] if (self.server.buckets / bucket).is_dir():
-                root = self.server.buckets / bucket
-                items = [
-                    {"name": str(path.relative_to(root)), "generation": path.stat().st_mtime_ns}
-                    for path in root.rglob("*")
-                    if path.is_file()
-                ]
-                prefix = query.get("prefix", "")
-                self.reply({"items": [item for item in items if item["name"].startswith(prefix)]})
-            case ["download", "storage", "v1", "b", bucket, "o", name]:
-                self.reply((self.server.buckets / bucket / name).read_bytes())
             case _:
                 self.refuse(404, "Not found")
 
@@ -88,8 +76,8 @@ class Handler(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def serving(buckets):
-    with Google(buckets) as server:
+def serving():
+    with Google() as server:
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         try:
             yield server

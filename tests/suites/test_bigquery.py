@@ -14,8 +14,8 @@ SIZES = {"job_history": 4, "metric_history": 3, "metadata_history": 22}
 
 
 @pytest.fixture
-def google(tmp_path, monkeypatch):
-    with serving(tmp_path) as server:
+def google(monkeypatch):
+    with serving() as server:
         monkeypatch.setenv("BIGQUERY_EMULATOR_HOST", server.url)
         yield server
 

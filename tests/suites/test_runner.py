@@ -2,6 +2,7 @@ import json
 import os
 import signal
 import sqlite3
+import sys
 import zlib
 from pathlib import Path
 from xml.etree import ElementTree
@@ -19,7 +20,6 @@ from onepod.suites.model import Case
 from onepod.suites.prepare import Plan
 from onepod.suites.runner import Audience, _Runner, next_to_start
 from onepod.suites.version import files_digest, version_of
-from tests.suites.services import serving
 from tests.suites.test_metrics import field, record
 from tests.support.digits import BORROW
 from tests.support.library import git
@@ -180,6 +180,12 @@ def test_a_verdict_from_before_any_synced_file_changed_is_not_current(tmp_path, 
     assert notes() == [("old: it ran before its files or environment changed",)] * keep_old
 
 
+def upload(file, url):
+    put = "import sys; from onepod.base.storage import Storage as S; S(sys.argv[1], str).write"
+    put += "(sys.argv[2], open(sys.argv[3], 'rb'))"
+    return f'{sys.executable} -c "{put}" $STORAGE_EMULATOR_HOST {url} {file}'
+
+
 def test_tests_share_a_pod_that_stays_and_see_only_their_own_metrics(user, tmp_path):
     user("up", "mine", "--type", "v4-16")
     user.write("one", event(1))
@@ -192,15 +198,15 @@ def test_tests_share_a_pod_that_stays_and_see_only_their_own_metrics(user, tmp_p
         ("worker 1", f"[ $ONEPOD_WORKER = 0 ] || {WRITE} m.jsonl", JSONL),
         ("old lines", "true", JSONL),
         ("output", WRITE + "$ONEPOD_OUTPUT/m.jsonl", JSONL.replace("m.j", "${ONEPOD_OUTPUT}/m.j")),
-        ("bucket", f"{WRITE} {tmp_path}/bucket/m.jsonl", JSONL.replace("m.j", "gs://bucket/m.j")),
+        (
+            "bucket",
+            [f"{WRITE} m", upload("m", "gs://bucket/m.jsonl")],
+            JSONL.replace("m.j", "gs://bucket/m.j"),
+        ),
         ("old object", "true", JSONL.replace("m.j", "gs://bucket/m.j")),
         (
             "own folder",
-            [
-                "to=" + str(tmp_path) + "/${GCS_OUTPUT#gs://}",
-                "mkdir -p $to",
-                "cp one $to/x.tfevents",
-            ],
+            upload("one", "${GCS_OUTPUT}x.tfevents"),
             'output = "gs://bucket/runs"\nmetrics.tensorboard = "$GCS_OUTPUT"\nexpect.a = "== 1"',
         ),
     ]
@@ -208,11 +214,7 @@ def test_tests_share_a_pod_that_stays_and_see_only_their_own_metrics(user, tmp_p
         entry(name, run, f'type = ["v4-8", "v4-16"]\n{more}') for name, run, more in tests
     )
     user.write("s.toml", text)
-    (tmp_path / "bucket").mkdir()
-    with serving(tmp_path) as google:
-        document = user.json(
-            "test", "s.toml", "-p", "mine", code=1, STORAGE_EMULATOR_HOST=google.url
-        )
+    document = user.json("test", "s.toml", "-p", "mine", code=1)
     assert {name: test["status"] for name, test in by_name(document).items()} == {
         name: "failed" if name.startswith("old") else "passed" for name, _, _ in tests
     }, [test["message"] for test in document["tests"]]
@@ -233,7 +235,6 @@ def test_tests_share_a_pod_that_stays_and_see_only_their_own_metrics(user, tmp_p
         ("slices = 2", ["--max-chips", "4"], "s.toml:1: t-2xv4-8: it needs 8 chips"),
         ("env.KEY = { from_env = true }", [], "s.toml:1: t-v4-8: KEY is not set"),
         ("reservation = 'a b'", [], "s.toml:1: t-v4-8: 'a b' is not a reservation"),
-        ("metrics.jsonl = 'gs://bucket/m'", [], "Set STORAGE_EMULATOR_HOST"),
         ("", ["--bigquery", "lab.xlml"], "Set BIGQUERY_EMULATOR_HOST"),
         ("", ["--html", "s.toml/report.html"], "cannot be written"),
     ],

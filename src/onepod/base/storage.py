@@ -16,7 +16,7 @@ import urllib.request
 from typing import IO, Any, Callable, Iterator, NamedTuple
 from urllib.parse import quote, urlencode, urlsplit
 
-from onepod.base import metadata
+from onepod.base import disk, metadata
 from onepod.base.polling import polls
 
 GOOGLE = "https://storage.googleapis.com"
@@ -29,6 +29,7 @@ class Object(NamedTuple):
     name: str
     size: int
     updated: str  # RFC 3339
+    generation: str  # changes when it is written
 
 
 class Content(NamedTuple):
@@ -61,15 +62,18 @@ class Storage:
         """Of the bucket: a region such as US-EAST5, or several, such as US."""
         return str(self._json(url, f"storage/v1/b/{split(url)[0]}").get("location", ""))
 
-    def objects(self, folder: str) -> list[Object]:
-        """All below a folder, named from there, in order."""
-        skipped = len(split(folder)[1]) + 1
-        items = (item for page in self._pages(folder, {}) for item in page.get("items", ()))
-        return sorted(Object(i["name"][skipped:], int(i["size"]), i["updated"]) for i in items)
+    def objects(self, prefix: str) -> list[Object]:
+        """All whose address begins so, named by the rest of it, in order."""
+        skipped = len(split(prefix)[1])
+        items = (item for page in self._pages(prefix, {}) for item in page.get("items", ()))
+        return sorted(
+            Object(i["name"][skipped:], int(i["size"]), i["updated"], i["generation"])
+            for i in items
+        )
 
     def folders(self, folder: str) -> list[str]:
         """The names of those right in it."""
-        pages = self._pages(folder, {"delimiter": "/"})
+        pages = self._pages(f"{folder}/", {"delimiter": "/"})
         return [prefix.split("/")[-2] for page in pages for prefix in page.get("prefixes", ())]
 
     def content(self, url: str) -> Content | None:
@@ -83,7 +87,7 @@ class Storage:
         with contextlib.suppress(FileNotFoundError):
             self._call(url, _path(url), bool, "DELETE")
 
-    def read(self, url: str, file: IO[bytes]) -> None:
+    def _read(self, url: str, file: IO[bytes]) -> None:
         def take(reply: http.client.HTTPResponse) -> None:
             file.seek(0)
             file.truncate()
@@ -93,6 +97,17 @@ class Storage:
                 raise ConnectionError("the reply was cut short")
 
         self._call(url, f"download/{_path(url)}?alt=media", take)
+
+    def download(self, url: str, path: str) -> None:
+        """The file appears whole or not at all."""
+        os.makedirs(folder := os.path.dirname(path), exist_ok=True)
+        part = os.path.join(folder, f".onepod-part-{os.urandom(4).hex()}")
+        try:
+            with open(part, "wb") as file:
+                self._read(url, file)
+            os.replace(part, path)
+        finally:
+            disk.remove(part)
 
     def write(self, url: str, file: IO[bytes], content: Content | None = None) -> None:
         """The object appears whole or not at all: the service checks it against `content`.
@@ -143,16 +158,16 @@ class Storage:
         return at
 
     def get(self, url: str) -> bytes:
-        self.read(url, file := io.BytesIO())
+        self._read(url, file := io.BytesIO())
         return file.getvalue()
 
     def put(self, url: str, data: bytes) -> None:
         self.write(url, io.BytesIO(data))
 
-    def _pages(self, folder: str, query: dict[str, str]) -> Iterator[Any]:
-        bucket, query["prefix"] = split(f"{folder}/")
+    def _pages(self, prefix: str, query: dict[str, str]) -> Iterator[Any]:
+        bucket, query["prefix"] = split(prefix)
         while True:
-            yield (page := self._json(folder, f"storage/v1/b/{bucket}/o?{urlencode(query)}"))
+            yield (page := self._json(prefix, f"storage/v1/b/{bucket}/o?{urlencode(query)}"))
             if not page.get("nextPageToken"):
                 return
             query["pageToken"] = page["nextPageToken"]

@@ -70,7 +70,7 @@ def deletion_record(realm: Realm, folder: str, uid: str = "") -> m.DeletionRecor
     with contextlib.suppress(NotFoundError), opened(realm) as storage:
         if uid:
             url = bucket_layout.deletion_record(folder, uid)
-        elif found := storage.objects(f"{folder}/ended"):
+        elif found := storage.objects(f"{folder}/ended/"):
             url = f"{folder}/ended/{max(found, key=lambda item: item.updated).name}"
         else:
             return None

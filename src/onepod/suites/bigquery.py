@@ -7,19 +7,22 @@ streamed rows are remembered for about a minute only.)
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import itertools
+import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent import futures
 from datetime import datetime, timezone
 from typing import Any
+from urllib.parse import urlsplit
 
-from onepod.model.errors import CloudError, UsageError
+from onepod.model.errors import AccessError, CloudError, UsageError
 from onepod.model.realm import Realm
+from onepod.providers.google.cloud import get_cloud
 from onepod.store import exports
 from onepod.store.runs import Row, Run, finite, load_runs
-from onepod.suites import clients
 
 # Jobs come last, so that a dashboard never sees one without its metrics.
 TABLES = {
@@ -40,6 +43,8 @@ TABLES = {
 _SUCCESS, _FAILED, _MISSED = 0, 1, 2
 _STATUSES = {"passed": _SUCCESS, "no_capacity": _MISSED, "error": _MISSED}
 _LOAD_SECONDS = 600
+_PATIENCE_SECONDS = 30.0  # for which a call is tried again; the client's own is minutes
+_STAND_IN = "BIGQUERY_EMULATOR_HOST"  # Google's own name
 
 
 class Exporter:
@@ -51,9 +56,20 @@ class Exporter:
             raise UsageError(f"{dataset!r} is not a dataset", "Write --bigquery PROJECT.DATASET.")
         self.dataset = f"{match[1]}.{match[2]}"
         self._realm = realm
-        self._client = clients.connect(realm, clients.BIGQUERY, match[1])
-        self._retry = clients.retry(clients.BIGQUERY)
-        self._target = f"{clients.stand_in(realm, clients.BIGQUERY)}/{self.dataset}"
+        url = _stand_in(realm)
+        try:
+            from google.auth.credentials import AnonymousCredentials
+            from google.cloud.bigquery import DEFAULT_RETRY, Client
+        except ImportError:
+            raise UsageError(
+                "BigQuery needs onepod's extra 'bigquery'",
+                "In your clone of onepod, run: pip install '.[bigquery]'",
+            ) from None
+        credentials = AnonymousCredentials() if url else get_cloud(realm).connect().credentials
+        options = {"api_endpoint": url} if url else None
+        self._client: Any = Client(match[1], credentials, client_options=options)
+        self._retry = DEFAULT_RETRY.with_timeout(_PATIENCE_SECONDS)
+        self._target = f"{url}/{self.dataset}"
 
     def send(self, runs: Sequence[Run]) -> int:
         """Also sends what an earlier export left unfinished. Returns how many runs it sent."""
@@ -61,8 +77,8 @@ class Exporter:
         if not parcels:
             return 0
         again = f"Nothing is lost. Repeat with: onepod results --bigquery {self.dataset}"
-        with clients.explained(f"send results to {self.dataset}", again):
-            dataset = self._client.get_dataset(self.dataset, self._retry, clients.PATIENCE)
+        with _explained(f"send results to {self.dataset}", again):
+            dataset = self._client.get_dataset(self.dataset, self._retry, _PATIENCE_SECONDS)
             for parcel, ids in parcels.items():
                 rows = rows_of(load_runs(self._realm, ids))
                 for table in TABLES:
@@ -103,6 +119,40 @@ class Exporter:
                     raise
             except futures.TimeoutError:
                 raise CloudError(f"BigQuery has not finished the job {id}", again) from None
+
+
+def _stand_in(realm: Realm) -> str:
+    """Its address, or "" for the real service, which a rehearsal never reaches."""
+    url = os.environ.get(_STAND_IN, "").strip().rstrip("/")
+    url = f"http://{url}" if url and "://" not in url else url
+    try:
+        host = (urlsplit(url).hostname or "").rstrip(".")
+    except ValueError:
+        raise UsageError(f"{_STAND_IN} is not an address: {url}") from None
+    if realm.emulated and (not url or host.endswith("googleapis.com")):
+        raise UsageError(
+            "the emulator has no BigQuery, and a rehearsal never uses the real one",
+            f"Set {_STAND_IN} to a stand-in, such as http://127.0.0.1:9050.",
+        )
+    return url
+
+
+@contextlib.contextmanager
+def _explained(doing: str, hint: str) -> Iterator[None]:
+    """Turns the client's errors into onepod's."""
+    import requests
+    from google.api_core import exceptions
+    from google.auth.exceptions import GoogleAuthError
+
+    try:
+        yield
+    except (exceptions.GoogleAPIError, GoogleAuthError, requests.RequestException) as error:
+        cause = error.cause if isinstance(error, exceptions.RetryError) else error
+        denied = isinstance(cause, (exceptions.Forbidden, exceptions.Unauthorized, GoogleAuthError))
+        text = str(getattr(cause, "message", cause)).partition("\n")[0]
+        if isinstance(cause, requests.ConnectionError):
+            text = "The service could not be reached."
+        raise (AccessError if denied else CloudError)(f"could not {doing}", text, hint) from None
 
 
 def rows_of(runs: Sequence[Run]) -> dict[str, list[tuple[object, ...]]]:

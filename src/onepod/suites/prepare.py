@@ -9,7 +9,6 @@ from onepod.lifecycle.up import check_setup
 from onepod.model.errors import UsageError
 from onepod.model.pods import PodInfo
 from onepod.model.realm import Realm
-from onepod.suites import clients
 from onepod.suites.model import Case, Suite
 
 DEFAULT_CHIPS = 64
@@ -70,7 +69,4 @@ def _check(
         wanted = suite.project_for(case).with_disks(case.pod)
         spec = plan(realm, wanted._replace(name="test")).spec._replace(name="")
     check_setup(suite.project_for(case), spec._replace(type="") if pod else spec)
-    paths = (case.source.jsonl, case.source.tensorboard)
-    if any(path.startswith(("gs://", "$GCS_OUTPUT")) for path in paths):
-        clients.connect(realm, clients.STORAGE)
     return case._replace(pod=spec)

@@ -52,15 +52,12 @@ def fetch(host: Host, folder: str) -> None:
     from onepod.base.storage import Storage
 
     storage, total, paths = Storage.of_this_host(), 0, []
-    for item in sorted(storage.objects(folder), key=lambda item: item.updated, reverse=True):
+    for item in sorted(storage.objects(f"{folder}/"), key=lambda item: item.updated, reverse=True):
         if (total := total + item.size) > _FETCHED_BYTES:
             break
         target = f"{host.caches}/{item.name}"
         if item.name.count("/") == 1 and item.name[0] != "." and not os.path.exists(target):
-            os.makedirs(os.path.dirname(target), exist_ok=True)
-            with open(part := f"{host.caches}/.part-{host.worker}", "wb") as file:
-                storage.read(f"{folder}/{item.name}", file)
-            os.replace(part, target)
+            storage.download(f"{folder}/{item.name}", target)
             paths.append(item.name)
     settle(host, paths)
 

@@ -11,7 +11,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import islice
 
-from onepod.base import disk
 from onepod.hosts.copy import CopyResult
 from onepod.jobs.base import Job
 from onepod.lifecycle import auto_delete
@@ -36,7 +35,7 @@ class BucketJob(Job):
     def __init__(self, realm: Realm, folder: str) -> None:
         self._realm, self.folder = realm, folder
         with opened(realm) as storage:
-            self._names = [item.name for item in storage.objects(f"{folder}/logs")]
+            self._names = [item.name for item in storage.objects(f"{folder}/logs/")]
         found = (re.fullmatch(r"(\d+)/worker-(\d+)/state.json", name) for name in self._names)
         self._states = sorted((int(it[1]), int(it[2])) for it in found if it)
         if not self._states:
@@ -146,7 +145,7 @@ class BucketRecords:
         below, files = posixpath.normpath(path).lstrip("/"), dict[int, dict[str, str]]()
         with opened(self._realm) as storage:
             top = f"{self._folders.get(job, self._folder)}/output"
-            found = storage.objects(top) if job in self._folders else []
+            found = storage.objects(f"{top}/") if job in self._folders else []
             times = {item.name: item.updated for item in found}
             for name, when in times.items():
                 number, _, rest = name.removeprefix("worker-").partition("/")
@@ -171,14 +170,8 @@ class BucketRecords:
                     target = os.path.join(target, name)
                 for rest, url in files[worker].items():
                     local = os.path.abspath(os.path.join(target, rest))
-                    os.makedirs(os.path.dirname(local), exist_ok=True)
-                    try:
-                        with open(f"{local}.onepod-part", "wb") as file:
-                            storage.read(url, file)
-                            sizes.append(file.tell())
-                        os.replace(file.name, local)
-                    finally:
-                        disk.remove(f"{local}.onepod-part")
+                    storage.download(url, local)
+                    sizes.append(os.path.getsize(local))
         self._progress.note(f"The pod is gone, so this came from {top}")
         return CopyResult(len(sizes), sum(sizes))
 

@@ -22,14 +22,16 @@ _PATIENCE_SECONDS = 3  # a person waits, or a supervisor that has other things t
 
 
 @contextlib.contextmanager
-def opened(realm: Realm, named: Iterable[str] = ()) -> Iterator[Storage]:
+def opened(
+    realm: Realm, named: Iterable[str] = (), patience: float = _PATIENCE_SECONDS
+) -> Iterator[Storage]:
     """`named` are the gs:// addresses in the user's config."""
     cloud = get_cloud(realm)
     client, action = _client(realm), Action("use Cloud Storage", "", "storage")
     endpoint = cloud.storage({split(url)[0] for url in named})
     cafile = requests.certs.where()  # type: ignore[attr-defined]
     try:
-        yield Storage(endpoint, lambda: client.token(action), cafile, _PATIENCE_SECONDS)
+        yield Storage(endpoint, lambda: client.token(action), cafile, patience)
     except OSError as error:
         if error.errno:  # of this machine's disk
             raise

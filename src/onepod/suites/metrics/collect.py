@@ -6,20 +6,21 @@ import os
 import posixpath
 import shlex
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
 
 from onepod.api.pod import Pod
+from onepod.base.storage import Storage
 from onepod.model.errors import CloudError, NotFoundError
 from onepod.model.realm import Realm
-from onepod.suites import clients
+from onepod.providers.google.storage import opened
 from onepod.suites.metrics.events import read_events
 from onepod.suites.metrics.jsonl import MOST_BYTES, read_jsonl
 from onepod.suites.metrics.reading import Reading
 from onepod.suites.model import Source
 
 Versions = frozenset[tuple[object, ...]]  # of files; each changes when its file is written
+_PATIENCE_SECONDS = 30  # for a bucket that does not answer
 
 
 def fetch_from_hosts(pod: Pod, path: str, folder: Path) -> Iterator[tuple[int, Path]]:
@@ -48,7 +49,8 @@ def existing(realm: Realm, pod: Pod, source: Source) -> Versions:
     found: set[tuple[object, ...]] = set()
     for path, is_events in ((source.jsonl, False), (source.tensorboard, True)):
         if path.startswith("gs://"):
-            found.update(version for version, _, _ in _objects(realm, path, is_events))
+            with opened(realm, [path], _PATIENCE_SECONDS) as storage:
+                found.update(_objects(storage, path, is_events))
         elif pod.keeps_hosts and is_events and path and not path.startswith("$"):
             with tempfile.TemporaryDirectory() as folder:
                 for worker, copy in fetch_from_hosts(pod, path, Path(folder)):
@@ -67,7 +69,7 @@ def collect(
             if path.startswith("gs://"):
                 try:
                     files = _from_bucket(realm, path, is_events, old, Path(folder))
-                except CloudError as error:
+                except (CloudError, NotFoundError) as error:
                     reading.report(": ".join((error.message, *error.hints)))
                     continue
             else:
@@ -140,29 +142,20 @@ def _from_bucket(
     realm: Realm, url: str, is_events: bool, old: Versions, folder: Path
 ) -> dict[str, Path]:
     files: dict[str, Path] = {}
-    for version, name, download in _objects(realm, url, is_events):
-        if version not in old:
-            files[name] = folder / str(len(files))
-            download(files[name])
+    with opened(realm, [url], _PATIENCE_SECONDS) as storage:
+        for version, name in _objects(storage, url, is_events).items():
+            if version not in old:
+                files[name] = folder / str(len(files))
+                storage.download(version[0], str(files[name]))
     return files
 
 
-def _objects(
-    realm: Realm, url: str, is_events: bool
-) -> Iterator[tuple[tuple[object, ...], str, Callable[[Path], None]]]:
-    """Each one's version, its path under `url`, and the way to download it."""
-    client = clients.connect(realm, clients.STORAGE)
-    retry = clients.retry(clients.STORAGE)
-    bucket, _, path = url.removeprefix("gs://").partition("/")
-    with clients.explained(f"read {url}"):
-        blobs = list(client.list_blobs(bucket, prefix=path, retry=retry))
-    for blob in blobs:
-        name = blob.name.removeprefix(path)
-        is_inside = (name.startswith("/") or not path) and "tfevents" in posixpath.basename(name)
-        if not name or (is_events and is_inside):
-
-            def download(to: Path, blob: Any = blob) -> None:
-                with clients.explained(f"read {url}"):
-                    blob.download_to_filename(str(to), retry=retry)
-
-            yield (blob.name, blob.generation), name.lstrip("/"), download
+def _objects(storage: Storage, url: str, is_events: bool) -> dict[tuple[str, str], str]:
+    """Each one's path under `url`, by its address and generation."""
+    prefix = url if url.count("/") > 2 else f"{url}/"  # a whole bucket
+    found = {}
+    for rest, _, _, generation in storage.objects(prefix):
+        is_inside = prefix.endswith("/") or rest.startswith("/")
+        if not rest or (is_events and is_inside and "tfevents" in posixpath.basename(rest)):
+            found[prefix + rest, generation] = rest.lstrip("/")
+    return found
