@@ -13,6 +13,7 @@ import pytest
 from google.auth.credentials import AnonymousCredentials
 from google.cloud import storage as google
 
+from onepod.agent.files import uploads
 from onepod.agent.jobs import shipper
 from onepod.agent.jobs.log import LogWriter
 from onepod.base import storage as ours
@@ -126,7 +127,7 @@ def test_a_copy_that_differs_from_the_file_neither_arrives_nor_counts(rig, monke
     rig.before_chunk = spoil
     assert "changed while it was copied, or was damaged" in rig.shipper.ship()
     assert rig.held() == {"a": b"whole"}
-    assert shipper.read_ledger(str(rig.record))["files"]["a"] != shipper.mark(path.stat())
+    assert shipper.read_ledger(str(rig.record))["files"]["a"] != uploads.mark(path.stat())
 
 
 @pytest.mark.parametrize("is_a_new_pod", [False, True])

@@ -8,6 +8,7 @@ from typing import Iterator, NamedTuple
 
 from onepod.agent.deletion import files, policy
 from onepod.agent.devices import rooted
+from onepod.agent.files import uploads
 from onepod.agent.host import Host
 from onepod.agent.jobs import records, shipper
 from onepod.agent.jobs.records import OUTPUTS
@@ -37,7 +38,7 @@ def unsaved(host: Host) -> Iterator[Unsaved]:
     home, root = os.path.realpath(host.home), os.path.realpath(rooted("/"))
     for file in files.Search(home, os.path.getmtime(f"{host.folder}/start.lock")).everywhere():
         path = os.path.relpath(file.path, home)
-        if shipper.mark(file.status) not in (shipped.get(path), in_bucket.get(path)):
+        if uploads.mark(file.status) not in (shipped.get(path), in_bucket.get(path)):
             shown = f"/{os.path.relpath(file.path, root)}" if path[:3] == "../" else f"~/{path}"
             yield Unsaved(file, path, shown, path in shipped)
 
@@ -51,29 +52,21 @@ def ship_jobs(host: Host) -> None:
 
 
 def upload(host: Host, folder: str) -> int:
-    """Copies all else to a gs:// folder. Returns how many files that holds of this host.
-
-    A file that cannot be copied holds up no other: the host may be about to go.
-    """
+    """Copies all else to a gs:// folder. Returns how many files that holds of this host."""
     from onepod.base.storage import Storage
 
-    storage, ledger = Storage.of_this_host(), f"{host.folder}/shelved.json"
+    top, ledger = f"{folder}/worker-{host.worker}", f"{host.folder}/shelved.json"
     with disk.lock(f"{ledger}.lock"):
-        marks, trouble = disk.read_json(ledger) or {}, ""
+        copies = {path: uploads.Copy(mark) for path, mark in (disk.read_json(ledger) or {}).items()}
         try:
-            for each in [each for each in unsaved(host) if each.file.is_ours]:
-                url = f"{folder}/worker-{host.worker}/{each.saved_as}"
-                try:
-                    marks[each.path] = shipper.ship_file(storage, each.file.path, url, None)
-                except shipper.Unfit as error:
-                    trouble = f"{each.shown!r}: {error}"
-        except OSError as error:
-            trouble = str(error)
+            ours = (each for each in unsaved(host) if each.file.is_ours)
+            found = {each.path: (each.file.path, f"{top}/{each.saved_as}") for each in ours}
+            uploads.upload(Storage.of_this_host(), found, copies)
+        except (OSError, uploads.Unfit) as error:
+            raise Failure("failed", str(error)) from None
         finally:
-            disk.write_json(ledger, marks)
-    if trouble:
-        raise Failure("failed", trouble)
-    return len(marks)
+            disk.write_json(ledger, {path: copy.mark for path, copy in copies.items()})
+    return len(copies)
 
 
 def save_all(host: Host) -> bool:

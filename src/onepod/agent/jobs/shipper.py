@@ -6,19 +6,15 @@ It is a process of its own, so it needs neither the agent nor the user's machine
 from __future__ import annotations
 
 import contextlib
-import fcntl
-import io
 import json
-import math
 import os
-import re
 import signal
-import stat
 import subprocess
 import sys
 import time
-from typing import IO, TYPE_CHECKING, Callable, Iterator, NamedTuple, Sequence
+from typing import TYPE_CHECKING, Callable, Iterator
 
+from onepod.agent.files.uploads import Copy, Ended, Unfit, upload
 from onepod.agent.jobs import log
 from onepod.base import disk, processes, python_command
 from onepod.base.polling import polls
@@ -29,27 +25,8 @@ if TYPE_CHECKING:
     from onepod.base.storage import Storage
 
 _PIECE_BYTES, _MOST_TAILS = 4 << 20, 60  # after either, a log's tails are joined into a piece
-# Soft delete bills each version of an object for a week. So a file that is still being written is
-# sent again after a minute for each of these that it holds, and at least once an hour.
-_SMALL_BYTES, _LONGEST_WAIT = 4 << 20, 3600
-_QUIET_SECONDS, _KILLED_SECONDS = 10, 2
 _GONE_SECONDS = 600  # for which a deleted checkpoint stays, while the job writes the next
-_LONGEST_NAME = 1024 - len(bucket_layout.PARTIAL)  # of an object, in bytes
 _LONGEST_PAUSE, _VERDICT_SECONDS, _LAST_TRIES_SECONDS = 60, 3, 3600
-
-
-class Ended(NamedTuple):
-    """An attempt, on this host."""
-
-    time: float  # when its last process was gone
-    code: int
-
-
-class Copy(NamedTuple):
-    """What the bucket has of a file."""
-
-    mark: list[int] | None
-    is_partial: bool = False  # it may be half written, so it stands beside the earlier copy
 
 
 class Shipper:
@@ -59,7 +36,7 @@ class Shipper:
         self._folder, self._output, self._worker, self._workers = folder, output, worker, workers
         self._job: m.Job = disk.read_json(f"{folder}/job.json")
         self._ledger = ledger_of(folder)
-        self._due_since: dict[str, float] = {}  # by path: when it was sent, or else first seen
+        self._due_since: dict[str, float] = {}
 
     def start(self) -> None:
         numbers = (str(self._worker), str(self._workers))
@@ -158,43 +135,31 @@ class Shipper:
         return bytes(piece), reached
 
     def _ship_output(self, storage: Storage, is_last: bool) -> None:
-        """A file that cannot be copied holds up no other. A bucket that is out of reach does."""
-        top, trouble = bucket_layout.output(self._job["bucket"], self._worker), ""
+        top = bucket_layout.output(self._job["bucket"], self._worker)
         with disk.lock(f"{self._ledger}.output.lock"):
             ends, sent = self._ends(), read_ledger(self._folder)
-            files, partial = sent["files"], set(sent.get("partial", ()))
+            partial = set(sent.get("partial", ()))
+            copies = {path: Copy(mark, path in partial) for path, mark in sent["files"].items()}
             paths = [
                 os.path.join(folder, name)[len(self._output) + 1 :]
                 for folder, _, names in os.walk(self._output)
                 for name in sorted(names)
             ]
-            gone = self._gone(sent, paths, ends)
+            files = {path: (f"{self._output}/{path}", f"{top}/{path}") for path in paths}
+            gone, due_since = self._gone(sent, paths, ends), None if is_last else self._due_since
             try:
-                for path in paths:
-                    had, now = Copy(files.get(path), path in partial), time.monotonic()
-                    waited = math.inf if is_last else now - self._due_since.setdefault(path, now)
-                    source, url = f"{self._output}/{path}", f"{top}/{path}"
-                    try:
-                        has = _copy(storage, source, url, had, waited, list(filter(None, ends)))
-                    except Unfit as error:
-                        trouble = f"{path!r}: {error}"
-                        continue
-                    if has.mark and has != had:
-                        files[path], self._due_since[path] = has.mark, now
-                        (partial.add if has.is_partial else partial.discard)(path)
-                if trouble:
-                    raise Unfit(trouble)
-                unsent = (f"{self._output}/{path}" for path in paths if path not in files)
+                upload(storage, files, copies, due_since, list(filter(None, ends)))
+                unsent = (files[path][0] for path in paths if path not in copies)
                 is_saved = all(os.path.islink(it) or not os.path.isfile(it) for it in unsent)
                 for path in [p for p, due in gone.items() if is_saved and due <= time.time()]:
                     storage.delete(f"{top}/{path}")
                     storage.delete(f"{top}/{path}{bucket_layout.PARTIAL}")
-                    del files[path], gone[path]
+                    del copies[path], gone[path]
             finally:
                 with self._noting() as latest:
-                    latest["files"], latest["gone"] = files, gone
-                    latest["partial"] = sorted(partial.intersection(files))
-                    latest["ended"] = len(ends) if ends[-1] else 0
+                    latest["files"] = {path: copy.mark for path, copy in copies.items()}
+                    latest["partial"] = [path for path, copy in copies.items() if copy.is_partial]
+                    latest["gone"], latest["ended"] = gone, len(ends) if ends[-1] else 0
 
     def _gone(
         self, sent: m.Shipped, paths: list[str], ends: list[Ended | None]
@@ -221,91 +186,6 @@ class Shipper:
             end = disk.read_json(path := f"{jobs}/{name}/exit.json")
             ends.append(end and Ended(os.path.getmtime(path), end["code"]))
         return ends
-
-
-def ship_file(
-    storage: Storage, source: str, url: str, known: list[int] | None, is_last: bool = True
-) -> list[int] | None:
-    """Unless it has the mark `known`. Returns the mark of what the bucket now has, verified."""
-    return _copy(storage, source, url, Copy(known), math.inf if is_last else 0, ()).mark
-
-
-def _copy(
-    storage: Storage, source: str, url: str, had: Copy, waited: float, ends: Sequence[Ended]
-) -> Copy:
-    """`waited` is for how long it has been put off, and infinite if it must not be any more."""
-    from onepod.base.storage import Mismatch, content_of
-
-    try:
-        status = os.lstat(source)
-        if not stat.S_ISREG(status.st_mode) or had == Copy(mark(status)):
-            return had
-        if re.search("[\r\n\udc80-\udcff]", url) or len(url.encode()) > _LONGEST_NAME:
-            raise Unfit("its name is too long, not UTF-8, or more than a line. Rename it")
-        file = open(source, "rb")  # noqa: SIM115
-    except FileNotFoundError:
-        return had
-    except OSError as error:
-        raise Unfit(error.strerror) from None
-    with file:
-        status = os.fstat(file.fileno())
-        size, age = status.st_size, time.time() - status.st_ctime
-        time.sleep(min(max(0.02 - age, 0), 0.02))  # a later write then changes the mark
-        is_fresh = age < _QUIET_SECONDS and waited < math.inf
-        is_open = _is_open(file, unknown=is_fresh)
-        may_wait = waited < min(size // _SMALL_BYTES * 60, _LONGEST_WAIT)
-        if is_open and may_wait:
-            return had
-        old = storage.content(url)
-        end = next((end for end in ends if end.time >= status.st_mtime), None)
-        in_doubt = is_open or bool(old and _is_cut_short(status, old.size, end, is_fresh))
-        if in_doubt and had.mark == mark(status):
-            return had
-        try:
-            body: IO[bytes] = file if size > _SMALL_BYTES else io.BytesIO(file.read(size))
-            new, after = content_of(body, size), os.fstat(file.fileno())
-            in_doubt |= (after.st_size, after.st_mtime_ns) != (size, status.st_mtime_ns)
-            is_weighed = old and old != new and old.size < size and (in_doubt or may_wait)
-            has_grown = old and is_weighed and content_of(body, old.size) == old
-            if may_wait and (has_grown or in_doubt):
-                return had
-            is_partial = in_doubt and old not in (None, new) and not has_grown
-            if old != new:
-                storage.write(url + bucket_layout.PARTIAL * is_partial, body, new)
-        except Mismatch:
-            raise Unfit("it changed while it was copied, or was damaged on the way") from None
-    if had.is_partial and not is_partial:
-        storage.delete(url + bucket_layout.PARTIAL)
-    return Copy(mark(status), is_partial)
-
-
-def _is_cut_short(status: os.stat_result, before: int, end: Ended | None, is_fresh: bool) -> bool:
-    """Whether a file's writer may have died over it. `end` is of the attempt that wrote it."""
-    if not (end and end.code):
-        return is_fresh and status.st_size < before  # the exit may not be on record yet
-    was_killed = end.code >= 128 and end.time - status.st_mtime < _KILLED_SECONDS
-    return status.st_size < before or (was_killed and status.st_size > before)
-
-
-def _is_open(file: IO[bytes], unknown: bool) -> bool:
-    """For writing, by anybody. Linux tells by refusing a lease, but only to the file's owner."""
-    if sys.platform != "linux":
-        return unknown
-    try:
-        fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)  # a writer that meets it sends this
-        fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
-        fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_UNLCK)
-    except OSError as error:
-        return isinstance(error, BlockingIOError) or unknown
-    return False
-
-
-class Unfit(Exception):
-    """Why one file cannot be copied now."""
-
-
-def mark(status: os.stat_result) -> list[int]:
-    return [status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino]
 
 
 def ledger_of(folder: str) -> str:
