@@ -10,6 +10,7 @@ import os
 import sys
 import time
 from collections.abc import Mapping
+from typing import IO
 
 from onepod.base import CODE, disk
 from onepod.model.errors import OnepodError
@@ -17,7 +18,7 @@ from onepod.model.realm import Realm
 
 # The current folder is kept, for relative paths in variables, but must not supply modules.
 _SCRIPT = "import sys; del sys.path[0]; from onepod.background import enter; enter()"
-_lock = -1  # in such a process: the descriptor of its lock
+own_lock = -1  # in such a process: the descriptor of the lock that it was started with
 _loaded = 0  # and the stamp of the code that it started with
 
 
@@ -25,29 +26,40 @@ def is_running(stem: str) -> bool:
     return disk.is_locked(stem + ".lock")
 
 
+def try_lock(stem: str) -> IO[bytes] | None:
+    """None if a process runs that holds it."""
+    while True:
+        try:
+            return disk.lock(stem + ".lock", wait=False)
+        except BlockingIOError:
+            if is_running(stem):
+                return None
+            time.sleep(0.005)  # another command is only looking
+
+
 def start(
     module: str, realm: Realm, argument: str, stem: str, env: Mapping[str, str] | None = None
 ) -> bool:
     """Runs the module's `main(realm, argument)` unless STEM.lock is held. It prints to STEM.log."""
-    while True:
-        try:
-            lock = disk.lock(stem + ".lock", wait=False)
-            break
-        except BlockingIOError:
-            if is_running(stem):
-                return False
-            time.sleep(0.005)  # another command is only looking
+    if not (lock := try_lock(stem)):
+        return False
+    with lock:
+        lock.truncate(0)
+        start_with(lock.fileno(), module, realm, argument, stem, {**os.environ, **(env or {})})
+    return True
+
+
+def start_with(
+    lock: int, module: str, realm: Realm, argument: str, stem: str, env: Mapping[str, str]
+) -> None:
+    """The lock goes along as stdin, so that there is no moment in which nobody holds it."""
     import subprocess
 
     emulated = "1" if realm.emulated else ""
     argv = [sys.executable, "-c", _SCRIPT, module, realm.home, emulated, argument]
-    with lock, open(stem + ".log", "ab") as log:
-        lock.truncate(0)
-        # The lock goes along as stdin, so that there is no moment in which nobody holds it.
-        environment = {**os.environ, **(env or {})}
-        if subprocess.run(argv, stdin=lock, stdout=log, stderr=log, env=environment).returncode:
+    with open(stem + ".log", "ab") as log:
+        if subprocess.run(argv, stdin=lock, stdout=log, stderr=log, env=env).returncode:
             raise OnepodError("a background process of onepod did not start", f"See {stem}.log")
-    return True
 
 
 def send_signal(stem: str, number: int) -> None:
@@ -61,26 +73,21 @@ def trouble(stem: str) -> str:
     return _read(stem)[2].strip()
 
 
-def set_trouble(text: str) -> None:
+def sign(lock: int, trouble: str = "") -> None:
     """Written in place, within one block, so that it can tell of a full disk."""
     with contextlib.suppress(OSError):
-        os.pwrite(_lock, f"{os.getpid()}\n{text}".encode(errors="replace")[:500].ljust(500), 0)
+        os.pwrite(lock, f"{os.getpid()}\n{trouble}".encode(errors="replace")[:500].ljust(500), 0)
 
 
-def follow_upgrade() -> None:
-    """Becomes the installed onepod if that has changed, with the same lock and environment.
-
-    Otherwise old code in memory would meet new modules, a new link and a new agent.
-    """
+def is_outdated(module: str) -> bool:
+    """Whether another onepod has been installed, whole, since this process began."""
     import subprocess
 
     if (now := _stamp()) == _loaded:
-        return
+        return False
     time.sleep(1)
-    check = [sys.executable, "-c", f"import sys; del sys.path[0]; import {sys.argv[1]}"]
-    if now == _stamp() and not subprocess.run(check).returncode:  # else it is half installed
-        os.dup2(_lock, 0)
-        os.execv(sys.executable, [sys.executable, "-c", _SCRIPT, *sys.argv[1:]])
+    check = [sys.executable, "-c", f"import sys; del sys.path[0]; import {module}"]
+    return now == _stamp() and not subprocess.run(check).returncode
 
 
 def enter() -> None:
@@ -89,11 +96,10 @@ def enter() -> None:
 
     from onepod.base.processes import detach
 
-    global _lock, _loaded
+    global own_lock, _loaded
     _loaded = _stamp()
-    _lock = detach()
+    sign(own_lock := detach())
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's & ignores it
-    set_trouble("")
     module, home, emulated, argument = sys.argv[1:]
     import_module(module).main(Realm(home, bool(emulated)), argument)
 

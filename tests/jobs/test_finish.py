@@ -10,7 +10,8 @@ import pytest
 from onepod.base import disk
 from onepod.jobs import recovery
 from onepod.jobs.supervised import launch
-from onepod.jobs.supervised.supervisor import Supervisor
+from onepod.jobs.supervised.direct_row import DirectRow
+from onepod.jobs.supervised.process import Handover
 from onepod.lifecycle.delete import take_down
 from onepod.model.errors import CloudError
 from onepod.model.jobs import JobSpec
@@ -58,10 +59,10 @@ def test_files_are_saved_though_the_cloud_fails_as_the_job_ends(user, log, monke
     monkeypatch.setattr(recovery, "describe", failing)
     result = log.order.status(1)._replace(state="succeeded", exit_code=0, ended=time.time())
     log.save(journal.State("finish", uid=info.uid, place=info.place, result=result))
-    supervisor = Supervisor(realm, log)
+    row = DirectRow(realm, log, Handover(log.folder, -1, {}))
     while log.state.phase != "done":
-        supervisor.step()
-    supervisor.close()
+        row.step()
+    row.close()
     assert [path.read_text() for path in Path(log.folder).rglob("result")] == ["42\n"]
     assert user.emulator.resources() == []
 

@@ -79,7 +79,7 @@ def test_a_plain_detached_job_tells_why_it_failed(user, server):
 def test_failures_are_named_without_their_urls(server, tmp_path, monkeypatch):
     monkeypatch.setattr(sender, "_PAUSES", (0, 0))
     targets, said = [Target(server.url("bad")), Target(from_env="NO_SUCH_HOOK")], []
-    out = sender.Sender(Realm(str(tmp_path), True), "", targets, said.append)
+    out = sender.Sender(Realm(str(tmp_path), True), "", targets, {}, said.append)
     out.send(sender.Message("info", "hello", "text"))
     out.close(wait=True)
     assert sorted(text.partition("was not sent: ")[2] for text in said) == [

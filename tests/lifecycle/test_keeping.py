@@ -168,7 +168,7 @@ def test_a_command_that_looks_for_a_supervisor_does_not_keep_one_from_starting(u
         fcntl.flock(looking, fcntl.LOCK_SH)
         assert not background.is_running(stem)
         threading.Thread(target=lambda: (time.sleep(0.2), looking.close())).start()
-        assert background.start("onepod.lifecycle.idle", user.emulator.realm, "pod", stem)
+        assert background.start("onepod.jobs.supervised.process", user.emulator.realm, "pod", stem)
 
 
 def test_trusting_a_host_key_on_first_use_is_said(user):

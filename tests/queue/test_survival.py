@@ -62,7 +62,7 @@ def test_supervised_jobs_outlive_the_pod_which_goes_when_the_queue_is_empty(user
     eventually(lambda: "2-2" in marks(tmp_path), 60)
     queue(user, "--after", "3", "--", line + gate(tmp_path, "last"))
     (tmp_path / "go").touch()
-    user("wait", "2")  # so job 3's supervisor is the last, which sees to the pod
+    user("wait", "2")  # so job 3 is the last, which sees to the pod
     (tmp_path / "third").touch()
     eventually(lambda: "5-1" in marks(tmp_path))
     eventually(lambda: "when its queue is empty" in user("jobs").stdout)

@@ -48,6 +48,6 @@ def variable_of(name: str) -> str:
     return OF_VAR + re.sub(r"[^A-Z0-9]", "_", name.strip().upper())
 
 
-def restored(value: str, variable: str) -> str:
-    """A value from a record, with its secret if this process was handed that."""
-    return os.environ.get(variable, value) if value == WITHHELD else value
+def restored(value: str, variable: str, environ: Mapping[str, str] = os.environ) -> str:
+    """A value from a record, with its secret if that is in the environment."""
+    return environ.get(variable, value) if value == WITHHELD else value

@@ -25,7 +25,8 @@ def resolve_env(
     """
     given = {credentials.variable_of(name): value for name, value in secret_vars(project).items()}
     for name, value in (extra or {}).items():
-        given[name] = credentials.restored(str(value), credentials.OF_ENV + check_env_name(name))
+        variable = credentials.OF_ENV + check_env_name(name)
+        given[name] = credentials.restored(str(value), variable, project.environ or os.environ)
     for name, text in given.items():
         if "\0" in text:
             raise UsageError(f"the value of {name} holds a NUL character", "Remove it.")
@@ -89,7 +90,7 @@ def check_env_name(name: str) -> str:
 
 def _secret(name: str, project: Project) -> str:
     # CI systems turn a secret that is missing into an empty one.
-    if value := os.environ.get(name):
+    if value := (project.environ or os.environ).get(name):
         return value
     other = next((n for n in os.environ if n != name and n.lower() == name.lower()), "")
     raise UsageError(

@@ -78,6 +78,13 @@ class Recovery(Progress, ABC):
     def held_up(self, text: str) -> None:
         self.note(text)
 
+    def now(self) -> float:
+        return time.time()
+
+    def pause(self, seconds: float) -> None:
+        """Before the next step."""
+        time.sleep(seconds)
+
     def lease(self) -> m.Lease | None:
         """For a pod that is to end itself if this process falls silent."""
         return None
@@ -117,7 +124,7 @@ class Recovery(Progress, ABC):
                     self.move(self.state._replace(pins=Reach(self.session())(pins_of_pod)))
         mine = connections.recall(self.realm, self.pod)
         last_call = mine.last_call if mine and mine.deadline else 0.0
-        if 0 < last_call <= time.time() and self.state.untouched:  # so would the next one be
+        if 0 < last_call <= self.now() and self.state.untouched:  # so would the next one be
             raise errors.UsageError("max_duration ran out during set-up", "Give the pod more time.")
         if not self._blames_machine():
             self.move(self.state._replace(phase="start", untouched=False, last_call=last_call))
@@ -189,7 +196,7 @@ class Recovery(Progress, ABC):
 
     def ending(self, state: JobState, exit_code: int, error: str = "") -> JobStatus:
         status = self.order.status(self.state.attempt)
-        return status._replace(state=state, exit_code=exit_code, ended=time.time(), error=error)
+        return status._replace(state=state, exit_code=exit_code, ended=self.now(), error=error)
 
     def health(self) -> PodHealth:
         """Of the pod in use. One that is merely out of reach is never taken for dead."""
@@ -199,7 +206,7 @@ class Recovery(Progress, ABC):
             info = describe(self.realm, self.state.place)
         except errors.OnepodError:
             return "unknown"
-        if time.time() >= self.state.last_call > 0:  # the cloud may have left nothing of it
+        if self.now() >= self.state.last_call > 0:  # the cloud may have left nothing of it
             return "dead"
         if info is None or info.uid != self.state.uid or info.state == "deleting":
             return "gone"
@@ -317,9 +324,9 @@ class Recovery(Progress, ABC):
             result = self.ending("lost", 125, f"{self.pod} was deleted by someone else")
             self.move(self.state._replace(phase="finish", result=result))
         elif phase in ("follow", "finish") or self._may_pass(error):
-            self._failing_since = self._failing_since or time.time()
+            self._failing_since = self._failing_since or self.now()
             self.held_up(f"{error.message}; trying again")
-            time.sleep(min(1 + (time.time() - self._failing_since) / 5, 60))
+            self.pause(min(1 + (self.now() - self._failing_since) / 5, 60))
         else:
             self.give_up(error)
 
@@ -332,5 +339,5 @@ class Recovery(Progress, ABC):
             passing = isinstance(error, (errors.LinkError, errors.CloudError, Contended))
             # A queued job may have got in between two attempts.
             passing = passing or (has_run and isinstance(error, errors.BusyError))
-        waited = time.time() - (self._failing_since or time.time())
+        waited = self.now() - (self._failing_since or self.now())
         return passing and waited < (_LATER_PATIENCE if has_run else _FIRST_PATIENCE)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import time
+from collections.abc import Iterator
 
-from onepod import background
 from onepod.lifecycle import removal
 from onepod.lifecycle.delete import delete_exactly
 from onepod.lifecycle.find import describe
@@ -16,11 +16,10 @@ from onepod.model.realm import Realm
 from onepod.store import connections
 
 
-def main(realm: Realm, name: str) -> None:
+def checks(realm: Realm, name: str) -> Iterator[float]:
     folder = removal.default_folder(realm, name)
     while (mine := connections.recall(realm, name)) and mine.deadline:
-        time.sleep(min(abs(mine.last_call - time.time()) / 10 + 0.2, 60))
-        background.follow_upgrade()
+        yield min(abs(mine.last_call - time.time()) / 10 + 0.2, 60)
         with contextlib.suppress(OnepodError, OSError):
             if time.time() < mine.last_call or unfinished(realm, name):
                 continue
@@ -33,7 +32,8 @@ def main(realm: Realm, name: str) -> None:
                     text = (
                         f"The time of {name} was up on {time.ctime(mine.deadline)}. {verdict.words}"
                     )
-                    return connections.note_deletion(realm, name, text.strip())
+                    connections.note_deletion(realm, name, text.strip())
+                    return
                 continue
             if time.time() < mine.deadline:
                 continue

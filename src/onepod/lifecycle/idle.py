@@ -7,8 +7,8 @@ from __future__ import annotations
 
 import contextlib
 import time
+from collections.abc import Iterator
 
-from onepod import background
 from onepod.base import disk
 from onepod.hosts.session import new_session
 from onepod.lifecycle import auto_delete, removal
@@ -24,13 +24,12 @@ from onepod.model.realm import Realm
 from onepod.store import buckets, connections
 
 
-def main(realm: Realm, name: str) -> None:
+def checks(realm: Realm, name: str) -> Iterator[float]:
     """Until the pod is gone, or its timeout is."""
     in_use = time.time()  # when it was last seen to be
     folder = ""  # the same for every try, so that a failing one cannot fill the disk
-    while timeout := disk.read_json(connections.idle_file(realm, name)):
-        time.sleep(min(timeout / 4, 60))
-        background.follow_upgrade()
+    while timeout := _timeout(realm, name):
+        yield min(timeout / 4, 60)
         with contextlib.suppress(OnepodError, OSError):
             mine = connections.recall(realm, name)
             if mine is None or unfinished(realm, name):
@@ -46,7 +45,8 @@ def main(realm: Realm, name: str) -> None:
             if info is None or (
                 info.uid == mine.uid and info.state == "failed" and not info.running_since
             ):
-                return _clear_up(realm, mine, timeout)
+                _clear_up(realm, mine, timeout)
+                return
             if info.uid != mine.uid:
                 return
             folder = folder or removal.default_folder(realm, name)
@@ -77,5 +77,8 @@ def _clear_up(realm: Realm, mine: PodInfo, timeout: float) -> None:
 
 def _is_still_due(realm: Realm, name: str, idle: float) -> bool:
     """The user may have come back, or taken the timeout away, while files were saved."""
-    timeout = disk.read_json(connections.idle_file(realm, name))
-    return bool(timeout) and idle >= timeout and not unfinished(realm, name)
+    return idle >= _timeout(realm, name) > 0 and not unfinished(realm, name)
+
+
+def _timeout(realm: Realm, name: str) -> float:
+    return disk.read_json(connections.limit_file(realm, name, "idle")) or 0.0

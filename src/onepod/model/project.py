@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 from onepod.model.pods import Disk, PodSpec
@@ -80,6 +81,7 @@ class Project(NamedTuple):
     pod_keys: tuple[str, ...] = ()  # those that the file sets, if only to their defaults
     mounts: tuple[Mount, ...] = ()
     notify: tuple[Target, ...] = ()
+    environ: Mapping[str, str] = {}  # where secrets come from, if not this process's environment
 
     def with_disks(self, spec: PodSpec) -> PodSpec:
         """With those that the mounts need."""

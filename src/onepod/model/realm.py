@@ -23,6 +23,10 @@ class Realm(NamedTuple):
         """Of supervised jobs, which outlive their pod."""
         return os.path.join(self.folder, "runs", pod)
 
+    def supervisor_stem(self, pod: str) -> str:
+        """Of its lock, socket and log."""
+        return os.path.join(self.folder, "locks", f"{pod}.supervisor")
+
     def pod_folder(self, name: str) -> str:
         return os.path.join(self.folder, "pods", name)
 

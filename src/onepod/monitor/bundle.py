@@ -75,6 +75,7 @@ def _config(project: Project) -> dict[str, Any]:
         "env": env,
         "vars": dict.fromkeys(dict(project.vars), MASK),
         "notify": [MASK for _ in project.notify],
+        "environ": {},
     }
 
 

@@ -9,7 +9,7 @@ from onepod.model.pods import Host, Place, PodInfo
 from onepod.model.realm import Realm
 
 _FORMAT = 1
-_WATCHERS = ("idle", "deadline")
+_LIMITS = ("idle", "deadline")
 
 
 def remember(realm: Realm, info: PodInfo) -> None:
@@ -38,26 +38,25 @@ def names(realm: Realm) -> list[str]:
 def set_limits(realm: Realm, name: str, idle_timeout: float, has_deadline: bool) -> None:
     """What this machine has to enforce."""
     note_deletion(realm, name, "")
-    for watcher, value in zip(_WATCHERS, (idle_timeout, has_deadline), strict=True):
-        path = os.path.join(realm.pod_folder(name), f"{watcher}.json")
+    for kind, value in zip(_LIMITS, (idle_timeout, has_deadline), strict=True):
         if value:
-            disk.write_json(path, value)
+            disk.write_json(limit_file(realm, name, kind), value)
         else:
-            disk.remove(path)
+            disk.remove(limit_file(realm, name, kind))
     enforce_limits(realm, name)
 
 
 def enforce_limits(realm: Realm, name: str) -> None:
-    """Starts the processes that do so, unless they are running."""
-    for watcher in _WATCHERS:
-        if os.path.exists((stem := os.path.join(realm.pod_folder(name), watcher)) + ".json"):
-            from onepod import background
+    """Starts the pod's supervisor for them, unless it is running."""
+    if any(os.path.exists(limit_file(realm, name, kind)) for kind in _LIMITS):
+        from onepod import background
 
-            background.start(f"onepod.lifecycle.{watcher}", realm, name, stem)
+        os.makedirs(os.path.dirname(stem := realm.supervisor_stem(name)), exist_ok=True)
+        background.start("onepod.jobs.supervised.process", realm, name, stem)
 
 
-def idle_file(realm: Realm, name: str) -> str:
-    return os.path.join(realm.pod_folder(name), "idle.json")
+def limit_file(realm: Realm, name: str, kind: str) -> str:
+    return os.path.join(realm.pod_folder(name), f"{kind}.json")
 
 
 def note_deletion(realm: Realm, name: str, text: str) -> None:

@@ -1,6 +1,7 @@
-"""A supervised job's folder, runs/POD/ID, which outlives the pod. Format 1.
+"""A supervised job's folder, runs/POD/ID, which outlives the pod. Format 2.
 
 journal.json  the order, and how far it has got; written before each step is taken
+entries       a line for each change of a queued job: its id, and all that is known of it
 code/         the project as it was at the start, until the job ends
 output.*      what the hosts printed in every attempt
 outputs/      files that were saved before the pod was deleted
@@ -10,12 +11,13 @@ remote.json   if the supervisor is on another machine, of whose folder this is t
 
 Beside them, runs/POD/latest holds the id of a later job that had no supervisor,
 runs/POD/reserved the last id of a sweep, and
-runs/POD/spent/ names the pods that one supervisor has deleted as dead, for the others.
+runs/POD/spent/ names the pods that were deleted as dead for one job, for the others.
 """
 
 from __future__ import annotations
 
 import contextlib
+import json
 import os
 import time
 from collections.abc import Collection, Mapping, Sequence
@@ -32,10 +34,11 @@ from onepod.protocol import messages as m
 from onepod.protocol.retry import RETRIED, Counts, Policy, next_attempt
 from onepod.store.specs import known_fields, spec_from_json, spec_to_json
 
-FORMAT = 1
+FORMAT = 2
 _ORDERED = JobSpec._fields[: JobSpec._fields.index("defaults")]
 _STOPPING_SECONDS, _SAVING_SECONDS = 15.0, 900.0
 Phase = Literal["prepare", "start", "follow", "assess", "replace", "finish", "done"]
+Entry = Mapping[str, Any]
 
 
 class Order(NamedTuple):
@@ -92,7 +95,7 @@ class State(NamedTuple):
     is_faulty: bool = False  # the pod in use is to be replaced for its hardware
     faults: Sequence[str] = ()  # the code of each such fault that a fresh pod had
     is_cold: bool = False  # a core has halted, so attempts go without the compilation cache
-    entries: Mapping[str, Mapping[str, Any]] = {}  # of queued jobs, by id: what is known of each
+    entries: Mapping[str, Entry] = {}  # where format 1 has them
     # Dollars, kept for notifications. None is unknown.
     spent: float | None = 0.0  # on earlier pods
     hourly: float | None = None  # for the pod in use
@@ -107,12 +110,42 @@ class Journal:
     def __init__(self, folder: str) -> None:
         self.folder = folder
         self.stem = os.path.join(folder, "supervisor")
+        self._text: bytes | None = None
         self.reload()
 
     def reload(self) -> None:
-        saved = disk.read_json(path := os.path.join(self.folder, "journal.json"))
-        if saved is None:
-            raise OnepodError(f"{path} is damaged", "Move its folder away.")
+        """Parses only what has changed."""
+        path, text = os.path.join(self.folder, "journal.json"), b""
+        with contextlib.suppress(FileNotFoundError), open(path, "rb") as file:
+            text = file.read()
+        if text != self._text:
+            self._parse(path, text)
+            self.entries = {int(job): entry for job, entry in self.state.entries.items()}
+            self._text, self.entries_size = text, 0
+        with contextlib.suppress(FileNotFoundError), open(f"{self.folder}/entries", "rb") as file:
+            file.seek(self.entries_size)
+            whole = (tail := file.read())[: tail.rfind(b"\n") + 1]
+            self.entries.update(map(json.loads, whole.splitlines()))
+            self.entries_size += len(whole)
+
+    def add(self, entries: Mapping[int, Entry]) -> None:
+        """Writes those that are news, in place of any line that was cut short."""
+        lines = {job: json.dumps([job, entry]) + "\n" for job, entry in entries.items()}
+        news = [it for job, it in lines.items() if json.loads(it)[1] != self.entries.get(job)]
+        if news:
+            with open(f"{self.folder}/entries", "ab") as file:
+                file.truncate(self.entries_size)
+                file.write(text := "".join(news).encode())
+                file.flush()
+                os.fsync(file.fileno())
+            self.entries.update(map(json.loads, news))
+            self.entries_size += len(text)
+
+    def _parse(self, path: str, text: bytes) -> None:
+        try:
+            saved = json.loads(text)
+        except ValueError:
+            raise OnepodError(f"{path} is damaged", "Move its folder away.") from None
         if saved["format"] > FORMAT:
             raise OnepodError(f"a newer onepod wrote {path}", "Upgrade onepod to read it.")
         order, state = saved["order"], known_fields(saved["state"], State._fields)
@@ -134,7 +167,7 @@ class Journal:
 
     def save(self, state: State) -> None:
         write(self.folder, self.order, state)
-        self.state = state
+        self.state, self._text = state, None
 
     def close(self, result: JobStatus | None) -> None:
         import shutil
@@ -223,7 +256,7 @@ def reserve(realm: Realm, pod: str, job_id: int) -> None:
     disk.write_json(os.path.join(realm.runs_folder(pod), "reserved"), last)
 
 
-def cohort(realm: Realm, pod: str) -> list[Journal]:
+def table(realm: Realm, pod: str) -> list[Journal]:
     """The latest, and those that were under way with it or with each other. Oldest first."""
     known = ids(realm, pod)
     latest = [load(realm, pod, job) for job in known[-1:]]
@@ -233,19 +266,19 @@ def cohort(realm: Realm, pod: str) -> list[Journal]:
 
 def all_unfinished(realm: Realm, pod: str) -> list[Journal]:
     """More than one only if they use the queue."""
-    return [journal for journal in cohort(realm, pod) if journal.state.phase != "done"]
+    return [journal for journal in table(realm, pod) if journal.state.phase != "done"]
 
 
 def unfinished(realm: Realm, pod: str) -> Journal | None:
     return next(iter(all_unfinished(realm, pod)), None)
 
 
-def note_spent(realm: Realm, pod: str, uid: str) -> None:
+def note_lost(realm: Realm, pod: str, uid: str) -> None:
     os.makedirs(folder := os.path.join(realm.runs_folder(pod), "spent"), exist_ok=True)
     disk.write_file(os.path.join(folder, uid), b"")
 
 
-def is_spent(realm: Realm, pod: str, uid: str) -> bool:
+def was_lost(realm: Realm, pod: str, uid: str) -> bool:
     return uid in disk.names_in(os.path.join(realm.runs_folder(pod), "spent"))
 
 

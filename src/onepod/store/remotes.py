@@ -36,7 +36,7 @@ class Report(TypedDict):
     trouble: str
     remote: dict[str, Any]
     journal: dict[str, Any]  # journal.json
-    sizes: dict[str, int]  # of the log's files
+    sizes: dict[str, int]  # of the log's files, and last of the journal's entries
     widths: list[int]  # of their pieces in the bucket. If absent, there are only the widest
 
 

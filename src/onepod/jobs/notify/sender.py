@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from queue import SimpleQueue
 from typing import Literal, NamedTuple
 
@@ -27,9 +27,15 @@ class Sender:
     """`complain` is called on other threads."""
 
     def __init__(
-        self, realm: Realm, project: str, targets: Sequence[Target], complain: Callable[[str], None]
+        self,
+        realm: Realm,
+        project: str,
+        targets: Sequence[Target],
+        environ: Mapping[str, str],
+        complain: Callable[[str], None],
     ) -> None:
         self._realm, self._project, self._complain = realm, project, complain
+        self._environ = environ
         self._queues = [SimpleQueue[Message | None]() for _ in targets]
         self._threads = [joinable(self._work, n, target) for n, target in enumerate(targets, 1)]
 
@@ -60,10 +66,8 @@ class Sender:
         """Returns what went wrong."""
         kind, title, body = message
         try:
-            service = urls.service(
-                urls.read_url(self._realm, self._project, number, target), number
-            )
-            if service.notify(body, title, kind, body_format="text"):
+            url = urls.read_url(self._realm, self._project, number, target, self._environ)
+            if urls.service(url, number).notify(body, title, kind, body_format="text"):
                 return ""
         except OnepodError as error:
             return error.message

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from onepod.base import disk
@@ -23,7 +24,7 @@ def hand_over(realm: Realm, project: Project, cloud_project: str) -> dict[str, s
     """Checks every URL. Returns the variables for a supervisor, which reads Secret Manager."""
     handed = {}
     for number, target in enumerate(project.notify, 1):
-        service(url := read_url(realm, cloud_project, number, target), number)
+        service(url := read_url(realm, cloud_project, number, target, os.environ), number)
         if not target.secret:
             handed[target.from_env or _variable(number)] = url
     return handed
@@ -45,12 +46,14 @@ def withhold(project: Project, copy: str, is_own_hosts: bool) -> None:
     disk.write_file(os.path.join(copy, os.path.basename(project.file)), text.encode())
 
 
-def read_url(realm: Realm, cloud_project: str, number: int, target: Target) -> str:
+def read_url(
+    realm: Realm, cloud_project: str, number: int, target: Target, environ: Mapping[str, str]
+) -> str:
     if target.secret:
         return read_secret(realm, cloud_project, target.secret)
     if target.url not in ("", _WITHHELD):
         return target.url
-    if url := os.environ.get(target.from_env or _variable(number)):
+    if url := environ.get(target.from_env or _variable(number)):
         return url
     if target.from_env:
         raise UsageError(

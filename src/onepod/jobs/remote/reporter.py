@@ -35,13 +35,16 @@ class Reporter:
         """Returns whether the job has ended, and all of it has been told."""
         last: Report | None = disk.read_json(f"{self._folder}/report.json")
         was_running = self._journal.is_supervised()  # first: a log that it has left is whole
+        journal = disk.read_json(f"{self._folder}/journal.json")  # each before what it covers
+        self._journal.reload()
+        entries = {"entries": size} if (size := self._journal.entries_size) else {}
         report: Report = {
             "format": remotes.FORMAT,
             "time": time.time(),
             "trouble": background.trouble(self._journal.stem),
             "remote": remotes.to_json(self.charge),
-            "journal": disk.read_json(f"{self._folder}/journal.json"),  # before the log it covers
-            "sizes": archive.whole_sizes(self._folder, last["sizes"] if last else {}),
+            "journal": journal,
+            "sizes": archive.whole_sizes(self._folder, last["sizes"] if last else {}) | entries,
             "widths": WIDTHS,
         }
         is_done = bool(report["journal"]["state"]["phase"] == "done")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 
 from onepod.jobs.base import Batch
 from onepod.jobs.supervised import entries
@@ -26,33 +26,42 @@ class SupervisedBatch(Batch):
     def __init__(self, realm: Realm, journal: Journal, progress: Progress) -> None:
         self.journal, self.whole = journal, SupervisedJob(realm, journal, progress)
         super().__init__([Member(self, realm, progress, job) for job in journal.order.ids])
+        # A status is made anew only if its entry has changed, or what all have in common.
+        self._common: object = None
+        self._known: dict[int, tuple[object, JobStatus]] = {}
 
     def statuses(self, ids: Collection[int] = ()) -> list[JobStatus]:
         """Of those jobs, or all."""
         whole, journal = self.whole.status(), self.journal
         stops = journal.stops() if journal.state.phase != "follow" else ()
-        # Whoever waits for the last job also waits for what the supervisor does with the pod.
-        is_waited_for = len(self.jobs) == 1 or journal.state.result is not None
+        if self._common != (common := (journal.state, whole, stops)):
+            self._common, self._known = common, {}
         found = []
         for job in ids or journal.order.ids:
-            status = entries.status_of(journal.order, journal.state, job)
-            if not status.ended and job in stops:
-                status = status._replace(state="cancelled", exit_code=130, ended=time.time())
-            elif not status.ended or is_waited_for:
-                status = status._replace(
-                    supervisor=whole.supervisor, reason=whole.reason or status.reason
-                )
-            found.append(status)
+            entry, known = journal.entries.get(job), self._known.get(job)
+            if not known or known[0] is not entry:
+                known = self._known[job] = entry, self._status(job, whole, job in stops)
+            found.append(known[1])
         return found
 
+    def _status(self, job: int, whole: JobStatus, is_stopped: bool) -> JobStatus:
+        status = entries.status_of(self.journal, job)
+        if not status.ended and is_stopped:
+            return status._replace(state="cancelled", exit_code=130, ended=time.time())
+        # Whoever waits for the last job also waits for what the supervisor does with the pod.
+        if not status.ended or len(self.jobs) == 1 or self.journal.state.result:
+            reason = whole.reason or status.reason
+            return status._replace(supervisor=whole.supervisor, reason=reason)
+        return status
+
     def changes(self) -> Iterator[list[JobStatus]]:
-        last: dict[int, JobStatus] = {}
+        last: Sequence[JobStatus | None] = [None] * len(self.jobs)
         show = self.whole.log_reader(lambda *_: None, "all")  # for the supervisor's notes
         while True:
             now = self.statuses()
             show()
-            yield [status for status in now if status != last.get(status.id)]
-            last = {status.id: status for status in now}
+            yield [new for new, old in zip(now, last, strict=True) if new is not old and new != old]
+            last = now
             if self.journal.state.phase == "done":
                 return
             if any(status.supervisor == "stopped" for status in now):

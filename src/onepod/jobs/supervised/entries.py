@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import Any
 
 from onepod.model.jobs import JobStatus, recorded
-from onepod.store.journal import Order, State
+from onepod.store.journal import Journal, Order
 
 _ATTEMPTS = 1024  # more than a job can have
 _OF_THE_ORDER = ("id", "name", "command", "git_commit", "git_dirty")
@@ -28,12 +27,12 @@ def entry_of(status: JobStatus, failures: int = 0) -> dict[str, Any]:
     return {**{k: v for k, v in said.items() if k not in _OF_THE_ORDER}, "failures": failures}
 
 
-def status_of(order: Order, state: State, job: int) -> JobStatus:
+def status_of(journal: Journal, job: int) -> JobStatus:
+    order, state, entry = journal.order, journal.state, journal.entries.get(job)
     blank = order.status(1)._replace(id=job, state="pending", reason="it waits for the pod")
     if order.job.points:
         name, command, _ = order.job.points[job - order.id]
         blank = recorded({**blank._asdict(), "name": name, "command": command})
-    entry: Mapping[str, Any] | None = state.entries.get(str(job))
     status = recorded({**blank._asdict(), "reason": "", **entry} if entry else blank._asdict())
     if status.ended:
         return status

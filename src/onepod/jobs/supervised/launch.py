@@ -44,7 +44,7 @@ from onepod.providers.registry import cloud_project, traits
 from onepod.store import connections, journal
 from onepod.store.journal import Journal, Order, State
 
-_MOST_SUPERVISORS = 64  # each is a process
+_MOST_ROWS = 64  # each reads the others' journals
 
 
 def launch(realm: Realm, project: Project, spec: JobSpec, progress: Progress) -> Batch:
@@ -133,7 +133,7 @@ def _identity(order: Order) -> tuple[object, ...]:
 
 
 def _check_company(realm: Realm, spec: JobSpec, others: list[Journal]) -> None:
-    """Supervisors share a pod only through its queue, and only on this machine."""
+    """Supervised jobs share a pod only through its queue, and only on this machine."""
     if not spec.is_queued:
         return journal.refuse_if_unfinished(realm, spec.pod.name)
     if others and any(map(placing.is_remote, (spec.pod, *(log.order.job.pod for log in others)))):
@@ -142,9 +142,9 @@ def _check_company(realm: Realm, spec: JobSpec, others: list[Journal]) -> None:
             "Queue this job without --up, --down, --recover and [notify], each of which needs one.",
             "Or queue many with one `onepod sweep`.",
         )
-    if len(others) >= _MOST_SUPERVISORS:
+    if len(others) >= _MOST_ROWS:
         raise BusyError(
-            f"{len(others)} supervisors are at work for {spec.pod.name}, which is the limit",
+            f"{spec.pod.name} has {len(others)} supervised commands, which is the limit",
             "`onepod sweep` queues any number of jobs with one.",
         )
 

@@ -1,67 +1,58 @@
-"""The supervisor's process: takes steps until the job is done, and listens for `cancel`."""
+"""Becomes a pod's supervisor, or hands a job to the one that it has."""
 
 from __future__ import annotations
 
 import contextlib
+import json
+import os
 import signal
-import threading
-import time
-import traceback
+import socket
+from typing import NamedTuple
 
 from onepod import background
-from onepod.base.threads import spawn
-from onepod.jobs.supervised.queuer import Queuer
-from onepod.jobs.supervised.supervisor import Supervisor
-from onepod.model.errors import OnepodError
+from onepod.base import sockets
+from onepod.base.polling import polls
 from onepod.model.realm import Realm
-from onepod.store.journal import Journal
 
-_TRIES = 3  # of a first `prepare` that fails in a way that nobody foresaw
+
+class Handover(NamedTuple):
+    folder: str  # the job's
+    lock: int  # the descriptor of its lock, whose holder supervises it
+    environ: dict[str, str]  # that of the command which started it, with the job's secrets
+
+    def send(self, path: str) -> bool:
+        """Whether the supervisor has taken it."""
+        with contextlib.suppress(OSError), contextlib.closing(sockets.connect(path)) as sock:
+            sockets.send_descriptors(sock, [self.lock])
+            sock.sendall(json.dumps([self.folder, self.environ]).encode() + b"\n")
+            return bool(sock.recv(1))
+        return False
+
+    @classmethod
+    def receive(cls, sock: socket.socket) -> Handover:
+        [lock] = sockets.receive_descriptors(sock)
+        try:
+            with sock.makefile("rb") as file:
+                folder, environ = json.loads(file.readline())
+        except BaseException:
+            os.close(lock)
+            raise
+        return cls(folder, lock, environ)
 
 
 def main(realm: Realm, folder: str) -> None:
-    journal = Journal(folder)
+    """`folder` is a supervised job's. A pod's name stands for its idle_timeout and deadline."""
+    pod, lock, job = folder, background.own_lock, None
+    if os.path.isabs(folder):
+        pod, job = os.path.basename(os.path.dirname(folder)), Handover(folder, lock, {**os.environ})
+        os.makedirs(os.path.dirname(stem := realm.supervisor_stem(pod)), exist_ok=True)
+        for _ in polls(most=0.2):
+            if held := background.try_lock(stem):
+                background.sign(lock := held.fileno())
+                break
+            background.send_signal(stem, signal.SIGCONT)  # in case it has been stopped
+            if job.send(stem + ".sock"):
+                return
+    from onepod.jobs.supervised.supervisor import Supervisor
 
-    def interrupt(*_: object) -> None:
-        if journal.state.phase not in ("start", "finish", "done"):  # short, or must be done
-            raise KeyboardInterrupt
-
-    signal.signal(signal.SIGINT, interrupt)
-    if not journal.should_cancel():
-        spawn(_wait_for_cancel, journal, threading.get_ident())
-    faults: list[str] = []  # in a row
-    while journal.state.phase != "done":
-        with contextlib.suppress(KeyboardInterrupt):
-            try:
-                _supervise(realm, journal, faults)
-            except Exception as error:
-                # A fault on this machine says nothing about the job, which runs on.
-                with contextlib.suppress(OSError):
-                    if repr(error) not in faults:
-                        traceback.print_exc()
-                faults.append(repr(error))
-                background.set_trouble(f"its supervisor is held up on this machine: {error}")
-                time.sleep(min(len(faults) / 2, 30))
-
-
-def _supervise(realm: Realm, journal: Journal, faults: list[str]) -> None:
-    background.follow_upgrade()
-    journal.reload()  # after an interrupt or a fault, only the disk is to be trusted
-    kind = Queuer if journal.order.job.is_queued else Supervisor
-    with contextlib.closing(kind(realm, journal)) as supervisor:
-        if len(faults) >= _TRIES and (journal.state.phase, journal.state.attempt) == ("prepare", 1):
-            supervisor.give_up(
-                OnepodError(f"the supervisor failed: {faults[-1]}", f"See {journal.stem}.log")
-            )
-        while journal.state.phase != "done":
-            if not journal.state.is_draining:
-                background.set_trouble("")
-            supervisor.step()
-            faults.clear()
-            background.follow_upgrade()
-
-
-def _wait_for_cancel(journal: Journal, main_thread: int) -> None:
-    while not journal.should_cancel():
-        time.sleep(0.1)
-    signal.pthread_kill(main_thread, signal.SIGINT)
+    Supervisor(realm, pod, lock).serve(job)

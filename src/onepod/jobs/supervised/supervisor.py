@@ -1,265 +1,173 @@
-"""The recovery loop for one job, with each step in a journal first, so it can die at any point."""
+"""A pod's supervisor: one process, with a table of jobs.
+
+Its loop alone creates, replaces and deletes the pod, one step at a time, for a job or for the pod's
+idle_timeout and deadline. All else that a job needs happens on a thread of that job's own.
+"""
 
 from __future__ import annotations
 
 import contextlib
 import os
+import queue
+import signal
+import socket
 import threading
 import time
+import traceback
+from concurrent.futures import Future, wait
+from typing import TYPE_CHECKING
 
 from onepod import background
-from onepod.config.load import load_project
-from onepod.hosts.session import Session, new_session
-from onepod.jobs.gang.backend import GangBackend
-from onepod.jobs.gang.job import GangJob, records
-from onepod.jobs.notify import news
-from onepod.jobs.notify.sender import Sender
-from onepod.jobs.recovery import PodHealth, Recovery
-from onepod.jobs.supervised import from_bucket
-from onepod.lifecycle import auto_delete, removal
-from onepod.lifecycle.cost import bill
-from onepod.lifecycle.delete import delete
-from onepod.lifecycle.find import describe
-from onepod.lifecycle.reach import Reach
-from onepod.model.errors import CloudError, NotFoundError, OnepodError
-from onepod.model.jobs import Attempt, JobStatus
-from onepod.model.project import Project, Target
+from onepod.base import sockets
+from onepod.base.processes import raise_limits
+from onepod.base.threads import spawn
+from onepod.config.credentials import OF_ENV, OF_VAR
+from onepod.jobs.supervised import process
+from onepod.jobs.supervised.process import Handover
+from onepod.lifecycle.limits import Limits
+from onepod.model.errors import OnepodError
 from onepod.model.realm import Realm
-from onepod.protocol import bucket_layout, messages as m, ops
-from onepod.protocol.deletion import Decision, Reason
-from onepod.providers.registry import cloud_project
-from onepod.store import archive, buckets, connections, journal as journals, remotes
-from onepod.store.journal import Journal, State
-from onepod.store.pods import load_pod
+from onepod.store.journal import Journal
 
-_RELEASE_SECONDS = 10.0
+if TYPE_CHECKING:
+    from onepod.jobs.supervised.row import Row
+
+_TRIES = 3  # of a first `prepare` that fails in a way that nobody foresaw
+_TICK_SECONDS, _CANCEL_SECONDS = 1.0, 0.1
 
 
-class Supervisor(Recovery):
-    def __init__(self, realm: Realm, journal: Journal) -> None:
-        super().__init__(realm, journal.order, journal.state, f"job {journal.order.id}")
-        self._journal = journal
-        self._archive = archive.Writer(journal.folder)
-        self._said = ""
-        self._unsure_since = 0.0
-        self._writing, self._is_closed = threading.RLock(), False  # the sender's threads write too
-        self._targets: tuple[Target, ...] = ()
-        with contextlib.suppress(OnepodError):  # the step that needs the project reports that
-            self._targets = self.project().notify
-        self._sender = Sender(realm, cloud_project(self.job.pod), self._targets, self.note)
+class Supervisor:
+    def __init__(self, realm: Realm, pod: str, lock: int) -> None:
+        self._realm, self._pod, self._lock = realm, pod, lock
+        self._stem = realm.supervisor_stem(pod)
+        self._table: dict[str, Handover] = {}
+        self._table_lock = threading.Lock()
+        self._steps = queue.SimpleQueue["tuple[Row, Future[None]] | None"]()  # None wakes the loop
+        self._interruptible: Row | None = None
 
-    def close(self) -> None:
-        self._sender.close(wait=self._journal.state.phase == "done")
-        with self._writing:
-            self._is_closed = True
-            self._archive.close()
-
-    def waiting(self, text: str) -> None:
-        self.note(text)
-
-    def note(self, text: str) -> None:
-        if text and text != self._said:
-            self._said = text
-            data = text.encode(errors="replace")
-            with contextlib.suppress(OSError):  # a full disk must not keep a pod billing
-                self._write(archive.Record(self.state.attempt, 0, archive.NOTE, 0, data))
-
-    def held_up(self, text: str) -> None:
-        self.note(text)
-        background.set_trouble(text)  # `wait` and `cancel` read no log
-
-    def move(self, state: State) -> None:
-        old = self.state
-        if self._targets and state.uid != old.uid:
-            now = time.time()
-            state = state._replace(spent=news.spent(old, now), hourly=self._price(state), since=now)
-        self._journal.save(state)
-        self.state = state
-        if self._targets and (message := news.news(self.order, old, state, self.made_pod())):
-            self._sender.send(message)
-
-    def project(self) -> Project:
-        code = self._journal.code
-        project = load_project(code, self.job.variables) if self.order.has_config else Project(code)
-        return project._replace(exclude=("!*",))  # the copy holds exactly what was to be synced
-
-    def lease(self) -> m.Lease:
-        """That of the first job at work on the pod, which goes if any of them wants it to."""
-        first = next(iter(self._at_work()), self._journal)
-        return {**first.order.lease(first.state), "down": self._is_down()}
-
-    def health(self) -> PodHealth:
-        health = super().health()
-        if health == "gone" and journals.is_spent(self.realm, self.pod, self.state.uid):
-            return "dead"
-        try:
-            return "dead" if health == "gone" and self._deletion_record() else health
-        except OnepodError:
-            return "unknown"
-
-    def delete_pod(self, reason: Reason) -> Decision:
-        if self.state.phase == "replace" or self.health() == "dead":
-            with contextlib.suppress(OSError):
-                journals.note_spent(self.realm, self.pod, self.state.uid)
-        return super().delete_pod(reason)
-
-    def ended(self, status: JobStatus) -> None:
-        if status.state == "lost" and self._deletion_record():
-            in_bucket = from_bucket.catch_up(self.realm, self._journal, self._write)
-            if in_bucket and from_bucket.is_final(self._journal, in_bucket):
-                return self.move(self.state._replace(phase="finish", result=in_bucket))
-        super().ended(status)
-
-    def save_in(self) -> str:
-        if (charge := remotes.load(self._journal.folder, "charge")) and charge.url:
-            return bucket_layout.files(
-                charge.url.rsplit("/", 2)[0], self.state.uid
-            )  # not on a passing VM
-        name = "outputs" if self.state.phase == "finish" else f"outputs-{self.state.attempt - 1}"
-        if self.state.untouched and self.state.phase != "finish":  # no attempt ran on this one
-            name = f"outputs-setup-{len(self.state.faults)}"
-        return os.path.join(self._journal.folder, name)
-
-    def step(self) -> None:
-        if self._journal.should_cancel() and self.state.phase in ("prepare", "assess", "replace"):
-            self._cancel()
-        else:
-            super().step()
-
-    def start(self) -> None:
-        order, session = self.order, self.session()
-        # An earlier supervisor may have got as far as starting it, and then it has to be stopped.
-        if self._journal.should_cancel() and all(job["id"] != order.id for job in records(session)):
-            self._cancel()
-            return
-        self._give_lease(session)
-        attempt = Attempt(order.id, self.state.attempt, order.token, order.started)
-        job = GangBackend(Reach(session)).start(self.job._replace(sync=False, attempt=attempt))
-        self.move(self.state._replace(phase="follow", job=job.record))
-        self.note(f"job {order.id}: attempt {attempt.number} started")
-
-    def follow(self) -> None:
-        session, attempt = self.session(), self.state.attempt
-        assert self.state.job
-        job, seen = GangJob(session, self.state.job), self._archive.offsets(attempt)
-        if self._journal.should_cancel():
-            job.cancel()
-
-        def keep(worker: int, stream: int, data: bytes) -> None:
+    def serve(self, first: Handover | None) -> None:
+        """Until there is no job, and no limit to enforce."""
+        for name in [name for name in os.environ if name.startswith((OF_ENV, OF_VAR))]:
+            del os.environ[name]  # they are the first job's alone
+        raise_limits({"NOFILE": 4096})  # macOS begins with 256
+        signal.signal(signal.SIGINT, self._interrupt)
+        if first:
+            self._add(first)
+        spawn(self._listen, sockets.listen(self._stem + ".sock"))
+        limits = Limits(self._realm, self._pod)
+        while True:
+            with self._table_lock:
+                if not (self._table or limits.exist()):
+                    os._exit(0)  # with the table locked, so that no job is taken meanwhile
             try:
-                self._write(archive.Record(attempt, worker, stream, seen[worker], data))
-            except OSError:
-                if not self._journal.should_cancel():  # the hosts have it for the next try
-                    raise
-
-        self.ended(job.follow(keep, session.workers, seen))
-
-    def finish(self) -> None:
-        if others := self._at_work():  # the last of them sees to the pod
-            if self._is_down():
-                self.note(f"{self.pod} stays for job {others[0].order.id} and the queue.")
-            self._release(self.lease())
-            return self._journal.close(self.state.result)
-        if not self.state.uid:
-            self._withdraw()
-        name, job, health, kept = (
-            self.pod,
-            self.job._replace(down=self._is_down()),
-            self.health(),
-            "",
-        )
-        if health == "dead" and (deletion_record := self._deletion_record()):
-            self.note(auto_delete.words(buckets.recall(self.realm, name), deletion_record))
-            self.move(self.state._replace(deleting=True))  # for what it could not delete
-        advice = f"Delete it with: onepod down {name}"
-        is_spent = health == "dead" and job.recover and not self.is_adopted()
-        if not self.state.uid:
-            if job.down and load_pod(self.realm, name):
-                kept = f"{name} may still be there. {advice}"
-        elif self.state.deleting or (health != "gone" and (job.down or is_spent)):
-            if health == "fine" and self._is_queue_busy():
-                return
-            decision = self.delete_pod("finished")
-            self._unsure_since = self._unsure_since or time.monotonic()
-            waited = time.monotonic() - self._unsure_since
-            if decision.action == "wait" and waited < removal.SETTLING_SECONDS:
-                self.note(f"{name} is not deleted yet: {decision.why}")
-                time.sleep(0.2 + waited / 5)
-                return
-            if decision.action == "delete":
-                self.note(f"{name} is deleted. Nothing is billing.")
-                self._sender.send(news.deleted(self.order, self.state))
+                step = self._steps.get(timeout=min(limits.due_in(), _TICK_SECONDS))
+            except queue.Empty:
+                if not limits.due_in():
+                    self._follow_upgrade()
+                    limits.check()
             else:
-                kept = removal.kept(name, decision)
-        elif health != "gone" and job.up:
-            self.note(f"{name} is still there. {advice}")
-        if kept:
-            self.note(kept)
-            self.move(self.state._replace(kept=kept))
-            self._sender.send(news.kept(self.order, kept))
-        self._release(None)  # the pod is the user's again
-        self._journal.close(self.state.result)
+                self._follow_upgrade()
+                if step:
+                    self._take(*step)
 
-    def _at_work(self) -> list[Journal]:
-        """The pod's supervised jobs that have not ended."""
-        found = journals.cohort(self.realm, self.pod)
-        return [journal for journal in found if journal.state.phase not in ("finish", "done")]
+    def _listen(self, listener: socket.socket) -> None:
+        for sock in sockets.accepted(listener):
+            with sock, contextlib.suppress(OSError, ValueError):
+                job = Handover.receive(sock)
+                with self._table_lock:
+                    if not self._table:  # the sender takes over, with credentials that are fresher
+                        os._exit(0)
+                    self._add(job)
+                sock.sendall(b"\0")
 
-    def _is_down(self) -> bool:
-        return any(journal.order.job.down for journal in journals.cohort(self.realm, self.pod))
+    def _add(self, job: Handover) -> None:
+        background.sign(job.lock)
+        self._table[job.folder] = job
+        spawn(self._supervise, job)
 
-    def _is_queue_busy(self) -> bool:
-        """If so, this has waited a moment."""
-        info = connections.recall(self.realm, self.pod)
-        session = info and new_session(self.realm, info, Project("/"), self)
-        kind = session and removal.usage(session, _RELEASE_SECONDS, everyones=False).kind
-        is_busy = kind in ("waiting", "queued")
-        if is_busy != self.state.is_draining:
-            self.move(self.state._replace(is_draining=is_busy))
-        if not is_busy:
-            background.set_trouble("")
-            return False
-        self.held_up(f"{self.pod} is deleted when its queue is empty")
-        self._unsure_since = 0.0
-        time.sleep(1)
-        return True
+    def _supervise(self, job: Handover) -> None:
+        faults: list[str] = []  # in a row
+        while True:
+            try:
+                self._take_steps(job, faults)
+                break
+            except KeyboardInterrupt:
+                continue
+            except Exception as error:  # one on this machine says nothing about the job
+                if not os.path.isdir(job.folder):
+                    break
+                if repr(error) not in faults:
+                    with contextlib.suppress(OSError), open(_stem(job) + ".log", "a") as log:
+                        traceback.print_exc(file=log)
+                faults.append(repr(error))
+                background.sign(job.lock, f"its supervisor is held up on this machine: {error}")
+                self._steps.put(None)
+                time.sleep(min(len(faults) / 2, 30))
+        with self._table_lock:
+            os.close(self._table.pop(job.folder).lock)
+        self._steps.put(None)
 
-    def _give_lease(self, session: Session) -> None:
-        is_new = self.job.up or self.state.replaced  # then it has been checked
-        check = self.job.down and not is_new and bool(auto_delete.folder_of(session))
-        with contextlib.suppress(CloudError):
-            auto_delete.set_policy(session, {"claim": self.lease()}, check)
+    def _take_steps(self, job: Handover, faults: list[str]) -> None:
+        from onepod.jobs.supervised.direct_row import DirectRow
+        from onepod.jobs.supervised.queued_row import QueuedRow
 
-    def _release(self, lease: m.Lease | None) -> None:
-        if info := connections.recall(self.realm, self.pod):
-            with contextlib.suppress(OnepodError):
-                session = new_session(self.realm, info, Project("/"), self)
-                session.link.poll(ops.POLICY, {"claim": lease}, session.workers, _RELEASE_SECONDS)
+        journal = Journal(job.folder)  # after an interrupt or a fault, only the disk is trusted
+        kind = QueuedRow if journal.order.job.is_queued else DirectRow
+        with contextlib.closing(kind(self._realm, journal, job)) as row:
+            if len(faults) >= _TRIES and (row.state.phase, row.state.attempt) == ("prepare", 1):
+                why = f"the supervisor failed: {faults[-1]}"
+                row.give_up(OnepodError(why, f"See {journal.stem}.log"))
+            while journal.state.phase != "done":
+                if not row.state.is_draining:
+                    background.sign(job.lock)
+                if row.changes_pod():
+                    self._wait_for_loop(row)
+                else:
+                    row.step_aside()
+                    self._steps.put(None)
+                faults.clear()
+                row.rest()
 
-    def _deletion_record(self) -> m.DeletionRecord | None:
-        """Only a pod that had a bucket can have ended itself under a job."""
-        return from_bucket.deletion_record(self.realm, self._journal)
+    def _wait_for_loop(self, row: Row) -> None:
+        """Has the loop take the row's step. One that is no longer wanted is withdrawn."""
+        self._steps.put((row, step := Future[None]()))
+        while not wait([step], _CANCEL_SECONDS).done:
+            if not (step.running() or row.changes_pod()) and step.cancel():
+                return
+            if self._interruptible is row and row.is_cancelled_early():
+                signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
+        step.result()
 
-    def _write(self, record: archive.Record) -> None:
-        with self._writing:
-            if not self._is_closed:
-                self._archive.write(record)
+    def _take(self, row: Row, step: Future[None]) -> None:
+        if step.set_running_or_notify_cancel():
+            try:
+                self._interruptible = row
+                row.step()
+                self._interruptible = None
+            except BaseException as error:
+                self._interruptible = None
+                step.set_exception(error)
+            else:
+                step.set_result(None)
 
-    def _price(self, state: State) -> float | None:
-        with contextlib.suppress(OnepodError):
-            if state.uid and (info := describe(self.realm, state.place)):
-                return bill(self.realm, info, self.job.pod.price).price_per_hour
-        return None
+    def _interrupt(self, *_: object) -> None:
+        """Once, so that the step can clear up."""
+        if self._interruptible and self._interruptible.is_cancelled_early():
+            self._interruptible = None
+            raise KeyboardInterrupt
 
-    def _cancel(self) -> None:
-        self.move(self.state._replace(phase="finish", result=self.ending("cancelled", 130)))
+    def _follow_upgrade(self) -> None:
+        """Old code in memory would meet new modules, a new link and a new agent."""
+        if not background.is_outdated(__name__):
+            return
+        realm, module = self._realm, process.__name__
+        with self._table_lock:
+            for job in self._table.values():
+                background.start_with(job.lock, module, realm, job.folder, _stem(job), job.environ)
+            if not self._table:
+                background.start_with(self._lock, module, realm, self._pod, self._stem, os.environ)
+            os._exit(0)
 
-    def _withdraw(self) -> None:
-        """Removes what this job asked for and never used, or notes the pod that --down meant."""
-        info, result = connections.recall(self.realm, self.pod), self.state.result
-        is_cancelled = result and result.state == "cancelled"
-        if self.made_pod() and not (info and info.created >= self.order.started):
-            with contextlib.suppress(NotFoundError):  # nobody has been into it
-                delete(self.realm, self.pod, self)
-        elif info and info.type in self.job.pod.types and self.job.down and is_cancelled:
-            self.move(self.state._replace(uid=info.uid, place=info.place))
+
+def _stem(job: Handover) -> str:
+    return os.path.join(job.folder, "supervisor")

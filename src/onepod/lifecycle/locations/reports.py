@@ -109,6 +109,6 @@ def _parsed(text: bytes) -> Report | None:
     report: Report | None = json.loads(text or "null")
     if report and report["format"] > remotes.FORMAT:
         raise OnepodError("a newer onepod supervises this job", "Upgrade onepod to follow it.")
-    if report and not all(re.fullmatch(r"output\.\d+", name) for name in report["sizes"]):
+    if report and not all(re.fullmatch(r"output\.\d+|entries", name) for name in report["sizes"]):
         raise OnepodError("the supervisor's report is damaged")
     return report

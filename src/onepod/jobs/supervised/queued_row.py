@@ -1,4 +1,4 @@
-"""The supervisor of queued jobs. The pod's queue runs them; this brings them to each new pod."""
+"""Supervised jobs that the pod's queue runs. This brings them to each new pod."""
 
 from __future__ import annotations
 
@@ -13,23 +13,22 @@ from onepod.jobs import hardware
 from onepod.jobs.gang import queued
 from onepod.jobs.gang.enqueue import enqueue, items_of
 from onepod.jobs.gang.job import records
-from onepod.jobs.recovery import Recovery
 from onepod.jobs.supervised import entries, from_bucket
-from onepod.jobs.supervised.supervisor import Supervisor
+from onepod.jobs.supervised.row import Row
 from onepod.lifecycle.reach import Reach
 from onepod.model.errors import OnepodError
-from onepod.model.jobs import Attempt, JobState, JobStatus
+from onepod.model.jobs import JobState, JobStatus
 from onepod.protocol import messages as m, ops
 from onepod.protocol.gang_monitor import SILENT_SECONDS
 from onepod.store import archive, connections, journal
 
 _TICK_SECONDS = 0.3
 _LOG_SECONDS = 60.0  # for a host that does not give up the end of a log
-_TURN_SECONDS = 60.0  # for an earlier job's supervisor that is held up
+_TURN_SECONDS = 60.0  # for an earlier job that is held up
 _STUCK_SECONDS = 3.0  # a host that has only lost its agent is back sooner
 
 
-class Queuer(Supervisor):
+class QueuedRow(Row):
     def start(self) -> None:
         self._await_earlier_jobs()
         if self._journal.should_cancel():
@@ -43,8 +42,7 @@ class Queuer(Supervisor):
         every = items_of(self.job)
         items: list[m.Item] = [{**every[job - order.id], **self._count(job)} for job in left]
         self._give_lease(session)
-        attempt = Attempt(order.id, self.state.attempt, order.token, order.started)
-        spec = self.job._replace(attempt=attempt, after=after)
+        spec = self._attempt()._replace(after=after)
         Reach(session)(partial(enqueue, spec=spec, items=items))
         self.move(self.state._replace(phase="follow"))
 
@@ -89,16 +87,15 @@ class Queuer(Supervisor):
                 self._know([in_bucket.wait()])
         if not self._left():
             return self._conclude()
-        Recovery.ended(self, status)
+        super().ended(status)
 
-    def finish(self) -> None:
+    def _stop_the_rest(self) -> None:
         if (left := self._left()) and self.state.uid and self.health() == "fine":
-            with contextlib.suppress(OnepodError):  # nobody would see to them any more
+            with contextlib.suppress(OnepodError):
                 queued.stop(self.session(), left)
-        super().finish()
 
     def _await_earlier_jobs(self) -> None:
-        """Each has a supervisor of its own, and they would reach a new pod's queue in any order."""
+        """Or they would reach a new pod's queue in any order."""
         uid = self.state.uid
         for _ in polls(_TURN_SECONDS, most=0.2):
             earlier = (log for log in self._at_work() if log.order.id < self.order.id)
@@ -128,9 +125,7 @@ class Queuer(Supervisor):
         """Whether the job that these wait for may be started again by its supervisor."""
         logs = (log for log in self._at_work() if self.job.after in log.order.ids)
         return any(
-            log.is_supervised()
-            and not entries.status_of(log.order, log.state, self.job.after).ended
-            for log in logs
+            log.is_supervised() and not entries.status_of(log, self.job.after).ended for log in logs
         )
 
     def _take_in(
@@ -164,7 +159,7 @@ class Queuer(Supervisor):
                 status = status._replace(state="recovering", exit_code=None, ended=None)
                 failures = max(0, failures + 1 - len(job["queued"]["runs"]))  # none on this pod
             found.append((status, failures))
-        self._save({str(s.id): entries.entry_of(s, failures) for s, failures in found})
+        self._journal.add({s.id: entries.entry_of(s, failures) for s, failures in found})
 
     def _fetch(self, session: Session, job: m.Job, run: queued.Run, is_last: bool) -> queued.Ends:
         number = entries.run_number(self.order, job["id"], run[0])
@@ -179,12 +174,12 @@ class Queuer(Supervisor):
         )
 
     def _left(self) -> list[int]:
-        known = self.state.entries
-        return [job for job in self.order.ids if "ended" not in known.get(str(job), ())]
+        known = self._journal.entries
+        return [job for job in self.order.ids if "ended" not in known.get(job, ())]
 
     def _count(self, job: int) -> m.Item:
         """An attempt that began on an earlier pod is not repeated."""
-        entry = self.state.entries.get(str(job), {})
+        entry = self._journal.entries.get(job, {})
         attempt = entry.get("attempts", 1) + (entry.get("state") in ("running", "recovering"))
         while self._archive.offsets(entries.run_number(self.order, job, attempt)):
             attempt += 1
@@ -197,13 +192,10 @@ class Queuer(Supervisor):
             journal.load(self.realm, self.pod, job) for job in journal.ids(self.realm, self.pod)
         )
         if after and (log := next((log for log in logs if after in log.order.ids), None)):
-            is_queued = log.order.job.is_queued
-            ended = (
-                entries.status_of(log.order, log.state, after) if is_queued else log.state.result
-            )
+            ended = entries.status_of(log, after) if log.order.job.is_queued else log.state.result
             outcome = ended.state if ended and ended.ended else ""
         elif after and self.state.replaced:
-            has_begun = any(entry["state"] != "pending" for entry in self.state.entries.values())
+            has_begun = any(it["state"] != "pending" for it in self._journal.entries.values())
             outcome = "succeeded" if has_begun else "lost"
         if outcome not in ("", "succeeded"):
             why = f"job {after} did not succeed"
@@ -211,22 +203,17 @@ class Queuer(Supervisor):
         return 0 if outcome else after
 
     def _never(self, job: int, state: JobState, error: str = "") -> JobStatus:
-        status = entries.status_of(self.order, self.state, job)
+        status = entries.status_of(self._journal, job)
         return status._replace(
             state=state, exit_code=130, ended=time.time(), error=error, reason=""
         )
 
     def _know(self, statuses: Iterable[JobStatus]) -> None:
-        self._save({str(status.id): entries.entry_of(status) for status in statuses})
-
-    def _save(self, news: dict[str, dict[str, object]]) -> None:
-        known = self.state.entries
-        if any(known.get(job) != entry for job, entry in news.items()):
-            self.move(self.state._replace(entries={**known, **news}))
+        self._journal.add({status.id: entries.entry_of(status) for status in statuses})
 
     def _conclude(self) -> None:
         """As the first job that did not succeed."""
-        every = [entries.status_of(self.order, self.state, job) for job in self.order.ids]
+        every = [entries.status_of(self._journal, job) for job in self.order.ids]
         result = next((status for status in every if status.state != "succeeded"), every[-1])
         self.move(self.state._replace(phase="finish", result=result))
 
