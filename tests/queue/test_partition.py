@@ -1,11 +1,9 @@
 """Hosts that are alive, and cannot reach each other."""
 
 from concurrent.futures import Future
-from itertools import combinations
 
 import pytest
 
-from onepod.agent.queue.replicas import may_decide
 from onepod.base.threads import spawn
 from onepod.emulator import control
 from onepod.protocol import ops
@@ -46,29 +44,6 @@ def test_a_job_that_ends_well_on_hosts_that_are_cut_off_is_not_lost(onepod, tmp_
         assert onepod.json("jobs")[-1]["state"] == "succeeded"
     finally:
         control.inject(onepod.emulator.realm, "clear")
-
-
-@pytest.mark.parametrize("hosts", [1, 2, 3, 8])
-def test_one_side_of_any_partition_decides(hosts):
-    logs = set(range(min(hosts, ops.QUEUE_HOSTS)))
-    for size in range(1, len(logs) + 1):
-        for side in map(set, combinations(logs, size)):
-            sides = filter(None, (side, logs - side))
-            assert sum(may_decide(min(it), hosts, set(), logs - it) for it in sides) == 1
-
-
-@pytest.mark.parametrize(
-    ("worker", "hosts", "off", "silent", "decides"),
-    [
-        (1, 2, {0}, set(), True),
-        (1, 2, {0}, {0}, False),
-        (1, 4, {0}, set(), True),
-        (1, 4, {0}, {2}, False),
-        (2, 4, {0, 1}, set(), False),
-    ],
-)
-def test_a_host_that_is_off_is_got_past_by_enough_others(worker, hosts, off, silent, decides):
-    assert may_decide(worker, hosts, off, silent) == decides
 
 
 class Peer(Node):

@@ -1,7 +1,6 @@
 """Deletes the pod from the inside, when its policy says so and the deletion decision allows it.
 
-Worker 0 polls the hosts. Any that has not been polled in time takes over, lower workers
-first. Two at once do no harm.
+The host that leads polls the others. Two at once do no harm.
 """
 
 from __future__ import annotations
@@ -12,6 +11,7 @@ import sys
 import time
 
 from onepod.agent.deletion import policy, unsaved, use
+from onepod.agent.election import Clock, Election
 from onepod.agent.host import Host
 from onepod.agent.jobs import records
 from onepod.base import disk
@@ -38,9 +38,9 @@ def of(host: Host) -> AutoDelete:
 
 
 class AutoDelete:
-    def __init__(self, host: Host) -> None:
-        self._host = host
-        self._polled_by = time.monotonic() + self._turn  # when a lower worker should have polled
+    def __init__(self, host: Host, clock: Clock = time.monotonic) -> None:
+        self._host, self._clock, self._election = host, clock, Election(host.worker, clock)
+        self._next_look, self._was_due = 0.0, False
         self._uncopied: set[int] | None = None  # as of each host's last answer
         self._silent_since: dict[int, float] = {}
         self._refusing: set[int] = set()
@@ -49,40 +49,39 @@ class AutoDelete:
 
     def was_polled(self, poll: m.Poll) -> None:
         if poll["worker"] < self._host.worker:
-            self._polled_by = time.monotonic() + 2 * poll["next"] + self._turn
+            self._election.expect(poll["worker"], 2 * poll["next"])
             self._silent_since.clear()
             if poll["uncopied"] is not None:
                 self._uncopied = set(poll["uncopied"])
 
     def run(self) -> None:
         with disk.lock(f"{self._host.folder}/warden.lock"):  # one among all versions of the agent
-            due_at, was_due = 0.0, False
             while True:
                 time.sleep(0.5)
                 try:
-                    mine, now = policy.read(self._host), time.monotonic()
-                    self._save_before_the_deadline(mine)
-                    if not policy.are_live(mine) or now < self._polled_by:
-                        continue
-                    is_due = bool(self._reason(mine, self._idle_here()))
-                    if now >= due_at or is_due > was_due:
-                        age = time.time() - os.path.getmtime(f"{self._host.folder}/ending.json")
-                        pause = min(1 + max(age, 0) / 10, _LONGEST_PAUSE)
-                        due_at = now + pause
-                        self._look(mine, pause, is_due)
-                    was_due = is_due
+                    self._save_before_the_deadline(mine := policy.read(self._host))
+                    if deletion_record := self.step(mine):
+                        self._delete(mine, deletion_record)
                 except Exception as error:  # a pod must not bill on for one fault
                     self._say(repr(error))
+
+    def step(self, mine: m.DeletionPolicy) -> m.DeletionRecord | None:
+        """Returns the record to leave behind, if this host is to delete the pod now."""
+        if not policy.are_live(mine) or not self._election.is_leader():
+            return None
+        was_due, self._was_due = self._was_due, bool(self._reason(mine, self._idle_here()))
+        if self._clock() < self._next_look and self._was_due <= was_due:
+            return None
+        age = time.time() - os.path.getmtime(f"{self._host.folder}/ending.json")
+        pause = min(1 + max(age, 0) / 10, _LONGEST_PAUSE)
+        self._next_look = self._clock() + pause
+        return self._look(mine, pause, self._was_due)
 
     def _save_before_the_deadline(self, mine: m.DeletionPolicy) -> None:
         """At the last call, and again when a job or a command has ended since."""
         is_due = 0 < mine.get("last_call", 0) < (now := time.time())
         if is_due and self._saved_at < use.last_use(self._host) and unsaved.save_all(self._host):
             self._saved_at = now
-
-    @property
-    def _turn(self) -> float:
-        return self._host.worker and 3.0 + self._host.worker
 
     def _idle_here(self) -> float:
         """No less than the pod's, and cheap to know."""
@@ -102,7 +101,7 @@ class AutoDelete:
         state = policy.outcome(lease, *records.last_verdict(host, lease["job"]))
         return policy.reason(mine, lease["job"], state, idle)
 
-    def _look(self, mine: m.DeletionPolicy, pause: float, is_due: bool) -> None:
+    def _look(self, mine: m.DeletionPolicy, pause: float, is_due: bool) -> m.DeletionRecord | None:
         bucket, files = mine.get("bucket", ""), 0
         answers = self._poll_hosts(pause, is_due or bool(bucket))
         reason, decision = self._evaluate(mine, answers, with_files=not bucket)
@@ -111,12 +110,13 @@ class AutoDelete:
             with self._host.call(ops.UPLOAD, folder, list(answers)) as call:
                 replies = list(call)
             if failed := [reply for reply in replies if reply.error]:
-                return self._say(f"not all is in the bucket: {failed[0].message}")
+                self._say(f"not all is in the bucket: {failed[0].message}")
+                return None
             files = sum(reply.result["files"] for reply in replies)
             reason, decision = self._evaluate(mine, self._poll_hosts(pause, True), with_files=True)
         if reason and decision.action == "delete" and mine == policy.read(self._host):
             lease = mine.get("claim") if reason == "finished" else None
-            deletion_record: m.DeletionRecord = {
+            return {
                 "format": bucket_layout.FORMAT,
                 "uid": mine["uid"],
                 "time": time.time(),
@@ -124,9 +124,9 @@ class AutoDelete:
                 "files": files,
                 "losses": list(decision.losses),
             }
-            self._delete(mine, deletion_record)
-        elif reason:
+        if reason:
             self._say(decision.why)
+        return None
 
     def _poll_hosts(self, pause: float, with_files: bool) -> dict[int, m.HostReport]:
         host, everyone = self._host, range(self._host.peers.count)
@@ -143,7 +143,7 @@ class AutoDelete:
                 replies[reply.worker] = reply
         answers = {worker: reply.result for worker, reply in replies.items() if not reply.error}
         self._silent_since = {
-            worker: self._silent_since.get(worker, time.monotonic())
+            worker: self._silent_since.get(worker, self._clock())
             for worker in everyone
             if worker not in answers
         }
@@ -180,7 +180,7 @@ class AutoDelete:
 
     def _is_given_up(self, worker: int) -> bool:
         patience = _REFUSING_SECONDS if worker in self._refusing else _SILENT_SECONDS
-        is_dead = time.monotonic() - self._silent_since[worker] > patience
+        is_dead = self._clock() - self._silent_since[worker] > patience
         return is_dead and self._uncopied is not None and worker not in self._uncopied
 
     def _delete(self, mine: m.DeletionPolicy, deletion_record: m.DeletionRecord) -> None:

@@ -1,7 +1,6 @@
 """Looks after a running job, with or without the user's machine.
 
-Some host has to monitor it. Worker 0 starts right away, and any other steps in when nobody has been
-watching it for a while, the lower workers first. Every host listens for the cloud's notice.
+The host that leads monitors it. Every host listens for the cloud's notice.
 """
 
 from __future__ import annotations
@@ -11,6 +10,7 @@ import os
 import time
 from typing import Iterator
 
+from onepod.agent.election import Election
 from onepod.agent.host import Host
 from onepod.agent.jobs import caches, notice, records
 from onepod.base.threads import spawn
@@ -52,18 +52,12 @@ def _look_after(host: Host, record: records.Record, job: m.Job) -> None:
         spawn(records.shipper_of(host, record).start)
     spawn(notice.watch, host, record, job)
     is_the_schedulers = job.get("is_queued") and ("workers" in job or host.worker == 0)
-    if (
-        host.route["mesh"] and not is_the_schedulers
-    ):  # with no mesh, only the link reaches every host
-        _wait_for_turn(host, record)
-
-
-def _wait_for_turn(host: Host, record: records.Record) -> None:
-    patience = 2 + host.worker if host.worker else 0
-    alone = 0.0
+    if not host.route["mesh"] or is_the_schedulers:  # with no mesh, only the link reaches all hosts
+        return
+    election = Election(host.worker)
     while record.read("verdict") is None:
-        if alone >= patience:
-            GangMonitor(host, record.key).run()
-            return
+        if record.folder in _watched:  # a monitor never steps down, so any counts as worker 0's
+            election.expect(0, 0)
+        if election.is_leader():
+            return GangMonitor(host, record.key).run()
         time.sleep(_CHECK_SECONDS)
-        alone = 0 if record.folder in _watched else alone + _CHECK_SECONDS

@@ -1,7 +1,7 @@
 """The process that works through the queue. It needs neither the agent nor the user's machine.
 
-Each of the first three hosts has one while jobs wait. The lowest that answers leads. A job's
-place is in most queue logs before it starts, and a host starts an attempt once, so none runs twice.
+Each of the first three hosts has one while jobs wait, and one of them leads. A job's place is in
+most queue logs before it starts, and a host starts an attempt once, so none runs twice.
 """
 
 from __future__ import annotations
@@ -17,13 +17,14 @@ import traceback
 from typing import Iterator
 
 from onepod.agent.deletion import policy
+from onepod.agent.election import Election
 from onepod.agent.host import Host
 from onepod.agent.jobs import chips, failover, records
 from onepod.agent.queue import view
 from onepod.agent.queue.host_health import HostHealth
 from onepod.agent.queue.log import Entry, log_of
 from onepod.agent.queue.placement import Spot, Want, schedule
-from onepod.agent.queue.replicas import Replicas
+from onepod.agent.queue.replicas import Replicas, others
 from onepod.agent.queue.runner import Runner, ending
 from onepod.base import disk, processes, sockets
 from onepod.base.threads import spawn
@@ -46,7 +47,8 @@ class Scheduler:
     def __init__(self, host: Host, listener: socket.socket) -> None:
         self._host, self._log, self._woken = host, log_of(host.folder), threading.Event()
         self._secrets: m.SecretsByBatch = {}
-        self._replicas = Replicas(host, self._log, self._secrets, self._woken.set)
+        self._election = Election(host.worker)
+        self._replicas = Replicas(host, self._log, self._secrets, self._election)
         self._health: HostHealth | None = None
         self._runners: dict[tuple[int, int], Runner] = {}
         self._outcomes: dict[int, str] = {}  # of jobs that were not queued
@@ -54,6 +56,8 @@ class Scheduler:
         self._plain, self._swept_at = 0, 0.0
         self._said = view.outlook(self._log)
         spawn(self._listen, listener)
+        for worker in others(host):
+            spawn(self._replicas.follow, worker, self._woken.set)
 
     def run(self) -> None:
         busy_at = time.monotonic()
@@ -63,7 +67,7 @@ class Scheduler:
                     busy_at = time.monotonic()
                 elif time.monotonic() - busy_at > _LINGER_SECONDS:
                     self._leave()
-                if self._replicas.is_leader():
+                if self._election.is_leader():
                     self._step()
             except (Failure, OSError):  # a host that is out of reach, or a full disk
                 time.sleep(0.1)
@@ -81,7 +85,7 @@ class Scheduler:
 
     def _leave(self) -> None:
         """Whoever adds a job after the last look finds no scheduler, and starts one."""
-        if self._replicas.is_leader():
+        if self._election.is_leader():
             self._host.tell(ops.QUEUE_DROP, {"tokens": None}, range(self._host.peers.count))
         with disk.lock(f"{self._log.folder}/clerk.lock"):
             if not self._log.refresh().open:
