@@ -63,6 +63,7 @@ class Pod(Network):
         ("gs://b", {"off": {0}, "holding": {0}}, None, 0, "worker 0 did not answer"),
         ("gs://b", {"off": {0}, "busy": {2}}, None, 0, ""),
         ("gs://b", {"apart": {2}}, 0, 300, ""),
+        ("gs://b", {"apart": {2}, "busy": {1}}, None, 0, "workers 0,1 did not answer"),
         ("gs://b", {"apart": {0}, "holding": {0}, "busy": {0}}, None, 0, "worker 0 did not answer"),
     ],
 )
@@ -104,6 +105,7 @@ def test_no_fault_loses_a_file_and_the_pod_goes_when_all_is_well(
             assert pod.busy <= silent
             assert bool(deleted[1]["losses"]) == bool(silent)
             assert bucket or not silent
+            assert 2 * len(silent - pod.off) <= hosts
             return
     pod.off, pod.apart, pod.busy, pod.failing = set(), set(), set(), set()
     assert bool(pod.wait(5)) == bool(bucket or not pod.holding)

@@ -127,7 +127,7 @@ class Stage:
             self.struck = True
             return
         if self.victim == "partition":  # the longer one lets a second host take the queue over
-            control.inject(realm, self.victim, POD, *map(self.dice.choice, ((0, 1), (1, 13))))
+            control.inject(realm, self.victim, POD, *map(self.dice.choice, ((0, 1), (1, 16))))
             self.struck = True
             return
         if self.victim == "client":

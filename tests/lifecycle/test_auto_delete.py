@@ -36,6 +36,7 @@ def test_down_and_idle_timeout_are_kept_by_the_pod_as_far_as_nothing_is_lost(use
         "bucketless": ("--type", "v4-8"),
         "idle": ("--type", "v4-8"),
         "holding": ("--type", "v4-8"),
+        "hubless": ("--type", "v4-16", *BUCKET),
     }
     for name, flags in pods.items():
         user("up", name, "--no-setup", *flags)
@@ -43,12 +44,14 @@ def test_down_and_idle_timeout_are_kept_by_the_pod_as_far_as_nothing_is_lost(use
     assert "awake" not in start(user, "done", line, "--down")
     start(user, "sliced", "echo fine", "--down")
     assert "waits for this machine" in start(user, "bucketless", "echo 1 > weights", "--down")
+    start(user, "hubless", "", "--down")
     for name, line in (("idle", "true"), ("holding", "echo 1 > weights")):
         start(user, name, line)
         user("up", name, "--no-setup", "--idle-timeout", "1s")
     close_laptop(user.emulator.realm)
+    control.inject(user.emulator.realm, "kill-host", "hubless", "0")
     (tmp_path / "go").touch()
-    eventually(lambda: names(user) == {"bucketless", "holding"}, 60)
+    eventually(lambda: names(user) == {"bucketless", "holding"}, 90)
     log = user.emulator.host_home("holding", 0) / ".onepod/pods/holding-0/agent.log"
     eventually(lambda: "only it has ~/project/weights" in log.read_text())
 
@@ -64,28 +67,13 @@ def test_down_and_idle_timeout_are_kept_by_the_pod_as_far_as_nothing_is_lost(use
     folder = said.partition("Saved in ")[2].split()[0]
     assert store.get(f"{folder}/worker-1/project/weights") == b"1\n"
 
+    said = user("logs", "-f", "-p", "hubless").stderr
+    assert "No answer came from worker 0" in said
+    assert "was lost" in said
     assert user.json("wait", "-p", "sliced")["state"] == "succeeded"
     user("wait", "-p", "bucketless")
     assert list(Path(user.emulator.realm.runs_folder("bucketless")).rglob("weights"))
     assert {resource.name for resource in user.emulator.resources()} == {"holding"}
-
-
-def test_the_next_host_deletes_the_pod_unless_the_dead_hub_had_files_of_its_own(user):
-    for name, line in (("clean", "true"), ("holding", "echo 1 > weights")):
-        user("up", name, "--no-setup", "--type", "v4-16", *BUCKET)
-        user("exec", "-p", name, "-w", "0", "--", line)
-        start(user, name, "", "--down")
-    close_laptop(user.emulator.realm)
-    home = user.emulator.host_home("holding", 1)
-    eventually(lambda: (home / ".onepod/pods/holding-1/warden.lock").exists())
-    for name in ("holding", "clean"):
-        user("emulator", "fault", "kill-host", name, "0")
-    eventually(lambda: names(user) == {"holding"}, 90)
-    log = home / ".onepod/pods/holding-1/agent.log"
-    eventually(lambda: "worker 0 did not answer" in log.read_text())
-    done = user("logs", "-f", "-p", "clean", code=0).stderr
-    assert "No answer came from worker 0" in done
-    assert "was lost" in done
 
 
 def test_up_says_when_the_pod_may_not_delete_itself(user):

@@ -181,6 +181,8 @@ class AutoDelete:
     def _is_given_up(self, worker: int) -> bool:
         patience = _REFUSING_SECONDS if worker in self._refusing else _SILENT_SECONDS
         is_dead = self._clock() - self._silent_since[worker] > patience
+        if 2 * len(self._silent_since.keys() - self._refusing) > self._host.peers.count:
+            return False  # it may be this host that is cut off, from others that are at work
         return is_dead and self._uncopied is not None and worker not in self._uncopied
 
     def _delete(self, mine: m.DeletionPolicy, deletion_record: m.DeletionRecord) -> None:
