@@ -82,6 +82,34 @@ def test_lines_are_counted_through_long_strings_and_lists():
     assert [top["a"].line, *(item.line for item in top["b"].value), top["c"].line] == [1, 6, 7, 9]
 
 
+def test_lines_are_counted_through_inline_tables_and_comments():
+    top = parse('t = { a.b = 1, # 1\n"#".c = [ # ]\n1 ],\na.d = 1 }', "f").value["t"].value
+    found = (top["a"].value["b"], top["#"].value["c"].value[0], top["a"].value["d"])
+    assert [node.line for node in found] == [1, 3, 4]
+
+
+def test_pasted_blanks_and_capital_booleans_are_forgiven_only_outside_strings():
+    top = parse('\ufeff[\xa0t]\nTrue\xa0= ["True\xa0", True,\xa0FALSE, 1\xa0] # \xa0', "f")
+    assert plain(top) == {"t": {"True": ["True\xa0", True, False, 1]}}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('a = "C:\\True"', "f:1: invalid character"),
+        ("a = 1 b = 2", "f:1: unexpected character"),
+        ("a = [\n1, # c\nb]", "f:3: this value needs quotes"),
+        ("a = [\n1 # c\n# d\n2]", "f:2: a comma or the closing ] is missing"),
+        ("a = {b = 1,\n[c]", "f:1: a comma or the closing } is missing"),
+        ('\na = """b\nc = 1', "f:2: this string is not closed"),
+        ("a = # b", "f:1: a value is missing"),
+    ],
+)
+def test_a_mistake_in_syntax_is_named_on_its_line(text, message):
+    with pytest.raises(UsageError, match=message):
+        parse(text, "f")
+
+
 def test_endless_nesting_is_an_error_and_not_a_crash():
     with pytest.raises(UsageError, match="nested too deeply"):
         parse("a = " + "[" * 5000, "f")
