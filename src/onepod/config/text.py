@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import os
 import zlib
 from collections.abc import Callable
@@ -63,22 +64,33 @@ def _read_bytes(path: str | os.PathLike[str], limit: int, name: str) -> bytes:
     return data
 
 
-def decode_text(data: bytes, name: str) -> str:
-    """What read_text does to a file's bytes."""
+def _encoding_of(data: bytes, among: list[str], sample: int = 1) -> str | None:
     from charset_normalizer import from_bytes
 
     # The library scores a sample by how much it looks like prose, which code does not. So there is
-    # no threshold, and where only UTF-8 or Windows-1252 can be meant, no sample: valid UTF-8 wins.
-    encodings, sample = (_WIDE, 512) if b"\0" in data else (_NARROW, 1)
+    # no threshold, and with no sample the first encoding that fits wins.
     match = from_bytes(
-        data.removeprefix(b"\xef\xbb\xbf"),
+        data,
         steps=1,
         chunk_size=sample,
         threshold=float("inf"),
-        cp_isolation=encodings,
+        cp_isolation=among,
         preemptive_behaviour=False,
     ).best()
-    text = "\0" if match is None else str(match)
+    return match.encoding if match else None
+
+
+def log_decoder(first: bytes) -> codecs.IncrementalDecoder:
+    """For a stream that begins so. It may hold any bytes, so only a byte-order mark counts."""
+    encoding = _encoding_of(first[:2], ["utf_16"]) or "utf_8_sig"
+    return codecs.getincrementaldecoder(encoding)(errors="replace")
+
+
+def decode_text(data: bytes, name: str) -> str:
+    """What read_text does to a file's bytes."""
+    data = data.removeprefix(codecs.BOM_UTF8)
+    encoding = _encoding_of(data, _WIDE, 512) if b"\0" in data else _encoding_of(data, _NARROW)
+    text = data.decode(encoding) if encoding else "\0"
     text = text.lstrip("\ufeff").removesuffix("\x1a").replace("\r\n", "\n").replace("\r", "\n")
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1

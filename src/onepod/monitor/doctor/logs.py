@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import codecs
 from collections.abc import Iterable, Iterator
 from typing import IO, NamedTuple
 
+from onepod.config.text import log_decoder
 from onepod.jobs.signatures.search import BLOCK, Search, blocks, search_log
 from onepod.jobs.signatures.table import Signature
 from onepod.model.errors import UsageError
@@ -45,8 +45,7 @@ def _decoded(file: IO[bytes], name: str) -> Iterator[str]:
     data = file.read(BLOCK)
     if data[:2] == b"\x1f\x8b":
         raise UsageError(f"{name} is compressed", "Unpack it: zcat FILE | onepod doctor --log -")
-    wide = data[:2] in (b"\xff\xfe", b"\xfe\xff")  # as PowerShell writes
-    decoder = codecs.getincrementaldecoder("utf-16" if wide else "utf-8-sig")(errors="replace")
+    decoder = log_decoder(data)
     while data:
         yield decoder.decode(data)
         data = file.read(BLOCK) if len(data) == BLOCK else b""  # one Ctrl-D ends a terminal's input
