@@ -6,6 +6,7 @@ import zipfile
 from pathlib import Path
 
 from onepod.link import bundle
+from onepod.protocol import bootstrap
 from tests.support.programs import need
 
 
@@ -27,6 +28,14 @@ def test_every_module_of_the_agent_is_bundled_and_imports_under_python_3_8(tmp_p
     modules = [".".join(path.with_suffix("").parts).removesuffix(".__init__") for path in paths]
     script = f"import sys; sys.path.append('agent.zip'); import {', '.join(modules)}"
     subprocess.run([need("python3.8"), "-I", "-S", "-c", script], cwd=tmp_path, check=True)
+
+
+def test_another_python_compiles_as_it_unpacks_and_so_never_on_a_disk_that_fills_later(tmp_path):
+    packed = bundle.pack(bundle.read())
+    script = f"import runpy; runpy.run_path({bootstrap.__file__!r})['unpack']('./agent')"
+    argv = [need("python3.8"), "-I", "-S", "-c", script]
+    subprocess.run(argv, input=b"%d\n%s" % (len(packed), packed), cwd=tmp_path, check=True)
+    assert len(list(tmp_path.glob("agent/**/*.cpython-38.pyc"))) == len(bundle.sources())
 
 
 def test_a_host_with_the_same_python_compiles_nothing_and_others_get_only_source(tmp_path):

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import os
 import socket
-from importlib.machinery import SourceFileLoader
 
 from onepod.agent import logind, unit
 from onepod.agent.host import Host
@@ -18,7 +17,6 @@ _CHORES_SECONDS = 30
 
 def run(listener: int, folder: str, version: str, worker: int) -> None:
     """Serves until stopped, or until another version has taken over and nobody uses this one."""
-    _cache_bytecode_safely()
     host = Host(worker, folder, version)
     current = os.path.join(folder, "agent.json")
     disk.write_json(current, {"version": version, "pid": os.getpid()})
@@ -67,14 +65,3 @@ def _serve(bridge: socket.socket, host: Host) -> None:
             host.serve(connection)
         finally:
             host.callers.discard(connection)
-
-
-def _cache_bytecode_safely() -> None:
-    """On a full disk Python leaves half a .pyc file, and that module never loads again."""
-
-    def set_data(loader: object, path: str, data: bytes, **_: object) -> None:
-        with contextlib.suppress(OSError):
-            os.makedirs(os.path.dirname(path), exist_ok=True)
-            disk.write_file(path, data)
-
-    SourceFileLoader.set_data = set_data  # type: ignore[method-assign, assignment]

@@ -5,10 +5,7 @@ from __future__ import annotations
 import marshal
 import os
 import zlib
-
-TYPE_CHECKING = False  # sync's look-ahead loads this before anything has imported typing
-if TYPE_CHECKING:
-    from typing import Any
+from typing import Any
 
 
 def load_cache(path: str | None, key: object) -> Any:

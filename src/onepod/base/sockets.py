@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     import socket
     from typing import Callable, Iterator, Sequence
 
-# The bare kind: importing `socket` would add a twentieth to a warm command.
+# The bare kind: importing `socket` would add two thirds to the time of that login.
 Socket = _socket.socket
 _LONGEST_PATH = 100
 

@@ -10,6 +10,7 @@ import argparse
 import functools
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 from typing import NamedTuple
 
 import onepod
@@ -65,7 +66,7 @@ _FLAGS_WITH_VALUE = ("-p", "--pod", "--var")
 @functools.cache  # the fork server builds them ahead
 def parser_for(name: str) -> Parser:
     command = COMMANDS[name]
-    module = __import__(f"onepod.cli.commands.{command.module}", fromlist=["_"])
+    module = import_module(f"onepod.cli.commands.{command.module}")
     parser = Parser(
         f"onepod {name}",
         description=command.summary[0].upper() + command.summary[1:] + ".",

@@ -48,7 +48,7 @@ def version(files: dict[str, bytes]) -> str:
 
 
 def pack(files: dict[str, bytes], python: str = "") -> bytes:
-    """With byte code if the host's Python is like this one. Else each host compiles its own."""
+    """With byte code if the host's Python is like this one. Else each host compiles it all."""
     import io
     import zipfile
 

@@ -8,6 +8,7 @@ import sys
 
 
 def unpack(folder: str) -> None:
+    import compileall
     import io
     import shutil
     import tempfile
@@ -20,6 +21,9 @@ def unpack(folder: str) -> None:
     temporary = tempfile.mkdtemp(dir=os.path.dirname(folder))
     try:
         zipfile.ZipFile(io.BytesIO(bundle)).extractall(temporary)
+        # A full disk leaves half a .pyc file, which never loads. Here, the next write then fails.
+        if not os.path.isdir(os.path.join(temporary, "onepod", "__pycache__")):
+            compileall.compile_dir(temporary, quiet=2)
         with open(os.path.join(temporary, "agent.zip"), "wb") as file:
             file.write(bundle)
         os.rename(temporary, folder)

@@ -30,7 +30,7 @@ class Open(Envelope):
     args: Any  # what the operation's row says
     workers: list[int]
     window: int
-    protocol: NotRequired[int]
+    protocol: int
 
 Progress = TypedDict("Progress", {"n": int, "reached": bool}, total=False)  # in any streamed head
 Go = TypedDict("Go", {"highest": int, "time": float})

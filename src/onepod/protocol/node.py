@@ -87,7 +87,7 @@ class Node:
 
     def _handle(self, channel: Channel, head: m.Open) -> None:
         try:
-            if head.get("protocol", 1) != wire.PROTOCOL and head["op"] != ops.LINK_STOP:
+            if head["protocol"] != wire.PROTOCOL and head["op"] != ops.LINK_STOP:
                 raise Failure("upgraded", "onepod was upgraded while this program ran")
             if head["workers"] == [self.worker] and "gate" not in head:
                 self._run(channel, head)

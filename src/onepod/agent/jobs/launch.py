@@ -6,7 +6,6 @@ import os
 import socket
 import subprocess
 import threading
-from importlib import import_module
 from typing import IO, Mapping, Sequence
 
 from onepod.agent import hooks
@@ -29,10 +28,7 @@ def prepare(chip: int = 0) -> socket.socket:
         if chip not in _monitors or _monitors[chip][0].poll() is not None:
             ours, theirs = socket.socketpair()
             with theirs:
-                # Importing it here caches its bytecode, which it cannot do safely itself.
-                module = import_module("onepod.agent.jobs.job_monitor")
-                python, *arguments = python_command(module.__name__)
-                argv = [python, "-B", *arguments]
+                argv = python_command("onepod.agent.jobs.job_monitor")
                 process = subprocess.Popen(argv, stdin=theirs.fileno(), start_new_session=True)
                 _monitors[chip] = (process, ours)
         return _monitors[chip][1]
