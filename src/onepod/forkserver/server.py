@@ -24,8 +24,8 @@ from onepod.hosts.sync.stamps import Stamp, stamp_of
 
 _IDLE_SECONDS = 3600
 _MODULES = (
-    "cli.output",
-    "cli.live_fold",
+    "cli.render.output",
+    "cli.render.live_fold",
     "hosts.sync.send",
     "jobs.gang.backend",
     "jobs.gang.start",
