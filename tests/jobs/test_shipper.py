@@ -15,10 +15,10 @@ from google.cloud import storage as google
 
 from onepod.agent.files import uploads
 from onepod.agent.jobs import shipper
-from onepod.agent.jobs.log import LogWriter
 from onepod.base import storage as ours
 from onepod.emulator import storage as emulated
-from onepod.protocol import bucket_layout
+from onepod.jobs.bucket import backend
+from onepod.protocol import log
 from onepod.store import remotes
 from tests.support.programs import eventually
 
@@ -71,8 +71,8 @@ class Rig:
         return {blob.name.removeprefix(prefix): blob.download_as_bytes() for blob in blobs}
 
     def log(self):
-        pieces = self.held("j/logs/1/worker-0/log.").values()
-        return b"".join(data for piece in pieces for _, data in bucket_layout.unpack(piece))
+        pieces = self.held("j/logs/1/worker-0/log.")
+        return b"".join(it.data for it in log.read(backend._Objects(list(pieces), pieces.get)))
 
 
 @pytest.fixture
@@ -212,7 +212,7 @@ def test_nothing_else_deletes_a_copy(rig, monkeypatch, tmp_path):
 
 def test_each_byte_of_a_log_is_written_at_most_twice(rig, monkeypatch):
     monkeypatch.setattr(shipper, "_MOST_TAILS", 4)
-    writer, printed = LogWriter(str(rig.record)), b""
+    writer, printed = log.HostWriter(log.Folder(rig.record)), b""
     for number in range(12):
         writer.write(1, line := b"%d" % number * 1000)
         printed += line
@@ -223,6 +223,15 @@ def test_each_byte_of_a_log_is_written_at_most_twice(rig, monkeypatch):
     assert rig.log() == printed
     assert list(rig.held("j/logs/1/worker-0/log.")) == ["000000", "000001", "000002"]
     assert sum(n for name, n in rig.written.items() if "/log." in name) < 2 * len(printed)
+
+
+def test_a_log_of_several_pieces_is_read_back_from_the_bucket_as_it_was_printed(rig):
+    writer = log.HostWriter(log.Folder(rig.record))
+    writer.write(1, printed := random.Random(0).randbytes(LARGE))
+    writer.close()
+    rig.ship()
+    assert len(rig.held("j/logs/1/worker-0/log.")) == 2
+    assert rig.log() == printed
 
 
 def test_a_large_upload_holds_up_no_log(rig, monkeypatch):
@@ -239,7 +248,7 @@ def test_a_large_upload_holds_up_no_log(rig, monkeypatch):
     (thread := threading.Thread(target=rig.shipper.run)).start()
     try:
         assert begun.wait(20)
-        (writer := LogWriter(str(rig.record))).write(1, b"last words")
+        (writer := log.HostWriter(log.Folder(rig.record))).write(1, b"last words")
         writer.close()
         (rig.record / "verdict.json").write_text('{"state": "succeeded"}')
         rig.end(0)

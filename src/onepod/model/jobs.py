@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 from onepod.model.durations import format_duration
 from onepod.model.errors import UsageError
 from onepod.model.pods import PodSpec
+from onepod.protocol import messages as m
 
 Command = str | Sequence[str]  # a shell line, or an argument list
 OnOutput = Callable[[int, int, bytes], None]  # worker, stream (1 or 2), bytes
@@ -125,10 +126,27 @@ def recorded(record: Mapping[str, Any]) -> JobStatus:
     return JobStatus(**{**fields, **place})._replace(command=command)
 
 
-def hang_of(job: Mapping[str, Any], verdict: Mapping[str, Any]) -> str:
-    if "hang" not in verdict:
-        return ""
-    return f"no output for {format_duration(job['hang_timeout'])}; {verdict['hang']}"
+def status_of(job: m.Job, judged: m.Verdict | None) -> JobStatus:
+    """From its record, on a host or in a bucket."""
+    status = recorded(job)._replace(attempts=job["attempt"])
+    if queued := job.get("queued"):
+        status = status._replace(
+            owner=queued["owner"], reason=queued["reason"], error=queued["error"]
+        )
+    if not judged:
+        return status._replace(state="pending") if queued and queued["waits"] else status
+    if judged["state"] == "lost" and "ending" in job and judged["ended"] >= job["ending"][0]:
+        status = status._replace(error="its pod reached the end of its max_duration")
+    if "hang" in judged:
+        silence = format_duration(job["hang_timeout"])
+        status = status._replace(hang=f"no output for {silence}; {judged['hang']}")
+    return status._replace(
+        state=judged["state"],
+        exit_code=judged["code"],
+        failed_worker=judged["worker"],
+        ended=judged["ended"],
+        stopped=judged["stopped"],
+    )
 
 
 def default_name(command: Command) -> str:

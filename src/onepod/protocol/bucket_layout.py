@@ -16,13 +16,10 @@ files/UID/worker-N/...            files that only it had when it was deleted
 
 from __future__ import annotations
 
-import struct
 import time
-from typing import Iterator
 
 FORMAT = 1
 PARTIAL = ".onepod-partial"
-_HEADER = struct.Struct("!BI")
 
 
 def stem(pod_folder: str, when: float) -> str:
@@ -49,15 +46,3 @@ def files(pod_folder: str, uid: str) -> str:
 def caches(pod_folder: str) -> str:
     """Shared by an owner's pods. No pod can have this name."""
     return f"{pod_folder.rpartition('/')[0]}/_caches"
-
-
-def pack(stream: int, data: bytes) -> bytes:
-    return _HEADER.pack(stream, len(data)) + data
-
-
-def unpack(piece: bytes) -> Iterator[tuple[int, bytes]]:
-    at = 0
-    while at < len(piece):
-        stream, size = _HEADER.unpack_from(piece, at)
-        at += _HEADER.size + size
-        yield stream, piece[at - size : at]

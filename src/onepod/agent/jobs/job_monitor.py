@@ -16,11 +16,11 @@ import signal
 import socket
 import time
 
-from onepod.agent.jobs import causes, log
+from onepod.agent.jobs import causes
 from onepod.agent.jobs.stopping import Stopper
 from onepod.agent.secrets import Redactor
 from onepod.base import processes, sockets
-from onepod.protocol import messages as m, verdict
+from onepod.protocol import log, messages as m, verdict
 
 _LEFTOVER_GRACE = 0.3
 _TICK_MILLISECONDS = 20
@@ -59,7 +59,7 @@ class JobMonitor:
         self._listener = listener
         self._chips = chips
         self._order = order
-        self._log = log.LogWriter(order["folder"])
+        self._log = log.HostWriter(log.Folder(order["folder"]))
         self._exit_file = os.open(f"{order['folder']}/exit.part", os.O_WRONLY | os.O_CREAT, 0o600)
         self._poller = select.poll()
         self._pipes: dict[int, tuple[int, Redactor]] = {}
@@ -227,7 +227,7 @@ class JobMonitor:
         if "crash" in outcome and (end["code"] or "stop" in end):
             end["crash"] = outcome["crash"]
         has_failed = "crash" in end or (end["code"] and "stop" not in end)
-        if has_failed and verdict.shows_lost_peer(log.last_output(self._order["folder"])):
+        if has_failed and verdict.shows_lost_peer(log.last_output(self._log.files)):
             end["after_peer"] = True
 
     def _handle(self, descriptor: int) -> None:
@@ -240,7 +240,7 @@ class JobMonitor:
             follower.setblocking(False)
             self._followers[follower.fileno()] = follower
             self._poller.register(follower, select.POLLIN)
-            if not self._log.is_empty:  # for output written while it waited to be accepted
+            if self._log.end:  # for output written while it waited to be accepted
                 with contextlib.suppress(OSError):
                     follower.send(b".")
         else:

@@ -20,7 +20,7 @@ from typing import IO, TYPE_CHECKING, Any, Callable, Literal, overload
 
 from onepod.agent.host import Host
 from onepod.base import disk, processes, sockets
-from onepod.protocol import messages as m, verdict, wire
+from onepod.protocol import log, messages as m, verdict, wire
 from onepod.protocol.draft import GRACE
 from onepod.protocol.request import Failure, Request
 
@@ -107,6 +107,7 @@ class Record:
         self.key = key
         self.id = _numbers(key)[0]
         self.folder = f"{host.jobs}/{key}"
+        self.log = log.Folder(self.folder)
         self.socket = f"{self.folder}/keeper.sock"
         self._worker = host.worker
 

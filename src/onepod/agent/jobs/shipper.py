@@ -15,11 +15,10 @@ import time
 from typing import TYPE_CHECKING, Callable, Iterator
 
 from onepod.agent.files.uploads import Copy, Ended, Unfit, upload
-from onepod.agent.jobs import log
 from onepod.base import disk, processes, python_command
 from onepod.base.polling import polls
 from onepod.base.threads import joinable
-from onepod.protocol import bucket_layout, messages as m
+from onepod.protocol import bucket_layout, log, messages as m
 
 if TYPE_CHECKING:
     from onepod.base.storage import Storage
@@ -127,8 +126,8 @@ class Shipper:
     def _records(self, start: int, at_least_to: int = 0) -> tuple[bytes, int]:
         """About a piece of the log, and where that ends."""
         piece, reached = bytearray(), start
-        for chunk in log.read(self._folder, start):
-            piece += bucket_layout.pack(chunk.stream, chunk.data)
+        for chunk in log.read(log.Folder(self._folder), start):
+            piece += log.pack(chunk.head, chunk.data)
             reached = chunk.end
             if len(piece) >= _PIECE_BYTES and reached >= at_least_to:
                 break

@@ -11,11 +11,10 @@ import time
 from onepod.agent.debug import spy, traces
 from onepod.agent.debug.members import members
 from onepod.agent.host import Host
-from onepod.agent.jobs import log
 from onepod.agent.jobs.records import Record
 from onepod.agent.probes.sample import Sampler
 from onepod.base import disk
-from onepod.protocol import messages as m, ops
+from onepod.protocol import log, messages as m, ops
 from onepod.protocol.request import Request
 
 _PIECE_BYTES = 1 << 17
@@ -53,9 +52,9 @@ def hung(host: Host, request: Request[m.Hung]) -> m.Empty:
 @ops.JOB_RECORD.handler
 def kept(host: Host, request: Request[m.Key]) -> m.Kept:
     """The ends of the job's two streams, and of the other files in its folder."""
-    folder = Record(host, request.args["key"]).folder
-    files = {name: log.tail(folder, n, _TAIL_BYTES) for n, name in ((1, "stdout"), (2, "stderr"))}
-    for entry in os.scandir(folder):
+    record, streams = Record(host, request.args["key"]), {"stdout": 1, "stderr": 2}
+    files = {name: log.tail(record.log, n, _TAIL_BYTES) for name, n in streams.items()}
+    for entry in os.scandir(record.folder):
         if entry.is_file() and not entry.name.startswith(("log.", "shipper", "exit.part")):
             with contextlib.suppress(FileNotFoundError), open(entry.path, "rb") as file:
                 file.seek(max(0, entry.stat().st_size - _TAIL_BYTES))

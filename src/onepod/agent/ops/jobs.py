@@ -7,9 +7,9 @@ import os
 from typing import IO, Any, Callable
 
 from onepod.agent.host import Host
-from onepod.agent.jobs import chips, failover, launch, log, notice, records
+from onepod.agent.jobs import chips, failover, launch, notice, records
 from onepod.agent.jobs.records import Record
-from onepod.protocol import draft, messages as m, ops
+from onepod.protocol import draft, log, messages as m, ops
 from onepod.protocol.request import Failure, Request
 
 _LATE_START_SECONDS = 10
@@ -129,11 +129,11 @@ def _follow(
 
     def send_new_output() -> None:
         nonlocal offset
-        for chunk in log.read(record.folder, offset) if output else ():
+        for (stream,), data, end, gap in log.read(record.log, offset) if output else ():
             if request.cancelled.is_set():
                 return
-            request.send({"stream": chunk.stream, "n": chunk.end, "gap": chunk.gap}, chunk.data)
-            offset = chunk.end
+            request.send({"stream": stream, "n": end, "gap": gap}, data)
+            offset = end
 
     if not wait:
         send_new_output()
@@ -142,7 +142,7 @@ def _follow(
     send_new_output()
     outcome: m.Outcome = {"exit": end}
     if (end["code"] and "stop" not in end) or "crash" in end:
-        outcome["tail"] = log.last_output(record.folder).decode(errors="replace")
+        outcome["tail"] = log.last_output(record.log).decode(errors="replace")
     if os.path.exists(f"{record.folder}/shipper.lock"):
         from onepod.agent.jobs.shipper import read_ledger
 

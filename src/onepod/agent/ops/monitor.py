@@ -7,7 +7,7 @@ import time
 
 from onepod.agent.host import Host
 from onepod.agent.probes.sample import Sampler
-from onepod.protocol import messages as m, ops
+from onepod.protocol import log, messages as m, ops
 from onepod.protocol.request import Request
 
 _sampler = Sampler()
@@ -72,13 +72,13 @@ def _settled_sample(host: Host) -> m.Sample:
 
 def _latest_job(host: Host) -> m.LastJob:
     """With its exit code and last output, if it failed here by itself."""
-    from onepod.agent.jobs import log, records
+    from onepod.agent.jobs import records
 
     if record := records.latest(host):
         job: m.LastJob = {"id": str(record.id), "running": record.is_running()}
         end = None if job["running"] else record.read("exit")
         if end and end.get("code") and "stop" not in end:
-            words = b"\n".join(log.tail(record.folder, stream) for stream in (1, 2))
+            words = b"\n".join(log.tail(record.log, stream) for stream in (1, 2))
             job.update({"code": end["code"], "tail": words.decode(errors="replace")})
             job["tail"] += f"\n{end.get('causes', '')}"
         return job

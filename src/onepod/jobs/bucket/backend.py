@@ -7,8 +7,8 @@ import json
 import os
 import posixpath
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property, lru_cache
 from itertools import islice
 
 from onepod.hosts.copy import CopyResult
@@ -16,17 +16,30 @@ from onepod.jobs.base import Job
 from onepod.lifecycle import auto_delete
 from onepod.link.failures import name_workers
 from onepod.model.errors import NotFoundError, OnepodError
-from onepod.model.jobs import JobStatus, OnOutput, hang_of, recorded
+from onepod.model.jobs import JobStatus, OnOutput, status_of
 from onepod.model.pods import Host
 from onepod.model.progress import Progress
 from onepod.model.realm import Realm
 from onepod.model.workers import Workers, select_workers
-from onepod.protocol import bucket_layout, messages as m, verdict
+from onepod.protocol import bucket_layout, log, messages as m, verdict
 from onepod.providers.google.owner import owner
 from onepod.providers.google.storage import opened
 from onepod.store import buckets
 
-_TAIL_BYTES, _LAST_PIECES = 1 << 16, 3
+
+class _Objects(log.Pieces):
+    """A worker's pieces, by their addresses. The one that is being read stays in memory."""
+
+    last = 3
+
+    def __init__(self, urls: list[str], get: Callable[[str], bytes]) -> None:
+        self._urls, self._get = urls, lru_cache(1)(get)
+
+    def starts(self) -> range:
+        return range(0, len(self._urls) * log.APART, log.APART)
+
+    def read(self, start: int, at: int, size: int) -> bytes:
+        return self._get(self._urls[start // log.APART])[at : at + size]
 
 
 class BucketJob(Job):
@@ -52,15 +65,7 @@ class BucketJob(Job):
             judged = verdict.judge(
                 {h.worker: exits.get(h.worker) or verdict.lost(h.worker) for h in self.hosts}
             )
-        return recorded(job)._replace(
-            attempts=job["attempt"],
-            state=judged["state"],
-            exit_code=judged["code"],
-            failed_worker=judged["worker"],
-            ended=judged["ended"],
-            stopped=judged["stopped"],
-            hang=hang_of(job, judged),
-        )
+        return status_of(job, judged)
 
     def wait(self, on_output: OnOutput | None = None, workers: Workers = "all") -> JobStatus:
         if on_output:
@@ -68,13 +73,11 @@ class BucketJob(Job):
         status = self.status()
         if status.failed_worker is None or status.state != "failed":
             return status
-        last = list(self.printed(status.attempts, status.failed_worker, first_piece=-_LAST_PIECES))
-        tail = b"".join(data for stream, data in last if stream == 2) or b"".join(
-            d for _, d in last
-        )
+        tail = log.last_output(self._log(status.attempts, status.failed_worker))
         end = self._state(status.attempts, status.failed_worker)["exit"] or {}
-        status = status._replace(causes=end.get("causes", ""))
-        return status._replace(last_output=tail[-_TAIL_BYTES:].decode(errors="replace"))
+        return status._replace(
+            last_output=tail.decode(errors="replace"), causes=end.get("causes", "")
+        )
 
     def logs(self, on_output: OnOutput, workers: Workers = "all") -> None:
         wanted = select_workers(workers, self.hosts)
@@ -82,17 +85,17 @@ class BucketJob(Job):
             for stream, data in self.printed(attempt, worker):
                 on_output(worker, stream, data)
 
-    def printed(
-        self, attempt: int, worker: int, first_piece: int = 0
-    ) -> Iterator[tuple[int, bytes]]:
+    def printed(self, attempt: int, worker: int) -> Iterator[tuple[int, bytes]]:
         """Streams and their bytes."""
-        own = {name for name in self._names if name.startswith(f"{attempt}/worker-{worker}/log.")}
-        pieces = sorted(name for name in own if name.rpartition(".")[0] not in own)
-        for name in pieces[first_piece:]:
-            yield from bucket_layout.unpack(self._read(f"{self.folder}/logs/{name}"))
+        return ((chunk.head[0], chunk.data) for chunk in log.read(self._log(attempt, worker)))
 
     def cancel(self) -> JobStatus:
         return self.status()
+
+    def _log(self, attempt: int, worker: int) -> log.Pieces:
+        own = {name for name in self._names if name.startswith(f"{attempt}/worker-{worker}/log.")}
+        names = sorted(name for name in own if name.rpartition(".")[0] not in own)
+        return _Objects([f"{self.folder}/logs/{name}" for name in names], self._read)
 
     def _state(self, attempt: int, worker: int) -> m.BucketState:
         url = f"{bucket_layout.logs(self.folder, attempt, worker)}/state.json"

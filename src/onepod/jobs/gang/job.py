@@ -10,7 +10,7 @@ from onepod.hosts.session import Session
 from onepod.jobs.base import Job
 from onepod.link.client import Parked, Stream
 from onepod.link.failures import NOT_REACHED, check, name_workers
-from onepod.model.jobs import JobStatus, OnOutput, hang_of, recorded
+from onepod.model.jobs import JobStatus, OnOutput, status_of
 from onepod.model.workers import Workers
 from onepod.protocol import messages as m, ops, verdict, wire
 from onepod.protocol.call import Reply
@@ -172,23 +172,3 @@ def _judge(job: m.Job, ends: Mapping[int, Reply[m.Outcome]]) -> JobStatus:
 def with_last_words(status: JobStatus, failed: m.Outcome) -> JobStatus:
     causes = failed.get("exit", {}).get("causes", "")
     return status._replace(last_output=failed.get("tail", ""), causes=causes)
-
-
-def status_of(job: m.Job, judged: m.Verdict | None) -> JobStatus:
-    status = recorded(job)._replace(attempts=job["attempt"])
-    if queued := job.get("queued"):
-        status = status._replace(
-            owner=queued["owner"], reason=queued["reason"], error=queued["error"]
-        )
-    if not judged:
-        return status._replace(state="pending") if queued and queued["waits"] else status
-    if judged["state"] == "lost" and "ending" in job and judged["ended"] >= job["ending"][0]:
-        status = status._replace(error="its pod reached the end of its max_duration")
-    return status._replace(
-        state=judged["state"],
-        exit_code=judged["code"],
-        failed_worker=judged["worker"],
-        ended=judged["ended"],
-        stopped=judged["stopped"],
-        hang=hang_of(job, judged),
-    )

@@ -10,11 +10,11 @@ from functools import partial
 
 from onepod.hosts.session import Session
 from onepod.jobs.base import Batch, Job
-from onepod.jobs.gang.job import relay, status_of, with_last_words
+from onepod.jobs.gang.job import relay, with_last_words
 from onepod.link.client import Stream
 from onepod.link.failures import NOT_REACHED, check
 from onepod.model.errors import UsageError
-from onepod.model.jobs import JobStatus, OnOutput
+from onepod.model.jobs import JobStatus, OnOutput, status_of
 from onepod.model.pods import Host
 from onepod.model.workers import Workers, select_workers
 from onepod.protocol import messages as m, ops
