@@ -16,6 +16,7 @@ files/UID/worker-N/...            files that only it had when it was deleted
 
 from __future__ import annotations
 
+import re
 import time
 
 FORMAT = 1
@@ -25,6 +26,12 @@ PARTIAL = ".onepod-partial"
 def stem(pod_folder: str, when: float) -> str:
     """A job's folder but for its id. The time tells it from one of an earlier, namesake pod."""
     return f"{pod_folder}/{time.strftime('%Y%m%d-%H%M%S', time.gmtime(when))}"
+
+
+def jobs_among(folders: list[str]) -> list[tuple[str, int]]:
+    """The stamp and id of each, oldest first. Jobs that were queued together share a stamp."""
+    found = (re.fullmatch(r"(\d{8}-\d{6})-(\d+)", name) for name in folders)
+    return sorted((it[1], int(it[2])) for it in found if it)
 
 
 def logs(job_folder: str, attempt: int, worker: int) -> str:

@@ -9,7 +9,9 @@ with an empty record for every worker, so that the last alone gives all offsets.
 from __future__ import annotations
 
 import struct
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache
 from typing import NamedTuple
 
 from onepod.protocol import log
@@ -26,7 +28,7 @@ class Record(NamedTuple):
     attempt: int
     worker: int
     stream: int
-    offset: int
+    offset: int  # 0 if it came from a bucket, which does not tell
     data: bytes
 
 
@@ -66,6 +68,25 @@ class Reader:
             self._offset = end
             if data:
                 yield Record._make((*head, data))
+
+
+def only_new(folder: str, write: Callable[[Record], None]) -> Callable[[Record], None]:
+    """A `write` for output that is read from its start. It leaves out what the folder holds."""
+
+    @cache  # reading all of the log can wait until there is something to write
+    def held() -> Counter[tuple[int, int]]:
+        sizes = Counter[tuple[int, int]]()
+        for record in Reader(folder).new_records():
+            sizes[record[:2]] += len(record.data) if record.stream != NOTE else 0
+        return sizes
+
+    def write_new(record: Record) -> None:
+        skip = held()[record[:2]]
+        held()[record[:2]] = max(0, skip - len(record.data))
+        if skip < len(record.data) or (skip == len(record.data) and record.offset):
+            write(record._replace(data=record.data[skip:]))
+
+    return write_new
 
 
 def whole_sizes(folder: str, known: Mapping[str, int]) -> dict[str, int]:

@@ -73,7 +73,7 @@ class BucketJob(Job):
         status = self.status()
         if status.failed_worker is None or status.state != "failed":
             return status
-        tail = log.last_output(self._log(status.attempts, status.failed_worker))
+        tail = log.last_output(self.pieces(status.attempts, status.failed_worker))
         end = self._state(status.attempts, status.failed_worker)["exit"] or {}
         return status._replace(
             last_output=tail.decode(errors="replace"), causes=end.get("causes", "")
@@ -82,17 +82,13 @@ class BucketJob(Job):
     def logs(self, on_output: OnOutput, workers: Workers = "all") -> None:
         wanted = select_workers(workers, self.hosts)
         for attempt, worker in (state for state in self._states if state[1] in wanted):
-            for stream, data in self.printed(attempt, worker):
+            for (stream,), data, _, _ in log.read(self.pieces(attempt, worker)):
                 on_output(worker, stream, data)
-
-    def printed(self, attempt: int, worker: int) -> Iterator[tuple[int, bytes]]:
-        """Streams and their bytes."""
-        return ((chunk.head[0], chunk.data) for chunk in log.read(self._log(attempt, worker)))
 
     def cancel(self) -> JobStatus:
         return self.status()
 
-    def _log(self, attempt: int, worker: int) -> log.Pieces:
+    def pieces(self, attempt: int, worker: int) -> log.Pieces:
         own = {name for name in self._names if name.startswith(f"{attempt}/worker-{worker}/log.")}
         names = sorted(name for name in own if name.rpartition(".")[0] not in own)
         return _Objects([f"{self.folder}/logs/{name}" for name in names], self._read)
@@ -197,14 +193,11 @@ class BucketRecords:
         """By id. Going back in time, an id that does not fall belongs to an earlier pod."""
         with opened(self._realm) as storage:
             names = storage.folders(self._folder)
-        found = (re.fullmatch(r"(\d{8}-\d{6})-(\d+)", name) for name in names)
         folders: dict[int, str] = {}
-        for _, number, name in sorted(
-            ((it[1], int(it[2]), it[0]) for it in found if it), reverse=True
-        ):
+        for stamp, number in reversed(bucket_layout.jobs_among(names)):
             if folders and number >= min(folders):
                 break
-            folders[number] = f"{self._folder}/{name}"
+            folders[number] = f"{self._folder}/{stamp}-{number}"
         return dict(sorted(folders.items()))
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 
 from onepod.jobs.bucket.backend import BucketJob
@@ -12,7 +11,7 @@ from onepod.lifecycle.find import describe
 from onepod.model.errors import AccessError, CloudError, NotFoundError, OnepodError
 from onepod.model.jobs import JobStatus
 from onepod.model.realm import Realm
-from onepod.protocol import bucket_layout, messages as m
+from onepod.protocol import bucket_layout, log, messages as m
 from onepod.providers.google.storage import opened
 from onepod.store import archive, buckets
 from onepod.store.journal import Journal
@@ -57,28 +56,18 @@ def catch_up(
 ) -> JobStatus | None:
     """Writes what the journal's log lacks. Returns how the attempt ended, if it began."""
     if job := _attempt(realm, journal):
-        copy_log(journal, job, journal.state.attempt, journal.state.attempt, write)
+        attempt = journal.state.attempt
+        copy_log(job, attempt, attempt, archive.only_new(journal.folder, write))
     return job.wait() if job else None
 
 
 def copy_log(
-    journal: Journal,
-    job: BucketJob,
-    attempt: int,
-    number: int,
-    write: Callable[[archive.Record], None],
+    job: BucketJob, attempt: int, number: int, write: Callable[[archive.Record], None]
 ) -> None:
     """`number` stands for the attempt in the journal's log."""
-    held = Counter[int]()
-    for record in archive.Reader(journal.folder).new_records():
-        if record.attempt == number and record.stream != archive.NOTE:
-            held[record.worker] += len(record.data)
     for host in job.hosts:
-        skip = held[host.worker]
-        for stream, data in job.printed(attempt, host.worker):
-            if new := data[skip:]:
-                write(archive.Record(number, host.worker, stream, 0, new))
-            skip = max(0, skip - len(data))
+        for (stream,), data, _, _ in log.read(job.pieces(attempt, host.worker)):
+            write(archive.Record(number, host.worker, stream, 0, data))
 
 
 def in_bucket(

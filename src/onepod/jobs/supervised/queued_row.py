@@ -79,10 +79,11 @@ class QueuedRow(Row):
     def ended(self, status: JobStatus) -> None:
         """The pod is lost or broken. What had ended there unseen is not to run again."""
         has_left = bool(self._deletion_record())  # else a failure may be the pod's doing
+        write = archive.only_new(self._journal.folder, self._write)
         for job, in_bucket in from_bucket.in_bucket(self.realm, self._journal, self._left()):
             attempt = (ended := in_bucket.status()).attempts
             number = entries.run_number(self.order, job, attempt)
-            from_bucket.copy_log(self._journal, in_bucket, attempt, number, self._write)
+            from_bucket.copy_log(in_bucket, attempt, number, write)
             if ended.state == "succeeded" or (has_left and ended.state != "lost"):
                 self._know([in_bucket.wait()])
         if not self._left():
@@ -164,9 +165,12 @@ class QueuedRow(Row):
     def _fetch(self, session: Session, job: m.Job, run: queued.Run, is_last: bool) -> queued.Ends:
         number = entries.run_number(self.order, job["id"], run[0])
         seen, workers = self._archive.offsets(number), range(len(run[1] or session.workers))
+        again = [worker for worker in seen if not seen[worker]]  # its pod was taken for lost
+        write_new = archive.only_new(self._journal.folder, self._write) if again else self._write
 
         def keep(worker: int, stream: int, data: bytes) -> None:
-            self._write(archive.Record(number, worker, stream, seen[worker], data))
+            write = write_new if worker in again else self._write
+            write(archive.Record(number, worker, stream, seen[worker], data))
 
         # Following a job that has ended also gives its last output.
         return queued.read_run(

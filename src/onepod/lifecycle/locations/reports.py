@@ -14,6 +14,7 @@ from onepod.base import disk
 from onepod.lifecycle.locations.machine import Machine
 from onepod.model.errors import NotFoundError, OnepodError
 from onepod.model.realm import Realm
+from onepod.protocol import bucket_layout
 from onepod.providers.google.storage import opened
 from onepod.store import journal, remotes
 from onepod.store.remotes import PIECE_BYTES, Report
@@ -86,8 +87,7 @@ def mirror(source: Source, folder: str) -> Report | None:
 def take_up(realm: Realm, pod: str, pod_folder: str) -> None:
     """The pod's latest job, if another machine of the user's has handed it to a supervisor."""
     with opened(realm) as storage:
-        found = (re.fullmatch(r"(\d{8}-\d{6})-(\d+)", name) for name in storage.folders(pod_folder))
-    stamps = [(it[1], int(it[2])) for it in found if it]  # jobs queued together share a stamp
+        stamps = bucket_layout.jobs_among(storage.folders(pod_folder))
     stamp = max(stamps, default=("", 0))[0]
     job = min((job for when, job in stamps if when == stamp), default=0)
     name = f"{stamp}-{job}"
