@@ -44,7 +44,7 @@ def test_down_and_idle_timeout_are_kept_by_the_pod_as_far_as_nothing_is_lost(use
     assert "awake" not in start(user, "done", line, "--down")
     start(user, "sliced", "echo fine", "--down")
     assert "waits for this machine" in start(user, "bucketless", "echo 1 > weights", "--down")
-    start(user, "hubless", "", "--down")
+    start(user, "hubless", "sleep 600", "--down")
     for name, line in (("idle", "true"), ("holding", "echo 1 > weights")):
         start(user, name, line)
         user("up", name, "--no-setup", "--idle-timeout", "1s")

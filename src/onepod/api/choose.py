@@ -7,7 +7,9 @@ import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Literal
 
+from onepod.config.podkeys import apply_settings, override
 from onepod.hosts.session import Session, new_session
+from onepod.lifecycle.reach import Reach
 from onepod.model.errors import CloudError, NotFoundError, UsageError
 from onepod.model.names import check_pod_name, pod_name_from
 from onepod.model.pods import PodInfo, PodSpec
@@ -57,7 +59,6 @@ def job_list(realm: Realm, project: Project, name: str | None, progress: Progres
     """Works also when the pod is gone, for the jobs that had a supervisor or a bucket."""
     from onepod.jobs.registry import backend_of
     from onepod.jobs.supervised.backend import Supervision
-    from onepod.lifecycle.reach import Reach
     from onepod.store import journal
 
     pod = past_or_present(realm, project, name)
@@ -130,7 +131,6 @@ def wanted_spec(
     realm: Realm, project: Project, name: str | None, settings: Mapping[str, object]
 ) -> PodSpec:
     """Flags, over onepod.toml, over what the pod was created with."""
-    from onepod.config.podkeys import apply_settings, override
     from onepod.store.pods import list_pods
 
     earlier = {record.spec.name: record.spec for record in list_pods(realm)}

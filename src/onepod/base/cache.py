@@ -7,6 +7,8 @@ import os
 import zlib
 from typing import Any
 
+from onepod.base import disk
+
 
 def load_cache(path: str | None, key: object) -> Any:
     """What was saved under the key, or None if the file is missing, damaged or for another key."""
@@ -26,8 +28,6 @@ def load_cache(path: str | None, key: object) -> Any:
 
 def save_cache(path: str, key: Any, value: Any) -> None:
     """Does nothing if the file cannot be written."""
-    from onepod.base import disk
-
     body = marshal.dumps((key, value))
     try:
         for folder in (os.path.dirname(os.path.dirname(path)), os.path.dirname(path)):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import io
+import marshal
 import os
 import sys
 
@@ -49,7 +51,6 @@ def version(files: dict[str, bytes]) -> str:
 
 def pack(files: dict[str, bytes], python: str = "") -> bytes:
     """With byte code if the host's Python is like this one. Else each host compiles it all."""
-    import io
     import zipfile
 
     if python == sys.implementation.cache_tag:
@@ -63,7 +64,6 @@ def pack(files: dict[str, bytes], python: str = "") -> bytes:
 
 def _byte_code(path: str) -> tuple[str, bytes]:
     """A .pyc file's path and content. Python uses it only beside the source that it came from."""
-    import marshal
     from importlib.machinery import SourceFileLoader
     from importlib.util import MAGIC_NUMBER, cache_from_source, source_hash
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import time
 from collections import deque
@@ -107,7 +108,6 @@ class Link:
                     call.receive(timeout=5)
 
     def _start(self) -> sockets.Socket:
-        import contextlib
         import subprocess
 
         os.stat(os.path.join(self.folder, "route.json"))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from importlib import import_module
 from typing import TYPE_CHECKING, NamedTuple
 
 from onepod.model.errors import UsageError, did_you_mean
@@ -98,8 +99,6 @@ def traits(provider: str) -> Traits:
 
 
 def get_provider(name: str, realm: Realm) -> Provider:
-    from importlib import import_module
-
     module, attribute = traits(name).source.split(":")
     provider: Provider = getattr(import_module(f"onepod.providers.{module}"), attribute)(realm)
     return provider
