@@ -11,7 +11,7 @@ from onepod.base import disk
 from onepod.jobs import recovery
 from onepod.jobs.supervised import launch
 from onepod.jobs.supervised.direct_row import DirectRow
-from onepod.jobs.supervised.process import Handover
+from onepod.jobs.supervised.handover import Handover
 from onepod.lifecycle.delete import take_down
 from onepod.model.errors import CloudError
 from onepod.model.jobs import JobSpec

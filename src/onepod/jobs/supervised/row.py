@@ -16,7 +16,7 @@ from onepod.jobs.notify import news
 from onepod.jobs.notify.sender import Sender
 from onepod.jobs.recovery import PodHealth, Recovery
 from onepod.jobs.supervised import from_bucket
-from onepod.jobs.supervised.process import Handover
+from onepod.jobs.supervised.handover import Handover
 from onepod.lifecycle import auto_delete, removal
 from onepod.lifecycle.cost import bill
 from onepod.lifecycle.delete import delete

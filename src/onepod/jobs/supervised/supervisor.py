@@ -22,8 +22,7 @@ from onepod.base import sockets
 from onepod.base.processes import raise_limits
 from onepod.base.threads import spawn
 from onepod.config.credentials import OF_ENV, OF_VAR
-from onepod.jobs.supervised import process
-from onepod.jobs.supervised.process import Handover
+from onepod.jobs.supervised.handover import Handover
 from onepod.lifecycle.limits import Limits
 from onepod.model.errors import OnepodError
 from onepod.model.realm import Realm
@@ -160,7 +159,7 @@ class Supervisor:
         """Old code in memory would meet new modules, a new link and a new agent."""
         if not background.is_outdated(__name__):
             return
-        realm, module = self._realm, process.__name__
+        realm, module = self._realm, "onepod.jobs.supervised.process"
         with self._table_lock:
             for job in self._table.values():
                 background.start_with(job.lock, module, realm, job.folder, _stem(job), job.environ)
