@@ -1,6 +1,7 @@
 """Loads onepod's modules once, watches projects, and forks a worker for each command.
 
 It never reads a request, so no command's arguments or variables reach it, or a later command.
+It ends with its link, after an idle hour, or when onepod's files change.
 """
 
 from __future__ import annotations

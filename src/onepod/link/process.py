@@ -1,7 +1,8 @@
 """The link: a small fork server on the user's machine that keeps a pod's SSH connection.
 
 It is the root of the relay tree. Commands reach it on a unix socket and share its one session, so
-a request costs one round trip. (A forwarded socket costs two: ssh opens a channel first.)
+a request costs one round trip. (A forwarded socket costs two: ssh opens a channel first.
+Hosts may also forbid forwarding.)
 """
 
 from __future__ import annotations
