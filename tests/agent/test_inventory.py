@@ -57,6 +57,10 @@ def found(root, met=0):
     return {os.path.relpath(file.path, root): file.is_ours for file in files}
 
 
+# Assumes: A host's SSH keys are made at its first boot, so older files are the image's. What
+# Google's own services write later is in the system's folders, and their containers' images are
+# under `gcr.io/cloud-tpu-v2-images`. Source: guest agent's `instance_setup.go`; users' copies of
+# `tpu-env`; none for the files. See also a_prompt_or_a_service_is_not.
 def test_every_file_counts_that_cannot_be_had_again(root):
     for path in (*FILES, *NOT_COUNTED.split()):
         write(root / path)

@@ -26,6 +26,8 @@ def test_the_demo_trains_over_sixteen_devices_and_leaves_nothing(user):
     assert user.emulator.resources() == []
 
 
+# Assumes: `jax.process_index()` need not be the worker number, and the coordinator is on worker 0
+# all the same. Source: reports; JAX's `cloud_tpu_cluster.py`.
 def test_the_example_works_when_jaxs_first_process_is_not_worker_0(user, tmp_path):
     copy_digits(user)
     user("up", "--type", "v4-16")

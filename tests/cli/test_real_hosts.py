@@ -22,6 +22,8 @@ def codes(user, *words):
     return {finding["code"] for finding in user.json("doctor", *words)["findings"]}
 
 
+# Assumes: logind removes a normal user's shared memory after their last session, unless they
+# linger. Source: systemd's `logind-user.c`.
 def test_shared_memory_outlives_a_logout_and_doctor_sees_when_it_would_not(user, root):
     def log_out():
         user("emulator", "fault", "cut-link", "pod", "0")
@@ -93,6 +95,8 @@ def test_a_broken_profile_costs_a_warning_and_not_the_job(user, root, line, why)
     assert "login-profile" not in codes(user)
 
 
+# Assumes: Opening a vfio group fails while it is in use, which can outlast a job by seconds.
+# Source: Linux's `vfio_group_fops_open`; reports for the seconds.
 @pytest.mark.skipif(sys.platform != "linux", reason="the fault needs file leases")
 def test_a_job_waits_until_the_last_ones_chips_are_free(user, root):
     user("emulator", "fault", "slow-release", "pod", "4")

@@ -170,6 +170,8 @@ def test_stacks_cover_threads_children_and_other_programs(user):
     assert "has ended" in user("stack", code=2).stderr
 
 
+# Assumes: A profiler server writes its trace under the `repository_root` of a `Profile` request.
+# Source: XLA's `profiler_service.proto`; JAX on CPU, run.
 def test_a_programs_own_profiler_server_is_used(user, tmp_path):
     with socket.socket() as sock:
         sock.bind(("127.0.0.1", 0))

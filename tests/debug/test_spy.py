@@ -39,6 +39,8 @@ def look(tmp_path):
         process.kill()
 
 
+# Assumes: A host that forbids ptrace between siblings gives its user `sudo` with no password.
+# Source: Not verified. Set-up's `apt` needs the same.
 def test_a_denied_py_spy_is_run_through_sudo(look):
     sudo = '[ "$1" = -n ] && shift && AS_ROOT=1 exec "$@"'
     assert look({"py-spy": GUARDED.format(need("py-spy")), "sudo": sudo}) == ("nap", "")

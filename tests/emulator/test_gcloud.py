@@ -51,6 +51,7 @@ def test_a_node_made_by_gcloud_alone_can_be_described_and_deleted(cloud):
     assert cloud.resources() == []
 
 
+# Assumes: A create request is what gcloud sends for the same flags. Source: gcloud, run.
 @pytest.mark.parametrize(
     ("fields", "flags"),
     [

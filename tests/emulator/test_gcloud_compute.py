@@ -75,6 +75,11 @@ def make_slice(cloud, name, part, *template_flags, description=""):
     )
 
 
+# Assumes: A slice is a template, a workload policy and a bulk group that does not repair, asked for
+# as gcloud does. Source: Google's guide to a MIG with a multi-host TPU slice; gcloud, run. See also
+# the_instance_that_gcloud_asks_for.
+# Assumes: An operation is RUNNING, then DONE, and is polled at its `selfLink`. Links name either of
+# two hosts. Source: a recording.
 def test_gcloud_creates_lists_and_deletes_the_slice_that_onepod_asks_for(gce, tmp_path):
     ours, flags = planned(gce, tmp_path, type="tpu7x-16", flex=True, max_duration=3600)
     flex = (
@@ -104,6 +109,7 @@ def test_gcloud_creates_lists_and_deletes_the_slice_that_onepod_asks_for(gce, tm
     assert gce.resources() == []
 
 
+# Assumes: tpu7x has the image family `ubuntu-accel-2404-amd64-tpu-tpu7x`. Source: reports.
 @pytest.mark.parametrize(
     ("fields", "words"),
     [

@@ -24,6 +24,8 @@ def objects(user):
     return lambda: {blob.name: blob for blob in client.list_blobs("runs")}
 
 
+# Assumes: Cloud Storage takes uploads, lists and reads as its JSON API says. Source: Google's
+# client and gcp-storage-emulator, run.
 def test_logs_and_pull_read_the_bucket_when_the_pod_is_gone(user, objects, tmp_path):
     user("up", "--no-setup")
     user("run", "--", "seq 1500000; exit 3", code=3)

@@ -34,6 +34,10 @@ def strike(user, fault, *flags):
     eventually(lambda: user("emulator", "fault", fault, "pod", "1", code=None).returncode == 0)
 
 
+# Assumes: `journalctl --dmesg` works for the user or with `sudo -n`, and has a kill within 0.1 s.
+# Source: none opened.
+# Assumes: libtpu writes files to `/tmp/tpu_logs`, whose error lines start with `E` or `F` and the
+# date. Source: Google's troubleshooting page for JAX; reports.
 @pytest.mark.parametrize(
     ("fault", "code", "line", "finding"),
     [

@@ -39,6 +39,9 @@ def on(worker, code, otherwise="pass"):
     return f"AT_STEP_3=if os.environ['ONEPOD_WORKER'] == '{worker}': {code}\nelse: {otherwise}"
 
 
+# Assumes: JAX waits for its peers in an exit handler, through `jax._src.distributed.global_state`.
+# A process whose peer has gone says so in known words; libtpu's are not among them. Source: JAX
+# 0.10 on CPU, run.
 @pytest.mark.parametrize(
     ("flags", "line", "worker", "failure", "code", "said"),
     [

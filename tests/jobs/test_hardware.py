@@ -26,6 +26,9 @@ def night(pod, type="v4-8"):
     return "-p", pod, "--up", "--down", "--recover", "--type", type
 
 
+# Assumes: A host with a missing, stuck or halted chip keeps failing, and a new pod fixes that.
+# libtpu's words for it are "Halt is unexpected" or a busy `/dev/vfio` file. Source: reports; Iris's
+# `tpu_health.py` in marin-community/marin. See also a_chip_lost_under_a_job.
 @pytest.mark.parametrize(
     ("host", "words", "code"),
     [

@@ -31,6 +31,8 @@ def waits(folder, attempt=2):
     )
 
 
+# Assumes: An e2-micro must migrate for maintenance, is billed as a quarter of a core and 1 GiB, and
+# runs its start-up script at every boot. Source: none opened. See also carries_on_after_a_restart.
 def test_a_vm_recovers_the_job_and_leaves_nothing_with_the_laptop_gone(user, tmp_path):
     user.write("onepod.toml", f"{CONFIG}{BUCKET}[env]\nTOKEN = {{ from_env = true }}\n")
     line = f"seq 300000; echo $((${{#TOKEN}} * ${{#MY_PAT}} / 9)); {waits(tmp_path)}"

@@ -5,6 +5,7 @@ from onepod.emulator import control
 from tests.support.programs import eventually, need
 
 
+# Assumes: Secret Manager returns a version's value in base64. Source: its API reference.
 def test_a_value_from_secret_manager_reaches_the_job_and_no_file(user):
     user.write("onepod.toml", "[pod]\nname='pod'\ntype='v4-8'\n[env]\nTOKEN = { secret = 'hf' }")
     assert "gcloud secrets create hf" in user("up", code=2).stderr

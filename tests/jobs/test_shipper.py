@@ -89,6 +89,8 @@ def test_any_bytes_arrive_as_they_are(rig, size):
     assert rig.held("") == {"é a": data}
 
 
+# Assumes: Cloud Storage resumes an upload, and refuses one that differs from its `md5Hash`. Source:
+# Google's guides to resumable uploads and checksums, and its client, run.
 def test_an_upload_goes_on_from_where_it_broke(rig, monkeypatch):
     monkeypatch.setattr(ours, "_CHUNK", step := 1 << 20)
     starts = []

@@ -47,6 +47,8 @@ def test_the_holder_of_the_chips_is_told_first_and_its_script_does_not_go_on(use
     assert user("logs").stdout == f"ready\n{SAVED}\n"
 
 
+# Assumes: A preemption presses the ACPI power button and waits 30 seconds, on the TPU API too.
+# Source: Compute Engine's page on Spot VMs; inferred for the TPU API.
 def test_a_shutdown_with_no_notice_ends_in_a_checkpoint_and_is_no_success(user):
     user.write("train.py", TRAIN)
     line = "[ $ONEPOD_ATTEMPT = 2 ] || python3 train.py"

@@ -25,6 +25,8 @@ def upload(user, name, text):
     return client.api_endpoint
 
 
+# Assumes: A node's Nth data disk is `/dev/disk/by-id/google-persistent-disk-N`. Source: reports for
+# the first; none for the order of several.
 @pytest.mark.parametrize("provider", ["tpu-api", "gce"])
 def test_mounts_come_back_after_a_reboot_and_on_a_new_pod(user, provider):
     user.write("onepod.toml", f"{POD}provider = '{provider}'\n{BUCKET}{DISKS}")
@@ -154,6 +156,7 @@ def test_a_bucket_lets_dockers_daemon_in_where_fuse_can_be_told_to(
     assert said.split()[:2] == ["-o", options]
 
 
+# Assumes: gcsfuse takes the advised flags. Source: gcsfuse, run.
 def test_the_real_gcsfuse_takes_every_flag_and_mounts_the_folder(user, tmp_path):
     endpoint = upload(user, "a b/deep/text", "words")
     gcsfuse = (

@@ -29,6 +29,8 @@ def start(user, pod, line, *flags):
     return said
 
 
+# Assumes: A host can delete its own node, queued resource or group with its account's token.
+# Source: reports, for instances and nodes; none for the rest, which `selftest` tries.
 def test_down_and_idle_timeout_are_kept_by_the_pod_as_far_as_nothing_is_lost(user, tmp_path):
     pods = {
         "done": ("--type", "v4-16", *BUCKET),
@@ -76,6 +78,8 @@ def test_down_and_idle_timeout_are_kept_by_the_pod_as_far_as_nothing_is_lost(use
     assert {resource.name for resource in user.emulator.resources()} == {"holding"}
 
 
+# Assumes: A `DELETE` of a name that does not exist gets 404 with the permission, and 403 without.
+# Source: AIP-135.
 def test_up_says_when_the_pod_may_not_delete_itself(user):
     flags = ("--no-setup", "--type", "v4-8", "--idle-timeout", "1h")
     assert "cannot delete itself" not in user("up", "pod", *flags).stderr

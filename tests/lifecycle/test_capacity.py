@@ -77,6 +77,8 @@ def test_a_refusal_in_words_never_seen_costs_only_its_zone(cloud, type):
     assert zones(cloud) <= {A, "us-central2", "global"}
 
 
+# Assumes: A request whose hosts cannot be made passes through SUSPENDING, and has its cause only
+# once FAILED. Source: reports.
 def test_a_request_that_fails_by_way_of_suspending_keeps_its_cause_in_every_zone(cloud):
     cloud.configure(addresses=1, delete_seconds=0.5)
     spec = SPEC._replace(type="v4-16", zones=(A, B))
@@ -100,6 +102,8 @@ def test_a_group_waits_out_the_timeout_and_then_says_what_for(cloud, fault, erro
     assert cloud.resources() == []
 
 
+# Assumes: `ct6e-standard-8t` needs `threadsPerCore: 1`. Source: Google's page on creating a TPU VM
+# instance.
 def test_a_flex_start_vm_that_lapses_is_asked_for_again_and_a_deleted_one_is_not(cloud):
     def stock_up():
         cloud.configure(stock={}, deadline_speed=1)
@@ -117,6 +121,9 @@ def test_a_flex_start_vm_that_lapses_is_asked_for_again_and_a_deleted_one_is_not
         obtain(cloud.realm, spec._replace(name="other"), script)
 
 
+# Assumes: With Autocheckpoint, maintenance waits up to 5 minutes for the program. A project that
+# may not have it is refused, and not left waiting. Source: Google's page on Autocheckpoint; none
+# for the refusal.
 @pytest.mark.parametrize(
     ("type", "field"),
     [
@@ -136,6 +143,8 @@ def test_notice_is_asked_for_and_its_refusal_costs_only_the_notice(cloud, type, 
         assert any("no early notice" in note for note in script.notes) != previews
 
 
+# Assumes: With `returnPartialSuccess`, one zone's outage does not fail a list. Source: gcloud's
+# `lister.py`. The discovery document advises it and does not define it.
 def test_one_zones_outage_hides_only_its_pods_and_is_said(cloud):
     for name, zone in (("lost", A), ("seen", B)):
         obtain(cloud.realm, PodSpec(name, "tpu7x-16", zones=(zone,)), Progress())

@@ -11,6 +11,8 @@ from tests.support.programs import eventually
 UP = ("up", "pod", "--no-setup")
 
 
+# Assumes: A SKU's description names the chip and the way to buy, and v2 to v4 are priced by the
+# four chips. Source: SkyPilot's `fetch_gcp.py`; reports.
 @pytest.mark.parametrize(
     ("description", "rates"),
     [

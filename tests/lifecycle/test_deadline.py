@@ -10,6 +10,8 @@ UP = ("up", "pod", "--no-setup", "--type", "v6e-4")
 SAVES = "trap 'echo saved > ckpt; echo saved; exit 0' TERM; sleep 600 & wait"
 
 
+# Assumes: Flex-start, a run's duration and the boot disk's size are fields of the TPU API's
+# v2alpha1. Source: its discovery document. The protos lack flex-start and the size.
 def test_the_request_for_flex_start_goes_to_the_api_that_has_it(offline):
     flags = ("--flex", "--max-duration", "2h", "--slices", "2", "--boot-disk-size", "1TB")
     words = (*UP, "--dry-run", *flags, "--metadata", "a=b,c=d", "--emulate")

@@ -30,6 +30,8 @@ def enter(either, mine, pods):
     return lambda info: either.provider.access(info, mine.public, pods.public).logins
 
 
+# Assumes: A line `USER:KEY` in the node's `ssh-keys` makes the user and lets the key in, after a
+# delay. Source: gcloud's `tpu_vm/ssh.py`; guest agent's `non_windows_accounts.go`.
 def test_metadata_lets_both_keys_into_every_slice_and_no_other_pod(either, enter, mine, pods):
     logins = enter(either.create(type=either.slice, slices=1 if either.name == "gce" else 2))
     assert all(key.opens(login) for key in (mine, pods) for login in logins)
@@ -76,6 +78,8 @@ def test_an_expiring_copy_of_a_key_does_not_count():
     assert with_keys(theirs, "me", ["ssh-ed25519 AAAA"]) == f"{theirs}\nme:ssh-ed25519 AAAA onepod"
 
 
+# Assumes: Importing a key makes the POSIX account, and the primary account is the user. Source:
+# gcloud's `util/ssh/ssh.py`; protos.
 def test_os_login_takes_the_users_key_and_never_the_pods(either, enter, mine, pods):
     either.configure(os_login=True, denied=["tpu.nodes.update", "compute.instances.setMetadata"])
     [login] = enter(either.create())
@@ -85,6 +89,9 @@ def test_os_login_takes_the_users_key_and_never_the_pods(either, enter, mine, po
     assert pods.opens(login)
 
 
+# Assumes: Under OS Login, metadata keys stop working and `~/.ssh/authorized_keys` still works: the
+# guest agent keeps lines that it did not write, and only adds an `AuthorizedKeysCommand`. Source:
+# guest agent's `oslogin.go`. See also os_login_takes_the_users_key.
 def test_os_login_shuts_metadata_keys_out(either, enter, mine):
     [login] = enter(either.create())
     either.configure(os_login=True)
@@ -98,6 +105,9 @@ def test_a_second_factor_is_refused_by_name(either, enter, key):
         enter(either.create())
 
 
+# Assumes: `enable-oslogin` is a Go boolean (`1`, `t`, `true`; not `yes`), and a node's valid value
+# wins over the project's. Source: guest agent's metadata reader and `oslogin.go`. See also
+# a_nodes_switch_wins.
 @pytest.mark.parametrize(("value", "is_on"), [("1", True), ("t", True), ("yes", False)])
 def test_the_os_login_switch_is_read_as_hosts_read_it(either, enter, mine, value, is_on):
     either.configure(project_metadata={"enable-oslogin": value})
@@ -111,6 +121,7 @@ def test_a_nodes_switch_wins_only_if_hosts_understand_it():
     assert oslogin.switches(project, {"a": "false", "b": "no", "c": "true"}) == {"b", "c"}
 
 
+# Assumes: Two-step verification spares service accounts. Source: guest agent's `oslogin.go`.
 def test_a_service_account_needs_no_second_step(cloud):
     client = SimpleNamespace(email=lambda action: "ci@p.iam.gserviceaccount.com")
     place = cloud.submit()
@@ -119,11 +130,17 @@ def test_a_service_account_needs_no_second_step(cloud):
         oslogin.refuse_second_factors(client, place, {"enable-oslogin-sk"}, "")
 
 
+# Assumes: Guest attributes come in worker order, with host keys by type and the instance as
+# `hostname`. They are written one by one, and a policy may hide them. Source: gcloud's
+# `tpu_vm/ssh.py`; guest agent's `instance_setup.go`. See also without_guest_attributes.
 def test_a_tunnel_waits_for_a_name_that_is_published_after_the_keys(either, enter, mine):
     either.configure(guest_delay=1.5)
     assert mine.opens(enter(either.create(internal_ips=True))[0])
 
 
+# Assumes: `instance/maintenance-event` turns to `TERMINATE_ON_HOST_MAINTENANCE`, and
+# `instance/preempted` to `TRUE`. Source: TensorFlow's `failure_handling_util.py` for the first;
+# reports for the second.
 @pytest.mark.parametrize(
     ("fault", "notice"), [("preempt", "preemption"), ("maintenance", "maintenance")]
 )

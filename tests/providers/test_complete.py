@@ -35,6 +35,8 @@ def test_a_spec_is_put_in_the_apis_spelling(provider):
     assert [request.place.zone for request in provider.plan(spec, "me")] == list(spec.zones)
 
 
+# Assumes: Each generation has one default runtime. Source:
+# https://cloud.google.com/tpu/docs/runtimes.
 def test_each_generation_gets_the_runtime_that_google_names(provider):
     types = ("v3-8", "v4-8", "v5e-4", "v5p-8", "v6e-4")
     assert [provider.complete(SPEC._replace(type=type)).runtime for type in types] == [
@@ -129,6 +131,8 @@ def test_a_broken_credentials_file_is_named(google, tmp_path, text):
         get_cloud(google).connect()
 
 
+# Assumes: Given a zone, `start-iap-tunnel` connects without looking the instance up. Source:
+# gcloud's `start_iap_tunnel.py`.
 def test_the_real_tunnel_is_gclouds_and_its_absence_is_explained(google, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
     place = Place("tpu-api", "my-project", "us-central2-b", "pod")

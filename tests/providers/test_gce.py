@@ -68,6 +68,10 @@ def check(value, schema, schemas):
         check(value[key], schema.get("additionalProperties") or schema["properties"][key], schemas)
 
 
+# Assumes: A spot VM with TPUs takes a `preemptionNoticeDuration` of 120 seconds. Source: discovery
+# document; Google's page on Spot VMs; none for TPU machine types.
+# Assumes: Requests and replies have these fields, parameters and states. Source: discovery
+# document. See also every_state_of_compute_engine.
 def test_every_request_and_reply_fits_googles_discovery_document(gce, discovery, tmp_path):
     def method(verb, url):
         path = url.partition("/compute/v1/")[2].partition("?")[0]
@@ -121,6 +125,8 @@ def test_every_state_of_compute_engine_has_a_row_and_a_new_one_is_unknown(discov
     assert states.summarize(Place("gce", "p", ZONE, "pod"), parts, 0).state == "unknown"
 
 
+# Assumes: A host's number is `TPU_WORKER_ID` or `WORKER_ID` in `tpu-env`, or else
+# `agent-worker-number`. Source: reports; JAX's `cloud_tpu_cluster.py`.
 @pytest.mark.parametrize("attributes", [True, False])
 def test_workers_are_in_the_order_that_hosts_report(gce, tmp_path, attributes):
     gce.configure(guest_attributes=attributes)
@@ -167,6 +173,7 @@ def test_a_pod_of_several_slices_that_already_exists_is_found_and_deleted_whole(
     assert gce.resources() == []
 
 
+# Assumes: A template or policy that a group uses cannot be deleted. Source: reports.
 def test_what_a_group_uses_cannot_be_deleted(gce, api):
     gce.submit(type="tpu7x-16")
     with pytest.raises(Refusal, match="already being used by"):
@@ -188,6 +195,10 @@ def test_a_refused_permission_leaves_nothing_and_names_the_role(gce):
     assert gce.resources() == []
 
 
+# Assumes: A preemption leaves the operation `compute.instances.preempted` in the zone. A spot slice
+# that is off was preempted if nothing else is logged, or if its topology is FAILED. Source: none
+# opened for the operation; Google's page on creating a TPU VM instance, for that nobody can stop
+# one. See also preempted_only_if_it_is_spot.
 @pytest.mark.parametrize("type", SHAPES)
 def test_a_vm_that_is_off_is_stopped_or_preempted_by_its_cause(gce, type):
     place = gce.create(type=type, spot=True).place
@@ -201,6 +212,8 @@ def test_a_vm_that_is_off_is_stopped_or_preempted_by_its_cause(gce, type):
         control.inject(gce.realm, "clear")
 
 
+# Assumes: A group outlives the VMs that its deadline deletes. Its spot VMs can have no deadline.
+# Source: reports. See also has_no_deadline_in_the_cloud.
 @pytest.mark.parametrize(
     ("fields", "end"),
     [
@@ -221,6 +234,9 @@ def test_a_group_of_spot_vms_has_no_deadline_in_the_cloud(gce):
     assert gce.create(type="v6e-16", spot=True, max_duration=600).deadline == 0
 
 
+# Assumes: One VM fails at once, unless it is flex-start. That one removes itself when its wait is
+# over, and its operation has a code for lack of stock. Source: discovery document; reports; none
+# for that code. See also lapses_is_asked_for_again.
 @pytest.mark.parametrize(
     ("fault", "error"),
     [
@@ -266,6 +282,8 @@ def test_what_compute_engine_cannot_do_is_refused_before_any_request(gce, fields
         calls(gce, **{"type": "tpu7x-8", **fields})
 
 
+# Assumes: A group waits for stock or quota while its bulk operation is in progress, and lists its
+# errors in `lastProgressCheck`. Source: Google's page on a bulk operation's status.
 @pytest.mark.parametrize(
     ("codes", "is_trying", "state", "cause"),
     [
@@ -333,6 +351,8 @@ def test_a_reservation_may_name_a_block(gce, cloud, given, sent):
             calls(cloud, type="v6e-4", reservation=given)
 
 
+# Assumes: An AI zone's parent has the same last letter, and supplies an e2-micro. Source: Google's
+# page on AI zones.
 @pytest.mark.parametrize("zone", ["us-south1-ai1b", "us-south1-b"])
 def test_a_supervisors_vm_is_never_in_an_ai_zone(gce, zone):
     place = supervisor.place_for(Place("gce", "emulated-project", zone, "pod"), 1)

@@ -77,6 +77,8 @@ def test_passing_faults_are_outlasted(either, errors):
     assert either.resources() == []
 
 
+# Assumes: A request cannot be deleted while PROVISIONING, and needs `force` when ACTIVE. Source:
+# protos; reports.
 @pytest.mark.parametrize(
     ("settings", "state"),
     [({"stock": {ZONE: 0}}, "queued"), ({"provision_seconds": 0.5}, "creating"), ({}, "ready")],

@@ -11,6 +11,8 @@ def requests(cloud):
     return cloud.provider.plan(cloud.provider.complete(PodSpec("pod", cloud.slice)), "tester")
 
 
+# Assumes: `testIamPermissions` on the project and on the service account tells whether a pod can be
+# created. Source: discovery documents of Resource Manager and IAM.
 @pytest.mark.parametrize("denied", ["*.create", "*.actAs"])
 def test_the_check_names_what_the_cloud_would_refuse(either, denied):
     assert check_may_create(either.realm, requests(either), "") == []

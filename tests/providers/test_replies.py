@@ -1,4 +1,11 @@
-"""The emulator answers as the service was recorded to, and the provider reads stranger replies."""
+"""The emulator answers as the service was recorded to, and the provider reads stranger replies.
+
+The recordings are of gcloud's traffic, in GoogleCloudPlatform/k8s-config-connector:
+mockgcp/mocktpu/testdata/node/crud/_http.log and
+mockgcp/mockcompute/testdata/instancetemplate/crud/_http.log. No test replays them. The discovery
+document is compute.v1.json in google-api-python-client. The guest agent is
+GoogleCloudPlatform/guest-agent; which version a TPU image has is not known.
+"""
 
 import json
 import threading
@@ -22,6 +29,8 @@ PARENT = "projects/emulated-project/locations/us-central2-b"
 NEW = {"@type": "type.googleapis.com/google.cloud.tpu.v9.NotYetInvented", "x": [1]}
 
 
+# Assumes: An operation has a name, then `done`, then perhaps `error`. Its metadata's type is not
+# the one that the protos name. Source: a recording.
 def test_replies_have_the_recorded_shapes(cloud):
     client, action = Client(get_cloud(cloud.realm)), Action("test", "p")
     body = {"acceleratorType": "v5p-8", "runtimeVersion": "any"}
@@ -71,6 +80,8 @@ def scripted(tmp_path, monkeypatch):
         server.shutdown()
 
 
+# Assumes: Empty fields are left out, and new fields, states and types may appear. onepod reads only
+# the fields that it needs, and a new state is `unknown`. Source: a recording.
 def test_a_reply_from_a_newer_api_is_read(scripted):
     provider, request, replies = scripted
     pending = {"name": f"{PARENT}/operations/1", "metadata": NEW}

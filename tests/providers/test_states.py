@@ -21,6 +21,8 @@ def pod(*nodes, **state):
     return states.summarize(PLACE, states.Parts(queued, ["n"] * len(nodes), nodes))
 
 
+# Assumes: PREEMPTED and TERMINATED nodes never return; STOPPED, HIDDEN and REPAIRING ones may.
+# Source: protos; gcloud's `tpu_vm/ssh.py`. See also never_reads_as_failed.
 def test_every_state_of_the_api_has_a_row():
     assert {*states._NODE_STATES, "STATE_UNSPECIFIED", "UNKNOWN"} == set(
         tpu_v2.Node.State.__members__
@@ -82,6 +84,8 @@ def test_a_pods_identity_is_its_time_of_creation_to_the_microsecond(decimals, mi
     assert info.uid == f"us-central2-b-1711974896{micros}"
 
 
+# Assumes: Endpoints are in worker order. With N networks, every Nth is a host's main one. Source:
+# gcloud's `tpu_vm/ssh.py`.
 def test_a_host_on_two_networks_counts_once():
     addresses = ("10.0.0.2", "10.1.0.2", "10.0.0.3", "10.1.0.3")
     info = pod(node(addresses=addresses, networkConfigs=[{}, {}]))
@@ -97,6 +101,8 @@ def test_a_node_made_from_a_topology_has_a_type():
     assert pod(node(acceleratorConfig={"type": "V4", "topology": "2x2x4"})).type == "v4-32"
 
 
+# Assumes: Quota, stock, a closed zone and a missing type are told apart by the message's words.
+# Source: reports.
 @pytest.mark.parametrize(
     ("status", "message", "kind", "words"),
     [

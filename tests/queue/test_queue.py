@@ -104,6 +104,11 @@ def test_stack_finds_a_job_on_the_chips_of_any_host(onepod):
     eventually(lambda: "is in sleep" in onepod("stack", job["id"], code=None).stdout)
 
 
+# Assumes: `TPU_VISIBLE_CHIPS`, with bounds of `1,1,1`, `1,2,1`, `2,2,1` or `2,4,1` for one process,
+# gives it those chips alone, also on a host of a larger slice. JAX knows no `1,2,1` on a host of 8
+# chips, and joins two processes of `2,2,1` there on v6e but not on v5e. No source says whether one
+# such process alone fails on a v5e-8; vLLM uses `1,4,1` on every type. Source: JAX's
+# `test_multiprocess.py`; torch_xla's `tpu.py`; Ray's `tpu.py`; pytorch/xla#7714.
 def test_jax_sees_only_the_jobs_chips(onepod):
     code = (
         "import jax; jax.distributed.initialize(); print(jax.device_count(), jax.process_count())"
@@ -141,6 +146,8 @@ def test_an_editable_install_is_the_snapshots_and_data_beside_it_is_there(
         assert second.output() == "data\nedited\n"
 
 
+# Assumes: Such a process serves metrics for just its own chips, in their order, on the port in its
+# `TPU_RUNTIME_METRICS_PORTS`. Source: Inferred; not confirmed.
 def test_each_chip_shows_its_own_job_and_spare_ones_are_no_fault(onepod, tmp_path):
     one, two = (
         queue(onepod, "--chips", n, "-w", "1", "--", gate(tmp_path, n))["id"] for n in ("1", "2")

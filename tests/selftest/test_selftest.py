@@ -61,6 +61,8 @@ def test_it_passes_tells_nothing_private_and_leaves_the_users_pod_and_project_al
     assert os.listdir(user.folder) == ["onepod.toml"]
 
 
+# Assumes: A slice's VMs take `setMetadata`, and have `agent-worker-number`. Source: none;
+# `selftest` tries both.
 def test_on_compute_engine_it_finds_what_a_slices_hosts_may_not_do(user):
     denied = {"denied": ["compute.instances.setMetadata"], "hosts_denied": ["*.delete"]}
     user.emulator.configure(os_login=True, **denied)

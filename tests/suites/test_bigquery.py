@@ -35,6 +35,8 @@ def sizes(google):
     return {table: len(rows) for table, rows in google.tables.items()}
 
 
+# Assumes: xlml's three BigQuery tables have these columns, all REQUIRED, and status 0, 1 or 2.
+# Source: ml-auto-solutions, `deployment/schema/` and `xlml/utils/bigquery.py`.
 def test_runs_arrive_in_xlmls_tables(offline, google, runs):
     done = offline("results", "--bigquery", "lab:xlml", BIGQUERY_EMULATOR_HOST=google.url)
     assert "sent 3 new runs" in done.stderr

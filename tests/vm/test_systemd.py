@@ -105,6 +105,9 @@ def machine(request, tmp_path):
         started.process.wait()
 
 
+# Assumes: A shutdown sends SIGTERM and SIGHUP to all of an SSH session. A unit that is ordered
+# after the network has it until its `ExecStop` returns, and takes running processes in. Source:
+# systemd's `logind-dbus.c` and `unit.c`.
 def test_a_job_outlives_a_logout_and_saves_at_a_reboot_and_at_the_power_button(machine, tmp_path):
     user = User(tmp_path / "project", {**os.environ, "ONEPOD_HOME": str(tmp_path / "state")})
     link = Link(str(tmp_path / "state/real/pods/lab"))

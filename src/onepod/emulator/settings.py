@@ -15,7 +15,7 @@ API_ERRORS = ("429", "500", "503", "lost")
 
 
 class Settings(NamedTuple):
-    os_login: bool = False
+    os_login: bool = False  # the project has enable-oslogin
     project_metadata: Mapping[str, str] = {}
     key_delay: float = 0.05  # seconds until hosts accept a new key
     queue_seconds: float = 0.02
@@ -27,13 +27,13 @@ class Settings(NamedTuple):
     compute_enabled: bool = True
     denied: Sequence[str] = ()  # permissions, as patterns: "tpu.nodes.*"
     hosts_denied: Sequence[str] = ()  # the same, for the hosts' service account alone
-    guest_attributes: bool = True
+    guest_attributes: bool = True  # host keys and instance names can be read
     guest_delay: float = 0.0  # seconds from a node's creation until its hosts' names are there
-    page_size: int = 100
+    page_size: int = 100  # the most items in one page of a list
     quota: Mapping[str, int] = {}  # chips, by zone
     stock: Mapping[str, int] = {}  # chips, by zone; a zone that is not named has no end of them
     hosts_isolated: bool = False  # hosts cannot reach each other over SSH
-    api_errors: Sequence[str] = ()  # how the next calls that change something will fail
+    api_errors: Sequence[str] = ()  # how the next changes fail; "lost" is a reply lost afterwards
     api_error_rate: float = 0.0  # the share of all TPU API calls that fail in one of those ways
     api_down: bool = False  # every call to the TPU API gets 503
     denied_zones: Sequence[str] = ()  # every call that names one gets 403

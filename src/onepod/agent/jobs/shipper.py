@@ -1,6 +1,7 @@
 """Copies a job's log and ONEPOD_OUTPUT to its folder in the bucket, as it runs and at its end.
 
 It is a process of its own, so it needs neither the agent nor the user's machine.
+Files never hold up the log, and each byte of a log is written at most twice.
 """
 
 from __future__ import annotations

@@ -46,6 +46,7 @@ class Faults:
         self._after(notice or 0, limit, nodes, entry)
 
     def maintenance(self, pod: str, notice: float = _SECONDS) -> None:
+        """No notice cuts the power. The nodes stay, under repair until `clear`."""
         nodes = self._nodes(pod)
         _announce(
             nodes,
@@ -106,6 +107,7 @@ class Faults:
         self._set(api_error_rate=rate)
 
     def kill_host(self, pod: str, worker: int) -> None:
+        """The cloud notices only when a slice has no host left."""
         _switch_off([self._machine(pod, worker)], self._nodes(pod))
 
     def cut_link(self, pod: str, seconds: float = _SECONDS) -> None:

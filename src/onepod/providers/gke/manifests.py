@@ -1,4 +1,18 @@
-"""The Kubernetes objects for a pod and for one of its jobs. Pure functions."""
+"""The Kubernetes objects for a pod and for one of its jobs. Pure functions.
+
+A JobSet is that of `xpk workload create --dry-run` (commit 367c8382), except for:
+
+- Shorter names, and a namespace that is written out, so that the YAML means the same anywhere.
+- onepod's labels, by which `down` selects, and its annotation, which `jobs` reads on any machine.
+- No queue label, priority class or time to live, and spot and reservation selectors whenever they
+  are asked for: xpk made its cluster and knows what is there, and onepod does not.
+- Restarts for a DisruptionTarget. xpk goes by exit codes 42 and 127 to 255, but a crash or running
+  out of memory has such a code too, and would repeat.
+- Indexed completion and DNS names, on which worker numbers and host names depend.
+- A launcher and a projected volume in place of a built image, and privilege only on request.
+
+Of the 209 types that both know, accelerator, hosts and chips agree for all, and topology for 148.
+"""
 
 from __future__ import annotations
 
