@@ -9,7 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import fresh, history, latency, queueing, report, tree, volume, watching
+from benchmarks import fresh, history, latency, many_jobs, queueing, report, tree, volume, watching
 from benchmarks.lab import open_lab
 from tests.support import guard
 from tests.support.programs import REPO
@@ -33,6 +33,7 @@ ALONE = {
     "tree": tree.measure,
     "top": watching.measure,
     "queue": queueing.measure,
+    "many-jobs": many_jobs.measure,
     "history": lambda _: {"queries": history.measure()},
 }
 PROGRAMS = ("sshd", "pdsh", "clush", "rsync", "gcloud", "parallel")
@@ -65,8 +66,8 @@ def main():
     assert guard.attempts_to_leave() == 0, "a process aimed at an address off loopback"
     if not args.cases and not args.hosts:
         report.write(rows)
-    elif args.cases == ["queue"]:
-        report.fill({"queue": queueing.table(rows[0])})
+    else:
+        report.write_sections(rows)
 
 
 def _measure(scratch, names, only):

@@ -6,7 +6,7 @@ import re
 import statistics
 from pathlib import Path
 
-from benchmarks import chart, fresh, queueing
+from benchmarks import chart, fresh, many_jobs, queueing
 from benchmarks.chart import duration
 from benchmarks.slowlink import BYTES_PER_SECOND, ROUND_TRIP
 from onepod.model.sizes import format_size
@@ -57,10 +57,16 @@ def fill(sections):
     PAGE.write_text(text)
 
 
+def write_sections(rows):
+    """Of the cases that have a table to themselves."""
+    tables = {"queue": queueing.table, "many-jobs": many_jobs.table}
+    fill({row["case"]: tables[row["case"]](row) for row in rows if row["case"] in tables})
+
+
 def write(rows):
     figures = Figures(rows)
     fill({"targets": _targets(figures), "times": _times(figures), "scale": _scale(figures)})
-    fill({"queue": queueing.table(figures.row("queue"))})
+    write_sections(rows)
     groups = {
         f"{_TITLES[case].replace('`', '')}; 32 hosts, {link} link": figures.row(case, link)[
             "seconds"
