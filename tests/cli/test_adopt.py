@@ -73,7 +73,9 @@ def test_plain_hosts_work_as_a_pod_and_down_takes_away_only_onepod(owner, machin
     assert "machines themselves" in owner("down", "lab").stderr
     for host, had in zip(machines.hosts, before, strict=True):
         made = {"project/onepod.toml": b"", "onepod-output/1/result": b"kept\n"}
-        assert {k: v for k, v in files(host.home).items() if ".cache" not in k} == had | made
+        left = {k: v for k, v in files(host.home).items() if ".cache" not in k}
+        assert sorted(left.keys() - {*had, *made}, key=len)[:20] == []
+        assert left == had | made
     marks = [f"{MARKER}={host._mark}" for host in machines.hosts]
     eventually(lambda: not processes_with("environ", *marks))
     assert not list(owner.folder.parent.glob("state/real/*/lab*.json"))

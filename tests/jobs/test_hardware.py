@@ -86,7 +86,9 @@ def test_a_pod_with_a_stuck_chip_is_kept_until_its_files_can_be_saved(user):
     user("run", "-p", "stuck", "--", "truncate -s 3G weights")
     home = user.emulator.host_home("stuck", 0)
     os.utime(home / ".onepod/pods/stuck-0/jobs/1-1/exit.json", (0, 0))  # long ago
-    os.link(home.parent / "dev/vfio/0", alias := home.parent / "alias")  # so that no holder shows
+    os.link(
+        home.parent / "dev/vfio/0", alias := home.parent / "dev/alias"
+    )  # so that no holder shows
     with open(alias) as lease:
         fcntl.fcntl(lease, fcntl.F_SETSIG, signal.SIGURG)
         fcntl.fcntl(lease, fcntl.F_SETLEASE, fcntl.F_WRLCK)

@@ -39,8 +39,10 @@ def leave(host: Host, request: Request[m.Empty, m.Left]) -> m.Empty:
         os.makedirs(kept, exist_ok=True)
         shutil.move(folder, kept)
     processes.send_signal(processes.descendants(os.getpid()), signal.SIGHUP)
-    shutil.rmtree(host.folder, ignore_errors=True)
     pods = os.path.dirname(host.folder)
+    # Moved first, or a job's last writes could keep it from ever being empty.
+    os.rename(host.folder, moved := f"{pods}.{os.getpid()}")
+    shutil.rmtree(moved, ignore_errors=True)
     with contextlib.suppress(OSError):
         os.rmdir(pods)  # fails while another pod is here
         logind.restore()
