@@ -64,7 +64,7 @@ def test_a_command_that_needs_hosts_says_so_in_one_line(offline, words):
     assert "hosts exist only inside a job" in line
 
 
-@pytest.mark.parametrize("flag", ["--hang-timeout=1m", "--profile"])
+@pytest.mark.parametrize("flag", ["--hang-timeout=1m", "--profile", "--pdb"])
 def test_a_flag_that_needs_the_agent_is_refused(offline, flag):
     assert "cannot work on GKE" in offline("run", flag, "--dry-run", "--", "true", code=2).stderr
 

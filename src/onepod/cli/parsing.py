@@ -42,6 +42,7 @@ COMMANDS = {
     "wait": Command("jobs", "wait for a job to end, and exit with its code", 125),
     "cancel": Command("jobs", "stop a job on every host"),
     "stack": Command("debug", "show where every process of a running job is"),
+    "debug": Command("debug", "attach pdb to a job that is stopped at a breakpoint"),
     "profile": Command("debug", "capture a trace of a running job, and open XProf on it"),
     "shell": Command("shell", "open a terminal on one host, or type on all", 125),
     "push": Command("files", "copy a file or folder to hosts"),

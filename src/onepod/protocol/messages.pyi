@@ -317,7 +317,13 @@ Exits = TypedDict("Exits", {"exits": dict[str, Exit | None]})
 
 Watching = TypedDict("Watching", {"exit": Exit, "hang_timeout": float}, total=False)
 Quiet = TypedDict("Quiet", {"key": str, "duty": NotRequired[bool]})
-Silence = TypedDict("Silence", {"seconds": float, "running": bool, "duty": list[float]})
+
+class Silence(TypedDict):
+    seconds: float  # 0 while it is paused
+    running: bool
+    duty: list[float]
+    is_paused: NotRequired[bool]  # in pdb
+
 Dump = TypedDict("Dump", {"key": str, "native": bool})
 Place = TypedDict("Place", {"function": str, "file": str, "line": int})
 
@@ -336,6 +342,13 @@ Hung = TypedDict("Hung", {"key": str, "report": str})
 Capture = TypedDict("Capture", {"key": str, "seconds": float, "port": int | None})
 Captured = TypedDict("Captured", {"running": bool, "traces": int, "trouble": str})
 Trace = TypedDict("Trace", {"trace": int})
+Typed = TypedDict("Typed", {"processes": list[str]})  # with a line for their pdb
+
+class Paused(TypedDict):  # with what pdb has printed. With only "process", that has gone on
+    process: str
+    prompt: NotRequired[str]
+    place: NotRequired[str]
+    raised: NotRequired[str]  # the exception that nothing caught, or ""
 
 # The queue. Its queue log holds the facts.
 

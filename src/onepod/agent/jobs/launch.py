@@ -69,6 +69,8 @@ def begin(
         "ONEPOD_OUTPUT": output,
         processes.MARK: job["request"],
     }
+    if secrets := args.get("secrets"):  # for the debugger
+        ours["ONEPOD_MASKED"] = " ".join(secrets)
     if "bucket" in job:
         ours["ONEPOD_BUCKET"] = job["bucket"]
     order: m.MonitorOrder = {

@@ -7,6 +7,7 @@ hang          the watchdog's report, on one host, for the job monitor to add to 
 stop          locked while it runs; then why it is stopped, for the hook in a JAX program
 outcome       what that hook says of the program's end
 profile/      with --profile: a socket for each process
+debug/        a socket for each process that is stopped in pdb
 exit.json     how it ended on this host
 verdict.json  how it ended as a whole
 """

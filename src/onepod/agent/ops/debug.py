@@ -27,11 +27,18 @@ def silence(host: Host, request: Request[m.Quiet]) -> m.Silence:
     record.job()
     last = 0.0
     for name in os.listdir(record.folder):
-        if name.startswith("log.") or name in ("job.json", "exit.json"):
+        if name.startswith("log.") or name in ("job.json", "exit.json", "debug"):
             with contextlib.suppress(FileNotFoundError):  # it was rotated away
                 last = max(last, os.stat(f"{record.folder}/{name}").st_mtime)
     duty = _duty() if request.args.get("duty") else []
-    return {"seconds": time.time() - last, "running": record.is_running(), "duty": duty}
+    is_paused = any(map(disk.is_locked, glob.glob(f"{glob.escape(record.folder)}/debug/*.lock")))
+    seconds = 0 if is_paused else time.time() - last
+    return {
+        "seconds": seconds,
+        "running": record.is_running(),
+        "duty": duty,
+        "is_paused": is_paused,
+    }
 
 
 @ops.JOB_STACKS.handler

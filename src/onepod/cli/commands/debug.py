@@ -1,4 +1,4 @@
-"""onepod stack and profile"""
+"""onepod stack, debug and profile"""
 
 from __future__ import annotations
 
@@ -45,6 +45,19 @@ def do_stack(args: Args) -> int:
         args.terminal.clear()
         print(*stacks.report(hosts), "", where, sep="\n")
     return 0
+
+
+def add_debug(parser: Parser) -> None:
+    parser.add_argument("job", nargs="?", metavar="JOB", help="an id or name (default: the latest)")
+    common.add_pod(parser)
+    text = "the hosts to talk to at first (default: the lowest that is stopped)"
+    parser.add_argument("-w", "--workers", "--worker", metavar="SEL", help=text)
+
+
+def do_debug(args: Args) -> int:
+    from onepod.cli.debugger.console import attach
+
+    return attach(args.terminal, find_job(args), args.workers)
 
 
 def add_profile(parser: Parser) -> None:

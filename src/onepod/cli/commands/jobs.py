@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import _thread
 import contextlib
+import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 from onepod.api.choose import job_list
@@ -15,13 +16,14 @@ from onepod.jobs.base import Job
 from onepod.jobs.summary import summary, time_taken
 from onepod.model.durations import format_duration
 from onepod.model.errors import UsageError
-from onepod.model.jobs import Command, JobStatus
+from onepod.model.jobs import Command, JobStatus, OnOutput
 from onepod.model.workers import format_workers, select_workers
 
 if TYPE_CHECKING:
     from onepod.jobs.supervised.backend import Supervision
 
 _SILENCE_CHECK_SECONDS = 60.0
+_STOPPED = b"onepod: stopped at "  # from agent/hooks/onepod_debug.py
 
 
 def add_jobs(parser: Parser) -> None:
@@ -139,12 +141,32 @@ def jobs_of(args: Args) -> Supervision:
     return job_list(args.realm, project, common.name_of(args), args.terminal)
 
 
-def follow(args: Args, job: Job, workers: str = "all") -> JobStatus:
+def follow(args: Args, job: Job, workers: str = "all", may_attach: bool = False) -> JobStatus:
     labeller = args.terminal.show_output(len(select_workers(workers, job.hosts)) > 1)
     with _minding_silence(args, job):
         if args.json:  # stdout is kept for the document
             return job.wait(lambda worker, _, data: labeller.write(worker, 2, data), workers)
-        return job.wait(labeller.write, workers)
+        if not (may_attach and os.isatty(0) and os.isatty(1)):
+            return job.wait(labeller.write, workers)
+        with _attaching(args, job, labeller.write) as show:
+            return job.wait(show, workers)
+
+
+@contextlib.contextmanager
+def _attaching(args: Args, job: Job, write: OnOutput) -> Iterator[OnOutput]:
+    """Opens the debugger beside the job's output, once that says that a process has stopped."""
+    attach: list[Callable[[], None]] = []
+
+    def show(worker: int, stream: int, data: bytes) -> None:
+        write(worker, stream, data)
+        if _STOPPED in data:
+            from onepod.cli.debugger.console import beside_output
+
+            attach[:] = attach or [stack.enter_context(beside_output(args.terminal, job))]
+            attach[0]()
+
+    with contextlib.ExitStack() as stack:
+        yield show
 
 
 @contextlib.contextmanager
@@ -156,7 +178,7 @@ def _minding_silence(args: Args, job: Job) -> Iterator[None]:
         while not watching.acquire(timeout=_SILENCE_CHECK_SECONDS):
             from onepod.jobs.debug.stacks import hint_if_stuck
 
-            if hint := hint_if_stuck(job):
+            if not args.terminal.is_prompting and (hint := hint_if_stuck(job)):
                 args.terminal.say(hint)
                 return
 

@@ -27,6 +27,7 @@ def add_run(parser: Parser) -> None:
     add("--watch", action="store_true", help="start it again whenever a file is saved")
     add_supervision(parser)
     add("--profile", action="store_true", help="let `onepod profile` capture traces from it")
+    add("--pdb", action="store_true", help="stop in the debugger at an uncaught exception")
     add("--queue", action="store_true", help="wait for its turn if the chips are busy")
     add("--after", metavar="JOB", help="queue it, to start only if that job succeeds")
     add_share(parser)
@@ -56,6 +57,8 @@ def add_share(parser: Parser) -> None:
 
 def do_run(args: Args) -> int:
     env, variables = common.pairs(args.env, "-e"), common.pairs(args.var, "--var")
+    if args.pdb:
+        env["ONEPOD_PDB"] = "1"
     flags = {flag: getattr(args, flag) for flag in _SUPERVISED}
     timeout, command = optional_duration(args.timeout), common.command_of(args)
     spec = JobSpec(command, args.name, env, variables, timeout, not args.no_sync, **flags)
@@ -123,7 +126,7 @@ def _show(args: Args, job: Job) -> None:
 def _see_through(args: Args, job: Job, is_queued: bool = False) -> int:
     if not args.detach:
         try:
-            return conclude(args, follow(args, job))
+            return conclude(args, follow(args, job, may_attach=True))
         except KeyboardInterrupt:
             conclude(args, stop(args, job))
             raise

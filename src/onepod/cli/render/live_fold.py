@@ -104,7 +104,7 @@ def stand_in_for(client: int) -> None:
     _client = client
 
 
-def _is_in_front(descriptor: int) -> bool:
+def is_in_front(descriptor: int) -> bool:
     if not _client:
         return os.tcgetpgrp(descriptor) == os.getpgrp()
     with open(f"/proc/{_client}/stat", "rb", buffering=0) as file:
@@ -115,7 +115,7 @@ def _is_in_front(descriptor: int) -> bool:
 def _size(descriptor: int) -> os.terminal_size:
     """Nothing, while another program has the terminal and may write there too."""
     try:
-        if _is_in_front(descriptor):
+        if is_in_front(descriptor):
             return os.get_terminal_size(descriptor)
     except OSError:
         pass

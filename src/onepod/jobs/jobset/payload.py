@@ -46,6 +46,8 @@ def prepare(session: Session, spec: PodSpec, job: JobSpec) -> tuple[Work, dict[s
             "where onepod has no agent beside the job",
             "Limit the job with --timeout." if hang_timeout else "Use jax.profiler.trace in it.",
         )
+    if job.env.get("ONEPOD_PDB") == "1":
+        raise UsageError("--pdb cannot work on GKE, where onepod has no agent beside the job")
     if job.chips or job.after:
         raise UsageError(
             f"{'--chips' if job.chips else '--after'} cannot work on GKE, where Kueue admits "
