@@ -89,6 +89,8 @@ def parse(argv: Sequence[str], terminal: Terminal) -> argparse.Namespace:
     if parser.get_default("command") is not None and "--" in words:
         words, after = words[: words.index("--")], words[words.index("--") :]
     args, unknown = parser.parse_known_args(words)
+    if unknown and all(each.nargs != argparse.REMAINDER for each in parser.arguments):
+        args, unknown = parser.parse_known_intermixed_args(words)  # slower, so only if need be
     if unknown:
         flag = unknown[0].partition("=")[0]
         hint = did_you_mean(flag, parser.flags()) if flag.startswith("-") else ""
