@@ -35,9 +35,10 @@ def test_cancelling_one_job_leaves_the_request_that_another_waits_on(user):
     user.write("onepod.toml", "[pod]\nname = 'pod'\ntype = 'v5p-8'\nzones = ['us-east5-a']")
     user("emulator", "start")
     user("emulator", "fault", "stockout", "us-east5-a")
-    for _ in range(2):
-        user("run", "-d", "--up", "--queue", "--", "true")
-    request = eventually(user.emulator.resources)
+    user(*(run := ("run", "-d", "--up", "--queue", "--", "true")))
+    eventually(lambda: [it.state for it in user.emulator.resources()] == ["WAITING_FOR_RESOURCES"])
+    request = user.emulator.resources()
+    user(*run)
     assert user.json("cancel", "2")["state"] == "cancelled"
     assert user.emulator.resources() == request
     assert user.json("cancel", "1")["state"] == "cancelled"
