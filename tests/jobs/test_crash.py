@@ -7,7 +7,9 @@ from tests.support.digits import BORROW
 from tests.support.programs import eventually
 
 PROGRAM = """\
-import os, sys, time
+import atexit, os, sys, time
+last = []
+atexit.register(lambda: [exec(code) for code in last])  # after the handlers of JAX and onepod
 import jax, numpy as np
 from absl import app
 from jax.experimental import multihost_utils
@@ -59,6 +61,20 @@ def test_the_job_ends_with_the_host_that_failed(pod, flags, line, worker, failur
     assert f"worker {worker} exited with {code}" in summary
     assert said in summary
     assert "straggler" not in summary
+
+
+def test_a_host_that_jax_aborts_after_its_own_error_is_shown_with_that_error(pod, tmp_path):
+    lingers = f"last.append('os.mkdir(\"{tmp_path}/failed\"); time.sleep(60)'); {{}}['tokens']"
+    follows = (
+        f"\n while not os.path.exists('{tmp_path}/failed'): time.sleep(0.05)"
+        "\n raise OSError('Gloo: Connection closed by peer')"
+    )
+    done = pod(*RUN, on(1, lingers, follows), "--", "python train.py", code=1)
+    output, _, summary = done.stderr.rpartition("failed after")
+    assert "Terminating process because" in output
+    assert "worker 1 exited with 1" in summary
+    assert "[1] KeyError: 'tokens'\n" in summary
+    assert "peer-lost" not in summary
 
 
 def test_a_host_that_finishes_first_waits_and_a_script_goes_on_after_a_failure(pod):

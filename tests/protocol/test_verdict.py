@@ -29,6 +29,10 @@ CASES = {
         [{**end(2, 1), **PEER}, crash(1, end(4, 143, "failed", 0), code=3)],
         ("failed", 3, 1),
     ),
+    "a crash that JAX then aborted": (
+        [{**end(2, 1), **PEER}, crash(1, end(3, 134), code=3)],
+        ("failed", 3, 1),
+    ),
     "a crash that its script handled": (
         [end(5, 7), crash(1, end(6, 143, "failed", 0))],
         ("failed", 7, 0),

@@ -12,6 +12,7 @@ from bisect import bisect
 from typing import Iterator, NamedTuple, Sequence
 
 from onepod.base.disk import write_file
+from onepod.protocol.verdict import own_output
 
 APART = 1 << 40  # the offsets of pieces that are named by number: more than one can hold
 _RECORD_BYTES = 1 << 16
@@ -137,8 +138,8 @@ def read(pieces: Pieces, offset: int = 0) -> Iterator[Chunk]:
             return
 
 
-def last_output(pieces: Pieces) -> bytes:
-    return tail(pieces, 2) or tail(pieces, 1)
+def last_output(pieces: Pieces, has_crashed: bool) -> bytes:
+    return own_output(tail(pieces, 2), has_crashed) or own_output(tail(pieces, 1), has_crashed)
 
 
 def tail(pieces: Pieces, stream: int, size: int = 1 << 16) -> bytes:

@@ -15,12 +15,26 @@ _LOST_PEER = (
     rb"|[Ss]hutdown barrier has failed"
     rb"|[Gg]loo.*(Connection (closed|reset) by peer|Broken pipe)"
 )
-_LAST_BYTES = 8192
+# What JAX's own threads log then, up to and including its abort of the process.
+_OF_JAX = (
+    rb"(?m)^.*(preemption_sync_manager|coordination_service\w*)\.cc:\d+\] .*\n?"
+    rb"(Additional GRPC .*\n.*\n?)?|^.*:\d+\] Terminating process because (?s:.*)"
+)
+_LAST_BYTES, _ABORTED = 8192, 134
 
 
 def lost(worker: int) -> m.Exit:
     """The exit of a host that cannot tell its own."""
     return {"code": 125, "time": time.time(), "stop": {"state": "lost", "worker": worker}}
+
+
+def own_output(output: bytes, has_crashed: bool) -> bytes:
+    """A program that has crashed can outlive its peers, and JAX then tells of their loss."""
+    return re.sub(_OF_JAX, b"", output) if has_crashed else output
+
+
+def own_code(code: int, crash: m.Crash | None) -> int:
+    return crash["code"] if crash and code == _ABORTED else code
 
 
 def shows_lost_peer(output: bytes) -> bool:
@@ -64,4 +78,6 @@ def _first_to_fail(bad: list[tuple[int, m.Exit]]) -> tuple[int, int]:
     worker, end = min(
         found, key=lambda it: ("after_peer" in it[1], it[1].get("crash", it[1])["time"])
     )
-    return worker, (end["crash"] if "stop" in end else end)["code"]
+    return worker, end["crash"]["code"] if "stop" in end else own_code(
+        end["code"], end.get("crash")
+    )

@@ -227,7 +227,7 @@ class JobMonitor:
         if "crash" in outcome and (end["code"] or "stop" in end):
             end["crash"] = outcome["crash"]
         has_failed = "crash" in end or (end["code"] and "stop" not in end)
-        if has_failed and verdict.shows_lost_peer(log.last_output(self._log.files)):
+        if has_failed and verdict.shows_lost_peer(log.last_output(self._log.files, "crash" in end)):
             end["after_peer"] = True
 
     def _handle(self, descriptor: int) -> None:

@@ -142,7 +142,7 @@ def _follow(
     send_new_output()
     outcome: m.Outcome = {"exit": end}
     if (end["code"] and "stop" not in end) or "crash" in end:
-        outcome["tail"] = log.last_output(record.log).decode(errors="replace")
+        outcome["tail"] = log.last_output(record.log, "crash" in end).decode(errors="replace")
     if os.path.exists(f"{record.folder}/shipper.lock"):
         from onepod.agent.jobs.shipper import read_ledger
 

@@ -73,8 +73,8 @@ class BucketJob(Job):
         status = self.status()
         if status.failed_worker is None or status.state != "failed":
             return status
-        tail = log.last_output(self.pieces(status.attempts, status.failed_worker))
         end = self._state(status.attempts, status.failed_worker)["exit"] or {}
+        tail = log.last_output(self.pieces(status.attempts, status.failed_worker), "crash" in end)
         return status._replace(
             last_output=tail.decode(errors="replace"), causes=end.get("causes", "")
         )

@@ -57,8 +57,8 @@ class JobSetJob(Job):
             self.logs(on_output, workers)
         for pod in pods:
             if self._worker(pod) == status.failed_worker:
-                tail = list(logs.printed(logs.read(self._cluster, pod, tailLines="500")))[-100:]
-                status = status._replace(last_output=b"".join(tail).decode(errors="replace"))
+                lines = logs.read(self._cluster, pod, tailLines="500")
+                status = status._replace(last_output=logs.last_output(lines))
         return self._conclude(status)
 
     def logs(self, on_output: OnOutput, workers: Workers = "all") -> None:

@@ -26,11 +26,12 @@ from onepod.agent.jobs.stopping import Stopper
 from onepod.agent.secrets import Redactor
 from onepod.base import processes
 from onepod.base.polling import polls
-from onepod.protocol.verdict import shows_lost_peer
+from onepod.protocol.verdict import own_code, own_output, shows_lost_peer
 
 # Begins each log line that carries a part of the files that the job keeps.
 KEPT = b"onepod-kept-files "
 KEPT_BYTES = 2_000_000  # the kubelet starts a new log at 10 MB
+CRASHED = b"onepod: the program had failed before it lost its peers\n"
 TIMED_OUT, SETUP_FAILED = 124, 125
 _PEER_SECONDS, _LAST_BYTES = 10.0, 8192
 
@@ -80,12 +81,15 @@ class Runner:
         stopper.announce()
         if timed_out:
             return TIMED_OUT
-        if child.returncode and shows_lost_peer(last):  # the first container to end is blamed
+        crash = stopper.outcome().get("crash") if child.returncode else None
+        if (own := own_output(last, bool(crash))) != last:
+            _write(CRASHED)  # the log is all that the client has
+        if child.returncode and shows_lost_peer(own):  # the first container to end is blamed
             any(self._stopping for _ in polls(_PEER_SECONDS, most=0.1))
         # A program that saves its state and exits with 0 has still not finished its work.
         was_stopped = self._stopping or stopper.outcome().get("is_preempted")
         code = child.returncode or (-signal.SIGTERM if was_stopped else 0)
-        return code if code >= 0 else 128 - code
+        return own_code(code if code >= 0 else 128 - code, crash)
 
 
 def main() -> int:

@@ -12,9 +12,10 @@ import zipfile
 from collections.abc import Iterable, Iterator
 
 from onepod.jobs.jobset import states
-from onepod.jobs.jobset.launcher import KEPT
+from onepod.jobs.jobset.launcher import CRASHED, KEPT
 from onepod.model.errors import AccessError, OnepodError
 from onepod.model.jobs import OnOutput
+from onepod.protocol.verdict import own_output
 from onepod.protocol.wire import Json
 from onepod.providers.gke.kube import Absent, Kube
 from onepod.providers.gke.names import CONTAINER
@@ -30,6 +31,11 @@ def read(cluster: Kube, pod: Json, **query: str) -> Iterator[bytes]:
 
 def printed(lines: Iterable[bytes]) -> Iterator[bytes]:
     return (line for line in lines if not line.startswith(KEPT))
+
+
+def last_output(lines: Iterable[bytes]) -> str:
+    tail, crashed, _ = b"".join(list(printed(lines))[-100:]).partition(CRASHED)
+    return own_output(tail, bool(crashed)).decode(errors="replace")
 
 
 def kept_files(lines: Iterable[bytes]) -> dict[str, bytes]:
