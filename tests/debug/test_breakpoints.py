@@ -11,7 +11,7 @@ import time
 import pytest
 
 from onepod.agent import hooks
-from onepod.cli.debugger.commands import Process, label, route
+from onepod.cli.debugger import route
 from onepod.model.errors import UsageError
 from onepod.model.pods import Host
 from tests.support.cli import emulated_user
@@ -51,35 +51,32 @@ if os.environ["ONEPOD_WORKER"] == "1":
     raise ValueError("bad batch")
 total()
 """
-A, B, B2, C = Process(0, "a"), Process(1, "a"), Process(1, "b"), Process(2, "a")
-PLACES = {A: "t.py:1", B: "t.py:1", B2: "t.py:9", C: "t.py:9"}
+PLACES = {(0, "a"): "t.py:1", (1, "a"): "t.py:1", (2, "a"): "t.py:9"}
 HOSTS = [Host(worker, 0, "") for worker in range(4)]
 
 
 @pytest.mark.parametrize(
     ("line", "chosen", "sent"),
     [
-        ("p x", [A], "p x"),
-        ("c", [A, B, B2, C], "c"),
-        ("next", [A, B], "next"),
-        ("until 7", [A, B], "until 7"),
-        ("n + 1", [A], "n + 1"),
-        ("on = 1", [A], "on = 1"),
-        ("on all p x", [A, B, B2, C], "p x"),
-        ("on 1-3", [B, B2, C], None),
-        ("on 1.1 n", [B2], "n"),
-        ("on 0 c", [A], "c"),
+        ("p x", {0}, "p x"),
+        ("c", {0, 1, 2}, "c"),
+        ("next", {0, 1}, "next"),
+        ("until 7", {0, 1}, "until 7"),
+        ("n + 1", {0}, "n + 1"),
+        ("on = 1", {0}, "on = 1"),
+        ("on all p x", {0, 1, 2}, "p x"),
+        ("on 1-3", {1, 2}, None),
+        ("on 0 c", {0}, "c"),
     ],
 )
 def test_a_line_goes_to_those_it_is_for(line, chosen, sent):
-    assert route(line, PLACES, [A], HOSTS) == (chosen, sent)
-    assert route(f"on {label(chosen, PLACES)}", PLACES, [A], HOSTS)[0][0] == chosen[0]
+    assert route(line, PLACES, {0}, HOSTS) == (chosen, sent)
 
 
 @pytest.mark.parametrize("line", ["on 3", "on 9 p x", "on 0.1", "on x"])
 def test_a_host_that_is_not_stopped_cannot_be_chosen(line):
     with pytest.raises(UsageError):
-        route(line, PLACES, [A], HOSTS)
+        route(line, PLACES, {0}, HOSTS)
 
 
 @pytest.mark.parametrize("python", ["this", "3.8"])

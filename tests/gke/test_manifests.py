@@ -56,7 +56,19 @@ def test_kubectl_accepts_a_dry_run_and_each_template_is_a_job(
 
 
 @pytest.mark.parametrize(
-    "words", ["exec -- true", "shell", "sync", "push a", "top --once", "doctor", "run --watch -- a"]
+    "words",
+    [
+        "exec -- true",
+        "shell",
+        "sync",
+        "push a",
+        "top --once",
+        "doctor",
+        "run --watch -- a",
+        "ssh",
+        "ssh-config",
+        "tensorboard",
+    ],
 )
 def test_a_command_that_needs_hosts_says_so_in_one_line(offline, words):
     (line,) = offline(*words.split(), code=2).stderr.splitlines()

@@ -45,9 +45,12 @@ COMMANDS = {
     "debug": Command("debug", "attach pdb to a job that is stopped at a breakpoint"),
     "profile": Command("debug", "capture a trace of a running job, and open XProf on it"),
     "shell": Command("shell", "open a terminal on one host, or type on all", 125),
+    "ssh": Command("ssh", "log in to one host with plain ssh", 125),
+    "ssh-config": Command("ssh", "teach ssh, scp, rsync and VS Code the pod's hosts"),
     "push": Command("files", "copy a file or folder to hosts"),
     "pull": Command("files", "copy a file or folder from hosts"),
     "forward": Command("forward", "reach a port of a host from this machine"),
+    "tensorboard": Command("tensorboard", "open TensorBoard on a job's event files"),
     "top": Command("top", "watch every chip of the pod"),
     "doctor": Command("doctor", "find what is wrong, and how to fix it"),
     "selftest": Command("selftest", "try onepod on a throw-away pod, and write a report"),
@@ -75,10 +78,11 @@ def parser_for(name: str) -> Parser:
         # With no width, argparse imports shutil to find one, whether or not it prints help.
         formatter_class=lambda prog: argparse.HelpFormatter(prog, max_help_position=30, width=96),
     )
-    getattr(module, f"add_{name}")(parser)
+    stem = name.replace("-", "_")
+    getattr(module, f"add_{stem}")(parser)
     parser.add_argument("--emulate", action="store_true", help="use the stand-in cloud")
     parser.add_argument("-v", "--verbose", action="store_true", help="show every step")
-    parser.set_defaults(handler=getattr(module, f"do_{name}"), name_of_command=name)
+    parser.set_defaults(handler=getattr(module, f"do_{stem}"), name_of_command=name)
     return parser
 
 

@@ -108,6 +108,23 @@ def holder_of(session: Session, source: str) -> int:
     return holders[0]
 
 
+def copy_new_events(session: Session, wanted: m.Events, into: str) -> None:
+    """Appends to copies of TensorBoard's files, in `into`/worker-N, and to `wanted`'s sizes."""
+    ends = []
+    with session.link.call(ops.EVENTS, wanted, session.workers) as call:
+        for reply in call:
+            if reply.done:
+                ends.append(reply)
+                continue
+            name, sizes = reply.head["name"], wanted["sizes"].setdefault(str(reply.worker), {})
+            # From the root, so that no name that a host gives leads out of its folder.
+            path = f"{into}/worker-{reply.worker}/{os.path.normpath(f'/{name}')}"
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+            with open(path, "ab") as file:
+                sizes[name] = sizes.get(name, 0) + file.write(reply.data)
+    check(ends)
+
+
 def _name(source: str) -> str:
     """The name that a copy gets. "" for `folder/.`, which means what the folder holds."""
     name = posixpath.basename(source.rstrip("/"))

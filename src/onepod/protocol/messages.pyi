@@ -129,6 +129,12 @@ Pushed = TypedDict("Pushed", {"files": int})
 Pull = TypedDict("Pull", {"work": str, "path": str, "name": str, "look": NotRequired[bool]})
 Entries = TypedDict("Entries", {"paths": list[str]})
 Pulled = TypedDict("Pulled", {"source": str})
+Appended = TypedDict("Appended", {"name": str})
+
+class Events(Work):  # TensorBoard's files in "path", or those that "job" writes
+    path: str
+    job: NotRequired[tuple[int, float]]  # its id, and when it started
+    sizes: dict[str, dict[str, int]]  # of the caller's copies, by worker and name
 
 # Before a deletion
 
@@ -317,13 +323,7 @@ Exits = TypedDict("Exits", {"exits": dict[str, Exit | None]})
 
 Watching = TypedDict("Watching", {"exit": Exit, "hang_timeout": float}, total=False)
 Quiet = TypedDict("Quiet", {"key": str, "duty": NotRequired[bool]})
-
-class Silence(TypedDict):
-    seconds: float  # 0 while it is paused
-    running: bool
-    duty: list[float]
-    is_paused: NotRequired[bool]  # in pdb
-
+Silence = TypedDict("Silence", {"seconds": float, "running": bool, "duty": list[float]})
 Dump = TypedDict("Dump", {"key": str, "native": bool})
 Place = TypedDict("Place", {"function": str, "file": str, "line": int})
 
@@ -342,7 +342,7 @@ Hung = TypedDict("Hung", {"key": str, "report": str})
 Capture = TypedDict("Capture", {"key": str, "seconds": float, "port": int | None})
 Captured = TypedDict("Captured", {"running": bool, "traces": int, "trouble": str})
 Trace = TypedDict("Trace", {"trace": int})
-Typed = TypedDict("Typed", {"processes": list[str]})  # with a line for their pdb
+Typed = TypedDict("Typed", {"workers": list[int]})  # with a line for their pdb
 
 class Paused(TypedDict):  # with what pdb has printed. With only "process", that has gone on
     process: str

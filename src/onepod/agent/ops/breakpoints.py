@@ -50,8 +50,8 @@ def _pass_on(request: Request[m.Key, m.Paused, m.Typed], joined: dict[str, socke
     with contextlib.suppress(Failure):
         while True:
             head, data = request.receive()
-            for name, sock in list(joined.items()):
-                line = os.fsdecode(data) if name in head["processes"] else None
+            line = os.fsdecode(data) if request.worker in head["workers"] else None
+            for sock in list(joined.values()):
                 with contextlib.suppress(OSError):
                     sock.sendall(json.dumps(line).encode() + b"\n")
 

@@ -31,14 +31,9 @@ def silence(host: Host, request: Request[m.Quiet]) -> m.Silence:
             with contextlib.suppress(FileNotFoundError):  # it was rotated away
                 last = max(last, os.stat(f"{record.folder}/{name}").st_mtime)
     duty = _duty() if request.args.get("duty") else []
-    is_paused = any(map(disk.is_locked, glob.glob(f"{glob.escape(record.folder)}/debug/*.lock")))
-    seconds = 0 if is_paused else time.time() - last
-    return {
-        "seconds": seconds,
-        "running": record.is_running(),
-        "duty": duty,
-        "is_paused": is_paused,
-    }
+    if any(map(disk.is_locked, glob.glob(f"{glob.escape(record.folder)}/debug/*.lock"))):
+        last = time.time()  # a process is stopped in pdb
+    return {"seconds": time.time() - last, "running": record.is_running(), "duty": duty}
 
 
 @ops.JOB_STACKS.handler

@@ -19,7 +19,7 @@ _SCRIPTS = {
     "zsh": "autoload -U +X bashcompinit && bashcompinit\n" + _BASH,
     "fish": "complete -c onepod -a '(onepod completion fish --line=(commandline -cp))'",
 }
-_TAKES_POD = ("up", "status", "setup", "sync", "jobs", "down")
+_TAKES_POD = ("up", "status", "setup", "sync", "jobs", "down", "ssh-config")
 
 
 def add_completion(parser: Parser) -> None:

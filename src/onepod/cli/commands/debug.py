@@ -2,27 +2,16 @@
 
 from __future__ import annotations
 
-import os
 import shlex
-import signal
-import socket
-import subprocess
-import sys
-import tempfile
-import webbrowser
 from importlib.util import find_spec
 
-from onepod.base.polling import polls
-from onepod.base.signals import caught
 from onepod.base.sockets import free_ports
-from onepod.cli import common
+from onepod.cli import common, viewer
 from onepod.cli.commands.jobs import add_job, find_job
 from onepod.cli.common import Args, Parser
+from onepod.cli.debugger import Debugger
 from onepod.jobs.debug.stacks import collect
-from onepod.model.errors import OnepodError
 from onepod.protocol import stacks
-
-_XPROF_SECONDS = 120
 
 
 def add_stack(parser: Parser) -> None:
@@ -55,9 +44,9 @@ def add_debug(parser: Parser) -> None:
 
 
 def do_debug(args: Args) -> int:
-    from onepod.cli.debugger.console import attach
-
-    return attach(args.terminal, find_job(args), args.workers)
+    with Debugger(args.terminal, find_job(args), args.workers).taking_ctrl_c() as debugger:
+        debugger.attach()
+    return 0
 
 
 def add_profile(parser: Parser) -> None:
@@ -76,45 +65,11 @@ def do_profile(args: Args) -> int:
     if args.json:
         common.print_json(args, {"id": job.id, "folder": folder})
     elif not args.no_open and find_spec("xprof"):
-        _open_xprof(args, folder)
+        port, grpc_port = free_ports(2)
+        argv = [*viewer.PYTHON, "xprof.server", f"--logdir={folder}", f"--grpc_port={grpc_port}"]
+        viewer.serve(args.terminal, "XProf", [*argv, "--hide_capture_profile_button"], port)
     elif not args.no_open:
         args.terminal.say(
             "To open it: pip install xprof, then xprof --logdir " + shlex.quote(folder)
         )
     return 0
-
-
-def _open_xprof(args: Args, folder: str) -> None:
-    """Serves on loopback until Ctrl-C."""
-    port, grpc_port = free_ports(2)
-    argv = [sys.executable, "-P" if sys.version_info >= (3, 11) else "-I", "-m", "xprof.server"]
-    argv += [f"--logdir={folder}", "--host=127.0.0.1", f"--port={port}", f"--grpc_port={grpc_port}"]
-    argv.append("--hide_capture_profile_button")
-    # Its Cloud Storage client would look for a metadata server.
-    env = {**os.environ, "NO_GCE_CHECK": "true", "XPROF_WORKER_HOST": "127.0.0.1"}
-    args.terminal.waiting("starting XProf")
-    with (
-        tempfile.TemporaryFile() as log,
-        subprocess.Popen(argv, env=env, stdin=subprocess.DEVNULL, stdout=log, stderr=log) as xprof,
-        caught(signal.default_int_handler),
-    ):
-        try:
-            if any(_answers(port) or xprof.poll() is not None for _ in polls(_XPROF_SECONDS)):
-                if xprof.poll() is None:
-                    url = f"http://127.0.0.1:{port}/"
-                    args.terminal.say(f"XProf is at {url} until Ctrl-C.")
-                    if os.isatty(1):
-                        webbrowser.open(url)
-                xprof.wait()
-        except KeyboardInterrupt:
-            return
-        finally:
-            xprof.kill()
-        log.seek(0)
-        last_words = log.read().decode(errors="replace").splitlines()[-3:]
-    raise OnepodError("XProf has stopped. The trace is kept", *last_words)
-
-
-def _answers(port: int) -> bool:
-    with socket.socket() as sock:
-        return sock.connect_ex(("127.0.0.1", port)) == 0

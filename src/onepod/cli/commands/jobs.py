@@ -6,7 +6,7 @@ import _thread
 import contextlib
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from onepod.api.choose import job_list
@@ -148,25 +148,24 @@ def follow(args: Args, job: Job, workers: str = "all", may_attach: bool = False)
             return job.wait(lambda worker, _, data: labeller.write(worker, 2, data), workers)
         if not (may_attach and os.isatty(0) and os.isatty(1)):
             return job.wait(labeller.write, workers)
-        with _attaching(args, job, labeller.write) as show:
-            return job.wait(show, workers)
+        return _wait_and_attach(args, job, labeller.write)
 
 
-@contextlib.contextmanager
-def _attaching(args: Args, job: Job, write: OnOutput) -> Iterator[OnOutput]:
+def _wait_and_attach(args: Args, job: Job, write: OnOutput) -> JobStatus:
     """Opens the debugger beside the job's output, once that says that a process has stopped."""
-    attach: list[Callable[[], None]] = []
+    debugger = None
 
     def show(worker: int, stream: int, data: bytes) -> None:
+        nonlocal debugger
         write(worker, stream, data)
         if _STOPPED in data:
-            from onepod.cli.debugger.console import beside_output
+            from onepod.cli.debugger import Debugger
 
-            attach[:] = attach or [stack.enter_context(beside_output(args.terminal, job))]
-            attach[0]()
+            debugger = debugger or stack.enter_context(Debugger(args.terminal, job).taking_ctrl_c())
+            debugger.attach_beside_output()
 
     with contextlib.ExitStack() as stack:
-        yield show
+        return job.wait(show)
 
 
 @contextlib.contextmanager
@@ -178,7 +177,7 @@ def _minding_silence(args: Args, job: Job) -> Iterator[None]:
         while not watching.acquire(timeout=_SILENCE_CHECK_SECONDS):
             from onepod.jobs.debug.stacks import hint_if_stuck
 
-            if not args.terminal.is_prompting and (hint := hint_if_stuck(job)):
+            if hint := hint_if_stuck(job):
                 args.terminal.say(hint)
                 return
 

@@ -18,7 +18,6 @@ class Terminal(Progress):
     def __init__(self) -> None:
         self.verbose = False
         self.labeller: Labeller | None = None  # of hosts' output, while some is being shown
-        self.is_prompting = False  # the debugger has the keyboard
         self._live: rich.progress.Progress | None = None
         self._waiting = ""
 

@@ -53,8 +53,6 @@ def hint_if_stuck(job: Job) -> str:
         for duty in (False, True):  # the chips are left alone while the job prints
             args: m.Quiet = {"key": key, "duty": duty}
             hosts = session.link.poll(ops.JOB_SILENCE, args, workers, _ANSWER_SECONDS).values()
-            if any(host.get("is_paused") for host in hosts):  # its own notice may go to a file
-                return f"job {job.id} is stopped. Attach: onepod debug {job.id}"
             silence = min(host["seconds"] for host in hosts) if len(hosts) == len(workers) else 0
             if silence < LONG_SILENCE or any(d > _IDLE_PERCENT for h in hosts for d in h["duty"]):
                 return ""
