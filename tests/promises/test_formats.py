@@ -1,4 +1,4 @@
-"""What a release stored has to open in every later one. Never rewrite the files in format1/."""
+"""What a release stored has to open in every later one. Never rewrite the stored files."""
 
 import json
 import os
@@ -36,6 +36,38 @@ def test_a_supervised_job_of_format_1_gives_its_state_and_every_attempt(user):
     [job] = user.json("jobs", "llama")
     assert (job["id"], job["name"], job["state"], job["attempts"]) == (2, "second", "succeeded", 2)
     assert user("logs", "-p", "llama", "-w", "1").stdout == "attempt 1\nattempt 2\n"
+
+
+def restore_sweep(user):
+    shutil.copytree(STORED.with_name("format2"), user.emulator.realm.folder, dirs_exist_ok=True)
+    return Path(user.emulator.realm.runs_folder("pod"), "1")
+
+
+def test_a_supervised_sweep_of_format_2_gives_each_jobs_state_and_log(user):
+    restore_sweep(user)
+    assert [(j["name"], j["state"], j["exit_code"]) for j in user.json("jobs", "pod")] == [
+        ("rate x=0", "succeeded", 0),
+        ("rate x=3", "failed", 1),
+        ("rate x=0.0", "succeeded", 0),
+    ]
+    assert user("logs", "-p", "pod", "3").stdout == "point 0.0\n"
+    assert "[0] point 3" in user("wait", "-p", "pod", "2", code=1).stderr
+
+
+def test_a_half_done_sweep_of_format_1_goes_on_with_only_the_jobs_that_are_left(user):
+    folder = restore_sweep(user)
+    saved = json.loads((folder / "journal.json").read_text())
+    entries = dict(map(json.loads, (folder / "entries").read_text().splitlines()[:-2]))
+    saved["state"] = {"phase": "prepare", "attempt": 2, "result": None, "entries": entries}
+    (folder / "journal.json").write_text(json.dumps({**saved, "format": 1}))
+    (folder / "entries").unlink()
+    (folder / "output.0").unlink()
+    (folder / "code/project").mkdir(parents=True)
+    (folder / "code/project/onepod.toml").touch()
+    for last in ("pending", "succeeded"):
+        assert [job["state"] for job in user.json("jobs", "pod")] == ["succeeded", "failed", last]
+        user("wait", "-p", "pod", "3")
+    assert [user("logs", "-p", "pod", job).stdout for job in "123"] == ["", "", "point 0.0\n"]
 
 
 def test_a_hosts_job_of_format_1_gives_its_verdict_and_log(user):
