@@ -264,5 +264,5 @@ class Row(Recovery):
         if self.made_pod() and not (info and info.created >= self.order.started):
             with contextlib.suppress(NotFoundError):  # nobody has been into it
                 delete(self.realm, self.pod, self)
-        elif info and info.type in self.job.pod.types and self.job.down and is_cancelled:
+        elif info and info.type in self.job.pod.types and self._is_down() and is_cancelled:
             self.move(self.state._replace(uid=info.uid, place=info.place))

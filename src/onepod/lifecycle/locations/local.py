@@ -10,7 +10,7 @@ from onepod.config.credentials import OF_ENV
 from onepod.model.errors import UsageError
 from onepod.model.progress import Progress
 from onepod.model.realm import Realm
-from onepod.store.journal import Journal
+from onepod.store.journal import Journal, all_unfinished
 
 
 class Location:
@@ -30,8 +30,18 @@ class Location:
         self._journal.ask_to_stop(ids)
 
     def resume(self, secrets: Mapping[str, str] | None = None) -> bool:
-        """Starts a supervisor unless one is running."""
-        return self.start(self._secrets(secrets))
+        """Starts a supervisor unless one is running, and gives it the pod's other jobs too."""
+        if not self.start(self._secrets(secrets)):
+            return False
+        for other in all_unfinished(self._realm, self._journal.order.job.pod.name):
+            if not other.order.secrets:  # this command's may be meant for another job
+                Location(self._realm, other, self._progress).start({})
+            elif not other.is_supervised() and other.folder != self._journal.folder:
+                self._progress.note(
+                    f"Job {other.order.id} has no supervisor, so the pod will stay. "
+                    f"Export its secrets, and run: onepod wait {other.order.id}"
+                )
+        return True
 
     def start(self, secrets: Mapping[str, str]) -> bool:
         """Without its secrets, a supervisor can still see the running attempt to its end."""
