@@ -44,5 +44,6 @@ class Limits:
                 for pause in checks:
                     self._checks[kind] = time.time() + pause, checks
                     break
-            except Exception:  # it must not end the supervision of jobs
+            except Exception:  # it must end neither the supervision of jobs nor the limit
                 traceback.print_exc()
+                self._checks[kind] = time.time() + 60, _KINDS[kind](self._realm, self._pod)
