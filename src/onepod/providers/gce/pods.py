@@ -26,7 +26,7 @@ from onepod.providers.gce.api import Api, each
 from onepod.providers.gce.replies import Operation, unix_time
 from onepod.providers.gce.states import Parts, summarize
 from onepod.providers.google import labels
-from onepod.providers.google.failures import Refusal
+from onepod.providers.google.failures import Refusal, still_there
 from onepod.providers.google.rest import Client
 
 _DELETE_SECONDS = 900
@@ -217,8 +217,4 @@ def _remove_one(api: Api, place: Place, path: str) -> None:
             if refusal.status != "ABORTED":
                 raise
             said = refusal.hints[0]
-    raise CloudError(
-        f"{place.name} in {place.zone} is still there, and may be billing",
-        said,
-        f"Try again with: onepod down {place.name}",
-    )
+    raise still_there(place, said)

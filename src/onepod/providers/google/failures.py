@@ -14,7 +14,7 @@ from onepod.model.errors import (
     QuotaError,
     ZoneError,
 )
-from onepod.model.pods import Cause
+from onepod.model.pods import Cause, Place
 from onepod.providers.google.cloud import LOG_IN
 
 NO_ADDRESSES = (
@@ -257,3 +257,8 @@ def _denied(failure: Failure, action: Action, said: str) -> AccessError:
 
 def _rate_limited(failure: Failure) -> bool:
     return failure.reason == "RATE_LIMIT_EXCEEDED" or bool(_RATE.search(failure.message))
+
+
+def still_there(place: Place, said: str) -> CloudError:
+    message = f"{place.name} in {place.zone} is still there, and may be billing"
+    return CloudError(message, said, f"Try again with: onepod down {place.name}")

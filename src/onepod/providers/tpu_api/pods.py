@@ -16,7 +16,7 @@ from onepod.model.errors import CloudError, NotFoundError, UsageError, ZoneError
 from onepod.model.pods import Place, PodInfo
 from onepod.providers.base import Request
 from onepod.providers.google import labels
-from onepod.providers.google.failures import Action, Refusal
+from onepod.providers.google.failures import Action, Refusal, still_there
 from onepod.providers.google.rest import Call, Client
 from onepod.providers.tpu_api.planning import ALPHA, FLEX, PROVIDER, path
 from onepod.providers.tpu_api.replies import Node, QueuedResource, short
@@ -136,11 +136,7 @@ class Pods:
                 if refusal.status not in ("FAILED_PRECONDITION", "ABORTED", "NOT_FOUND"):
                     raise
                 said = refusal.hints[0]
-        raise CloudError(
-            f"{place.name} in {place.zone} is still there, and may be billing",
-            said,
-            f"Try again with: onepod down {place.name}",
-        )
+        raise still_there(place, said)
 
     def _check_is_repeat(self, place: Place, wanted: QueuedResource, refusal: Refusal) -> None:
         """Passes if what exists is what this same owner asked for earlier."""
