@@ -21,6 +21,7 @@ if TYPE_CHECKING:
         NotFoundError,
         OnepodError,
         QuotaError,
+        RemoteError,
         SetupError,
         UsageError,
     )
@@ -47,6 +48,7 @@ __all__ = [
     "PodInfo",
     "Progress",
     "QuotaError",
+    "RemoteError",
     "SetupError",
     "UsageError",
     "cluster",

@@ -18,6 +18,8 @@ def test_the_agent_imports_only_itself_and_the_standard_library():
             names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
             for name in [node.module] if isinstance(node, ast.ImportFrom) else names:
                 ours = name.split(".")[:2] in [["onepod", package] for package in bundle.PACKAGES]
+                if path == "onepod/agent/kernel/shell.py":  # the kernel has IPython, or fetches it
+                    ours |= name.split(".")[0] in ("IPython", "traitlets")
                 assert ours or name.split(".")[0] in sys.stdlib_module_names, (path, name)
 
 
@@ -26,6 +28,7 @@ def test_every_module_of_the_agent_is_bundled_and_imports_under_python_3_8(tmp_p
     folders = [Path(bundle.CODE, "onepod", package) for package in bundle.PACKAGES]
     paths = [p.relative_to(bundle.CODE) for folder in folders for p in folder.rglob("*.py")]
     modules = [".".join(path.with_suffix("").parts).removesuffix(".__init__") for path in paths]
+    modules.remove("onepod.agent.kernel.shell")
     script = f"import sys; sys.path.append('agent.zip'); import {', '.join(modules)}"
     subprocess.run([need("python3.8"), "-I", "-S", "-c", script], cwd=tmp_path, check=True)
 

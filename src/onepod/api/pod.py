@@ -6,9 +6,9 @@ Methods import what they need when called, so that a warm command loads only its
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from onepod.api.turn import in_turn
 from onepod.hosts.session import Session
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from onepod.hosts.setup.apply import SetupResult
     from onepod.hosts.sync.send import SyncResult
     from onepod.jobs.base import Backend, Job
+    from onepod.jobs.kernel.client import Kernel
     from onepod.jobs.supervised.backend import Supervision
     from onepod.model.jobs import Command, JobStatus, OnOutput
 
@@ -36,6 +37,7 @@ class _Default(int):
 
 
 _FIRST_WORKER = _Default(0)
+_T = TypeVar("_T")
 
 
 class Pod:
@@ -154,6 +156,18 @@ class Pod:
         self._started += [job] * self._delete_on_exit
         return job
 
+    def call(
+        self, function: Callable[..., _T], /, *args: Any, workers: Workers = "all", **kwargs: Any
+    ) -> list[_T]:
+        """Runs a function in the pod's kernel, and returns each worker's result.
+
+        The kernel is started if need be. What the function prints is printed here. If it raises,
+        so does this, with a `RemoteError`.
+        """
+        from onepod.jobs.kernel.functions import call
+
+        return call(self._kernel, function, args, kwargs, workers)
+
     def job(self, wanted: int | str | None = None) -> Job:
         """By id or name; by default the latest."""
         return self._jobs.find(wanted)
@@ -224,6 +238,12 @@ class Pod:
     @property
     def _session(self) -> Session:
         return self._reach.session
+
+    @cached_property
+    def _kernel(self) -> Kernel:
+        from onepod.jobs.kernel.client import Kernel
+
+        return Kernel(self._reach)
 
     @cached_property
     def _backend(self) -> Backend:

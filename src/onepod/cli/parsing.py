@@ -36,6 +36,8 @@ COMMANDS = {
     "sync": Command("files", "make every host's work folder equal to the project folder"),
     "exec": Command("execute", "run a short command on some or all hosts", 125),
     "run": Command("run", "sync, then run a job on all hosts as one gang", 125),
+    "python": Command("python", "a Python prompt, or one cell, on all hosts at once"),
+    "kernel": Command("python", "offer the pod's kernel to JupyterLab and VS Code"),
     "sweep": Command("sweep", "queue a job for each point of a grid, and rank them", 125),
     "jobs": Command("jobs", "list a pod's jobs"),
     "logs": Command("jobs", "show a job's output"),

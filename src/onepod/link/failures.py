@@ -59,6 +59,11 @@ def _error(kind: str, who: str, message: str) -> OnepodError:
             "Wait for it with `onepod wait`, or stop it with `onepod cancel`.",
             "To start a job when its turn comes, add --queue.",
         )
+    if kind == "kernel":
+        return BusyError(
+            f"the chips are busy: {message}",
+            "End it, and lose its variables, with: onepod python --stop",
+        )
     if kind == "contended":
         return Contended(f"{message} on {who}", "Try again when it has ended.")
     if kind in NOT_REACHED:

@@ -6,7 +6,8 @@ OnepodError
 ├── BusyError          a job holds the chips
 ├── LinkError          hosts could not be reached
 ├── HostError          a host could not do what was asked
-│   └── SetupError     a set-up step failed
+│   ├── SetupError     a set-up step failed
+│   └── RemoteError    a function that `Pod.call` ran has raised
 └── CloudError         the cloud refused or failed
     ├── AccessError    no credentials, API not enabled, or no permission
     ├── OutageError    its API did not answer, or failed in a way that passes
@@ -54,6 +55,17 @@ class HostError(OnepodError):
 
 class SetupError(HostError):
     """A set-up step failed."""
+
+
+class RemoteError(HostError):
+    """A function that `Pod.call` ran has raised an exception of the class `name` on `workers`."""
+
+    def __init__(
+        self, message: str, name: str, workers: list[int], traceback: str, *hints: str
+    ) -> None:
+        super().__init__(message, *traceback.splitlines(), *hints)
+        self.args = message, name, workers, traceback, *hints
+        self.name, self.workers, self.traceback = name, workers, traceback
 
 
 class CloudError(OnepodError):

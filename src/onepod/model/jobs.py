@@ -60,6 +60,7 @@ class JobSpec(NamedTuple):
     points: Sequence[Point] = ()  # in place of one job with that name and command
     keep: Sequence[str] = ()  # paths to read afterwards, when its hosts or folder are another's
     defaults: Mapping[str, str | list[str]] = {}  # variables that yield; a list is by worker
+    is_kernel: bool = False
     # Filled in on the way to the back end:
     pod: PodSpec = PodSpec()  # what to ask the cloud for, now or after a loss
     lowest_id: int = 1

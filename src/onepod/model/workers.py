@@ -12,6 +12,8 @@ from onepod.model.pods import Host
 
 Workers = str | int | Iterable[int]  # "all", "0,2-3", "slice:1", or numbers
 
+# JAX on CPU says this once for each device, with the device's number. It hides equal output.
+GREETING = rb"(?<=^\[Gloo\] Rank )\d+(?= is connected to )"
 _FORMS = "A selector is all, 0, 0,2-3 or slice:1."
 
 

@@ -26,6 +26,8 @@ def completed(args: m.Launch, go: m.Go, mesh: bool) -> m.Job:
         job["grace"] = draft["grace"]
     if "profile" in draft:
         job["profile"] = draft["profile"]
+    if "kernel" in draft:
+        job["kernel"] = draft["kernel"]
     if "bucket" in draft:
         job["bucket"] = f"{draft['bucket']}-{args['fixed'].get('id', job['id'])}"
     if "git_commit" in draft:

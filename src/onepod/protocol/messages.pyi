@@ -230,6 +230,7 @@ class Draft(TypedDict):
     hang_timeout: NotRequired[float]
     grace: NotRequired[float]
     profile: NotRequired[bool]
+    kernel: NotRequired[str]  # if it is the pod's kernel: its work folder
 
 class Shipped(TypedDict):  # what of a job is in its bucket
     logs: dict[str, tuple[int, int, int]]  # by attempt: the last piece's number, start and end
@@ -500,3 +501,49 @@ class Examine(Environment):
 
 Every = TypedDict("Every", {"every": float}, total=False)
 Repair = TypedDict("Repair", {"code": str, "processes": list[tuple[int, int]]})  # pid and start
+
+# The kernel
+
+class Cell(TypedDict):
+    id: str
+    code: str
+    is_rich: bool  # whoever sent it can show more than text
+    call: NotRequired[str]  # in place of code: a function and its arguments, pickled
+
+Raised = TypedDict("Raised", {"name": str, "value": str, "lines": list[str]})
+Bundle: TypeAlias = dict[str, Any]  # Jupyter's "data", "metadata" and "transient"
+
+class CellEvent(TypedDict, total=False):
+    kind: Literal["begin", "display", "gone", "input", "end"]
+    index: int
+    how: str  # of a display: result, display, update or clear
+    text: str  # a display's, or the prompt for input
+    bundle: Bundle | None  # None if it has to be asked for
+    is_hidden: bool
+    error: Raised
+    result: str  # of a call, pickled
+    is_gone: bool  # a later cell has begun, so this one's events are not kept
+
+class KernelAsk(TypedDict, total=False):
+    kind: Literal["run", "follow", "where", "interrupt", "answer", "bundle", "complete", "inspect"]
+    id: str  # of a cell
+    index: int  # of an event, or of the cursor in the text
+    is_shown: bool
+    text: str | None
+
+class KernelAnswer(TypedDict, total=False):
+    where: str  # the running cell is
+    number: int  # of the next
+    bundle: Bundle | None
+    matches: list[str]
+    start: int
+    end: int
+    text: str
+
+CellArgs = TypedDict("CellArgs", {"id": str, "work": str, "shown": int, "size": int})
+
+class CellHead(TypedDict, total=False):
+    vote: int
+    stream: int  # 1 or 2; without it, this is part of an event
+    at: int  # where in the event
+    n: int  # with an event's last part, and with all output

@@ -8,30 +8,28 @@ import os
 import re
 import shutil
 import subprocess
-import sys
-import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Mapping, Sequence
 
+from onepod.agent import tools
 from onepod.agent.debug.members import read
 from onepod.agent.host import Host
-from onepod.base import CODE, processes
+from onepod.base import processes
 from onepod.protocol import messages as m
 
 _REQUIREMENT = "py-spy>=0.4.1,<0.5"
 _FOLDER = ".onepod/tools/py-spy-0.4"
-_INSTALL_SECONDS, _DUMP_SECONDS = 60, 10
+_DUMP_SECONDS = 10
 _AT_ONCE = 16
 _MOST_PROCESSES, _MOST_FRAMES = 256, 200
 _PYTHON = re.compile(rb"/(lib)?python\d[\d.]*[a-z]?(\.so[\d.]*)?( \(deleted\))?\n")
-_HOOK = re.compile(r"/agent/hooks/onepod_\w+\.py:(_serve|_await_stop)$")  # onepod's own threads
+# onepod's own threads
+_HOOK = re.compile(
+    r"/agent/hooks/onepod_\w+\.py:(\w+\.)?(_serve|_await_stop)$|/onepod/base/threads\.py:"
+)
 _DENIED = re.compile("permission denied|operation not permitted", re.IGNORECASE)
 _installing = threading.Lock()
-
-
-class _Unread(Exception):
-    """Says why."""
 
 
 def stacks_of(host: Host, pids: Sequence[int], native: bool) -> tuple[list[m.Stack], str]:
@@ -46,7 +44,7 @@ def stacks_of(host: Host, pids: Sequence[int], native: bool) -> tuple[list[m.Sta
         try:
             if spy and (found := _parse(_dump(spy, pid, native, login), pid, work)):
                 return found
-        except _Unread as error:
+        except tools.Failed as error:
             if not processes.is_alive(pid):
                 return []
             trouble = str(error)
@@ -66,8 +64,8 @@ def program(host: Host) -> tuple[str, str]:
     with _installing:
         try:
             if not os.path.exists(f"{folder}/bin/py-spy"):
-                _install(folder, {**login, "PATH": path})
-        except (OSError, _Unread) as error:
+                tools.install(folder, [_REQUIREMENT], {**login, "PATH": path})
+        except (OSError, tools.Failed) as error:
             if own := shutil.which("py-spy", path=path):
                 return own, ""
             return "", (
@@ -75,22 +73,6 @@ def program(host: Host) -> tuple[str, str]:
                 "that, or a py-spy on their PATH."
             )
     return f"{folder}/bin/py-spy", ""
-
-
-def _install(folder: str, variables: Mapping[str, str]) -> None:
-    os.makedirs(os.path.dirname(folder), exist_ok=True)
-    if not (uv := shutil.which("uv", path=variables["PATH"])):  # set-up brings none for an image
-        uv = os.path.expanduser("~/.onepod/bin/uv")
-        _run(
-            [sys.executable, "-IS", f"{CODE}/onepod/agent/getuv.py", uv],
-            variables,
-            _INSTALL_SECONDS,
-        )
-    with tempfile.TemporaryDirectory(dir=os.path.dirname(folder)) as draft:
-        argv = [uv, "pip", "install", "-q", "--only-binary=:all:", "--target"]
-        _run([*argv, f"{draft}/new", _REQUIREMENT], variables, _INSTALL_SECONDS)
-        shutil.rmtree(folder, ignore_errors=True)
-        os.rename(f"{draft}/new", folder)
 
 
 def _dump(spy: str, pid: int, native: bool, variables: Mapping[str, str]) -> str:
@@ -101,8 +83,8 @@ def _dump(spy: str, pid: int, native: bool, variables: Mapping[str, str]) -> str
     tries = 3  # a stack that moves while it is read may make no sense
     while True:
         try:
-            return _run(argv, variables, seconds)
-        except _Unread as error:
+            return tools.run(argv, variables, seconds)
+        except tools.Failed as error:
             if _DENIED.search(str(error)) and argv[0] == spy:  # Ubuntu's ptrace_scope is 1
                 argv = ["sudo", "-n", "timeout", str(seconds), *argv]
                 tries = 3
@@ -110,38 +92,18 @@ def _dump(spy: str, pid: int, native: bool, variables: Mapping[str, str]) -> str
                 error.__cause__, subprocess.TimeoutExpired
             ):
                 if argv[0] == spy:
-                    raise _Unread(f"py-spy cannot read a process: {error}") from None
-                raise _Unread(
+                    raise tools.Failed(f"py-spy cannot read a process: {error}") from None
+                raise tools.Failed(
                     f"py-spy may not read the job's memory, and failed with sudo ({error}). "
                     "It needs sudo with no password, or kernel.yama.ptrace_scope = 0."
                 ) from None
-
-
-def _run(argv: list[str], variables: Mapping[str, str], seconds: float) -> str:
-    try:
-        done = subprocess.run(
-            argv,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            cwd="/",
-            env=variables,
-            timeout=seconds,
-        )
-    except subprocess.TimeoutExpired as error:
-        raise _Unread(f"no answer in {seconds}s") from error
-    except OSError as error:
-        raise _Unread(f"{argv[0]}: {error.strerror}") from None
-    if done.returncode:
-        said = " ".join(done.stderr.decode(errors="replace").split())
-        raise _Unread(said[:300] or f"exit code {done.returncode}")
-    return done.stdout.decode(errors="replace")
 
 
 def _parse(text: str, pid: int, work: str) -> list[m.Stack]:
     try:
         threads: list[dict[str, Any]] = json.loads(text)
     except ValueError:
-        raise _Unread("py-spy gave no stacks") from None
+        raise tools.Failed("py-spy gave no stacks") from None
     threads = [
         thread
         for thread in threads

@@ -12,7 +12,7 @@ from onepod.agent.deletion import programs
 from onepod.agent.host import Host
 from onepod.agent.jobs import chips, records
 from onepod.base import disk
-from onepod.protocol import messages as m
+from onepod.protocol import kernel, messages as m
 
 
 def idleness(host: Host, everyones: bool = True) -> m.Idle:
@@ -45,7 +45,12 @@ def is_only_set_up(host: Host, began: float) -> bool:
 def last_use(host: Host) -> float:
     """When a command or the latest job was last at work."""
     end = record.read("exit") if (record := records.latest(host)) else None
-    return max(host.activity.last, end["time"] if end else 0)
+    cell = os.path.getmtime(path) if record and os.path.exists(path := _cell_file(record)) else 0
+    return max(host.activity.last, end["time"] if end else 0, cell)
+
+
+def _cell_file(record: records.Record) -> str:
+    return f"{record.folder}/{kernel.BUSY}"
 
 
 def _queued_job(host: Host) -> tuple[m.UseKind, str] | None:
@@ -54,13 +59,16 @@ def _queued_job(host: Host) -> tuple[m.UseKind, str] | None:
 
 
 def _use(host: Host) -> str:
+    has_idle_kernel = False
     if (record := records.latest(host)) and record.is_running():
-        return f"job {record.id}"
+        if "kernel" not in record.job() or disk.is_locked(_cell_file(record)):
+            return f"job {record.id}"
+        has_idle_kernel = True
     if commands := [op for op in host.activity.running if not op.startswith(("job.", "terminal"))]:
         return f"onepod {commands[0]}"
-    if disk.is_locked(f"{host.folder}/chips.lock"):
+    if not has_idle_kernel and disk.is_locked(f"{host.folder}/chips.lock"):
         return "a job that is starting"
-    if holders := devices.holders():
+    if not has_idle_kernel and (holders := devices.holders()):
         return f"process {min(holders.values())}, which holds the chips"
     launchers = glob.glob(f"{glob.escape(host.home)}/.onepod/supervisor/*/*/runs/*/*/steward.lock")
     if any(map(disk.is_locked, launchers)):

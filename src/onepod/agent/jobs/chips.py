@@ -34,6 +34,7 @@ def claim_some(folder: str, chips: Sequence[int], stack: contextlib.ExitStack) -
 
 def sign(claims: Sequence[IO[bytes]], job: m.Job) -> None:
     holding = {"id": job["id"], "name": job["name"], "is_queued": job.get("is_queued", False)}
+    holding["is_kernel"] = "kernel" in job
     for file in claims[1:] or claims:
         file.write(json.dumps(holding).encode())
 
@@ -60,6 +61,10 @@ def _take(folder: str, name: str, kind: int) -> IO[bytes]:
             file = disk.lock(path, wait=False, kind=kind)
         except BlockingIOError:
             if job := disk.read_json(path) or (name == "chips" and holder(folder)):
+                if job.get("is_kernel"):
+                    raise Failure(
+                        "kernel", f"the pod's kernel (job {job['id']}) has them"
+                    ) from None
                 raise Failure("busy", f"job {job['id']} ({job['name']}) is running") from None
         else:
             if os.fstat(file.fileno()).st_size:

@@ -20,7 +20,7 @@ from onepod.agent.jobs import causes
 from onepod.agent.jobs.stopping import Stopper
 from onepod.agent.secrets import Redactor
 from onepod.base import processes, sockets
-from onepod.protocol import log, messages as m, verdict
+from onepod.protocol import kernel, log, messages as m, verdict
 
 _LEFTOVER_GRACE = 0.3
 _TICK_MILLISECONDS = 20
@@ -253,7 +253,10 @@ class JobMonitor:
             return
         except OSError:
             message = b""
-        if message:
+        if message == kernel.ASK_LENGTH:  # what its sender had printed was polled before it
+            with contextlib.suppress(OSError):
+                self._followers[descriptor].send(b"%d" % self._log.end)
+        if message.startswith(b"{"):
             self._stop(**json.loads(message))
         else:
             self._poller.unregister(descriptor)

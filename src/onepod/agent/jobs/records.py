@@ -8,6 +8,7 @@ stop          locked while it runs; then why it is stopped, for the hook in a JA
 outcome       what that hook says of the program's end
 profile/      with --profile: a socket for each process
 debug/        a socket for each process that is stopped in pdb
+kernel.sock   of the pod's kernel; `cell` is locked while that runs one
 exit.json     how it ended on this host
 verdict.json  how it ended as a whole
 """

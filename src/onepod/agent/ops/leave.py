@@ -16,7 +16,7 @@ from onepod.protocol import messages as m, ops
 from onepod.protocol.request import Failure, Request
 
 # In ~/.onepod, for all the pods that this machine is a host of.
-_SHARED = ("agents", "caches", "envs", "bin", "lib", "staged", "uv", "incoming")
+_SHARED = ("agents", "caches", "envs", "bin", "lib", "staged", "tools", "uv", "incoming")
 
 
 @ops.LEAVE.handler

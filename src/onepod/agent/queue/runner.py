@@ -13,7 +13,7 @@ from onepod.protocol import messages as m, ops, verdict
 from onepod.protocol.call import Reply
 from onepod.protocol.gang_monitor import SILENT_SECONDS, GangMonitor
 
-_PASSING = ("busy", "contended", "full")
+_PASSING = ("busy", "kernel", "contended", "full")
 _SILENT = ("broken", "unreachable", "dropped", "cancelled")
 
 

@@ -12,12 +12,11 @@ import time
 from collections.abc import Callable
 
 from onepod.cli.render.output import Labeller
-from onepod.model.workers import format_workers
+from onepod.model.workers import GREETING, format_workers
 
 _AT_ONCE = 2.0  # seconds of silence after which what is on the screen is left alone
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
-# JAX on CPU says this once for each device, with the device's number.
-_GREETING = re.compile(rb"(?<=^\[Gloo\] Rank )\d+(?= is connected to )")
+_GREETING = re.compile(GREETING)
 _client = 0
 
 

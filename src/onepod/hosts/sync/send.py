@@ -88,6 +88,11 @@ class Sync:
         self._changes = changes if self._has_base else Changes()  # hosts may well have it all
 
     @property
+    def has_news(self) -> bool:
+        """Whether the project has changed since the last sync, or has had none."""
+        return not self._has_base or any(self._changes)
+
+    @property
     def fingerprint(self) -> int:
         return self._index.fingerprint
 

@@ -52,6 +52,8 @@ def launch_args(session: Session, spec: JobSpec) -> m.Launch:
     draft["grace"] = session.project.pod.grace if spec.grace is None else spec.grace
     if spec.profile:
         draft["profile"] = True
+    if spec.is_kernel:
+        draft["kernel"] = session.work
     fixed: m.Fixed = {}
     if attempt := spec.attempt:
         fixed = {"id": attempt.job, "attempt": attempt.number, "recover": spec.recover}
