@@ -9,7 +9,18 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import fresh, history, latency, many_jobs, queueing, report, tree, volume, watching
+from benchmarks import (
+    fresh,
+    history,
+    kernel,
+    latency,
+    many_jobs,
+    queueing,
+    report,
+    tree,
+    volume,
+    watching,
+)
 from benchmarks.lab import open_lab
 from tests.support import guard
 from tests.support.programs import REPO
@@ -22,6 +33,7 @@ ON_HOSTS = {
     "edit-large": (latency.edit_large, (4,)),
     "edit-git": (latency.edit_in_git, (4,)),
     "cold": (latency.cold, (4, 32)),
+    "kernel-cell": (kernel.cells, (4, 32)),
     "first-sync": (volume.first_sync, (4, 32)),
     "small-change": (volume.small_change, (32,)),
     "stream": (volume.streaming, (32,)),
@@ -33,6 +45,7 @@ ALONE = {
     "tree": tree.measure,
     "top": watching.measure,
     "queue": queueing.measure,
+    "kernel-edit": kernel.edits,
     "many-jobs": many_jobs.measure,
     "history": lambda _: {"queries": history.measure()},
 }
