@@ -74,7 +74,8 @@ def test_old_code_never_runs(module, text, first, value):
 
 def test_an_edit_that_no_trace_has_run_compiles_nothing(module):
     write, cell = module
-    text = HELPER.format(1) + JITTED + "def loop():\n    return int(f(0)) + {}, len(traces)"
+    text = HELPER.format(1) + JITTED + "def later():\n    return {}\n"
+    text += "def loop():\n    return int(f(0)) + later(), len(traces)"
     write(text.format(1))
     assert cell("import M; M.loop()")[0] == "(2, 1)"
     write("\n" + text.format(5))

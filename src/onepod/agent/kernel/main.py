@@ -1,4 +1,4 @@
-"""The kernel's process. Its arguments are how far its output may lag, and its secrets' names."""
+"""The kernel's process. Its argument is the seconds by which its output may lag."""
 
 from __future__ import annotations
 
@@ -15,13 +15,12 @@ _REQUIREMENT = "ipython>=8"
 
 def main() -> None:
     del sys.path[0]  # onepod's own folder
-    lag, secrets = float(sys.argv[1]), sys.argv[2:]
+    lag, secrets = float(sys.argv.pop()), os.environ.get("ONEPOD_MASKED", "").split()
     server = Server(record := os.environ["ONEPOD_RECORD"])
     if not find_spec("IPython"):
         _lend_ipython()
     from onepod.agent.kernel.shell import Shell
 
-    sys.argv[1:] = []
     sys.path[0] = os.getcwd()  # so that the project's modules are found after a `%cd` too
     Shell.serve(server, record, [os.environ.get(name, "") for name in secrets], lag)
 

@@ -39,7 +39,6 @@ class Reloader(ast.NodeTransformer):
             self._reload()
             yield
         finally:
-            self._traced.stop_watching()
             self._note_new_modules(began)
 
     def visit_Module(self, cell: ast.Module) -> ast.Module:

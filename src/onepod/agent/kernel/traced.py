@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import sys
-import weakref
-from types import FrameType
+import traceback
+from types import CodeType, FrameType
 from typing import Any, Iterable
 
 CELL = "<ipython-input"  # how the name of a cell's file begins
 _MODULE, _CLASS = "jax._src.interpreters.partial_eval", "DynamicJaxprTrace"
+_TOOL = 4  # one that Python gives to no kind of tool
+_monitoring: Any = getattr(sys, "monitoring", None)  # from Python 3.12
 
 
 class Traced:
@@ -16,19 +18,19 @@ class Traced:
 
     def __init__(self) -> None:
         self._seen: set[tuple[str, str]] = set()  # files and names
-        self._traces: dict[int, weakref.ref[object]] = {}  # that are under way
+        self._tracers: list[FrameType] = []  # JAX's own, which run for as long as their traces
         self._is_watching = self._has_missed = False
         sys.meta_path.insert(0, self)
 
     def find_spec(self, *_: Any) -> None:
         """An import hook that finds nothing. It is called often while JAX is being imported."""
         trace = None if self._is_watching else getattr(sys.modules.get(_MODULE), _CLASS, None)
-        if trace and hasattr(trace, "__weakref__"):
+        if trace:
             self._is_watching, begin = True, trace.__init__
 
             def begin_and_watch(new: object, *args: Any, **options: Any) -> None:
+                self._watch(sys._getframe(2))
                 begin(new, *args, **options)
-                self._watch(new)
 
             trace.__init__ = begin_and_watch
 
@@ -43,21 +45,34 @@ class Traced:
             clear()
         return bool(clear)
 
-    def stop_watching(self) -> None:
-        """A trace that has failed lives on in its traceback."""
-        if sys.gettrace() == self._on_call:
-            sys.settrace(None)
-
-    def _watch(self, trace: object) -> None:
-        key = id(trace)
-        self._traces[key] = weakref.ref(trace, lambda _: self._traces.pop(key, None))
-        if sys.gettrace() in (None, self._on_call):
+    def _watch(self, tracer: FrameType) -> None:
+        self._tracers.append(tracer)
+        if _monitoring and _monitoring.get_tool(_TOOL) is None:
+            _monitoring.use_tool_id(_TOOL, __name__)
+            _monitoring.register_callback(_TOOL, _monitoring.events.PY_START, self._on_start)
+        if _monitoring and _monitoring.get_tool(_TOOL) == __name__:
+            _monitoring.set_events(_TOOL, _monitoring.events.PY_START)
+        elif sys.gettrace() in (None, self._on_call):  # which makes tracing twice as slow
             sys.settrace(self._on_call)
         else:  # a debugger has the hook
             self._has_missed = True
 
+    def _on_start(self, code: CodeType, _: int) -> object:
+        if self._note(code):
+            return _monitoring.DISABLE
+        return _monitoring.set_events(_TOOL, 0)
+
     def _on_call(self, frame: FrameType, *_: object) -> None:
-        if self._traces:
-            self._seen.add((frame.f_code.co_filename, frame.f_code.co_name))
-        else:
+        code = frame.f_code
+        if (code.co_filename, code.co_name) not in self._seen and not self._note(code):
             sys.settrace(None)
+
+    def _note(self, code: CodeType) -> bool:
+        """Returns whether a trace is still under way, on any thread."""
+        known = len(self._tracers)
+        stacks = map(traceback.walk_stack, sys._current_frames().values())
+        running = {frame for stack in stacks for frame, _ in stack}
+        self._tracers[:known] = [frame for frame in self._tracers[:known] if frame in running]
+        if self._tracers:
+            self._seen.add((code.co_filename, code.co_name))
+        return bool(self._tracers)

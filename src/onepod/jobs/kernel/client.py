@@ -9,7 +9,6 @@ from collections import deque
 from collections.abc import Mapping, Sequence
 from functools import partial
 
-from onepod.config.env import secret_names
 from onepod.hosts.session import Session
 from onepod.hosts.sync.send import syncing
 from onepod.jobs.gang.backend import GangBackend
@@ -93,7 +92,7 @@ class Kernel:
         realm, info, project, progress, _ = self._session
         progress.waiting("starting the pod's kernel")
         lag = _IMAGE_LAG if project.setup.image else 0
-        command = ["python3", "-c", _START, str(lag), *secret_names(project)]
+        command = ["python3", "-c", _START, str(lag)]
         spec = JobSpec(command, "kernel", hang_timeout=0, grace=_GRACE, is_kernel=True)
         backend = partial(GangBackend, self._reach)
         job = Supervision(realm, info.place.name, backend, progress, project.pod.bucket).submit(
