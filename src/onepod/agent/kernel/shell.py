@@ -109,7 +109,8 @@ class Shell(InteractiveShell):
                 order, self._error, self.execution_count = cell.order, None, cell.number
                 formatter.active_types = formatter.format_types if order["is_rich"] else [_TEXT]
                 end = self._run(order, reloader)
-                time.sleep(lag)
+                if lag:
+                    time.sleep(lag)
                 server.emit(end)
             _log([event for _, event in cell.events])
 
