@@ -132,11 +132,15 @@ class Supervisor:
     def _wait_for_loop(self, row: Row) -> None:
         """Has the loop take the row's step. One that is no longer wanted is withdrawn."""
         self._steps.put((row, step := Future[None]()))
-        while not wait([step], _CANCEL_SECONDS).done:
-            if not (step.running() or row.changes_pod()) and step.cancel():
-                return
-            if self._interruptible is row and row.is_cancelled_early():
-                signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
+        try:
+            while not wait([step], _CANCEL_SECONDS).done:
+                if not (step.running() or row.changes_pod()) and step.cancel():
+                    return
+                if self._interruptible is row and row.is_cancelled_early():
+                    signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
+        finally:
+            if not step.cancel():  # after a fault here, it must not run beside the next try
+                wait([step])
         step.result()
 
     def _take(self, row: Row, step: Future[None]) -> None:
