@@ -77,9 +77,7 @@ class Supervisor:
                     if not self._table:  # the sender takes over, with credentials that are fresher
                         os._exit(0)
                     self._add(job)
-                    sock.sendall(
-                        b"\0"
-                    )  # before an upgrade can pass the job on, or two would have it
+                    sock.sendall(b"\0")  # before an upgrade can pass the job on
 
     def _add(self, job: Handover) -> None:
         background.sign(job.lock)
