@@ -49,8 +49,8 @@ def test_a_logs_last_output(tmp_path, output, has_crashed, own, is_after_peer):
 def test_a_container_that_jax_aborts_after_its_own_error_ends_with_that_error(tmp_path):
     (tmp_path / "outcome").write_text(json.dumps({"crash": {"time": 1, "code": 3}}))
     script = (
-        "import sys; from onepod.jobs.jobset.launcher import Runner\n"
-        "sys.exit(Runner([], sys.argv[1], 1).run(['sh', '-c', 'cat; exit 134']))"
+        "import sys; from onepod.jobs.jobset.launcher import Commands\n"
+        "sys.exit(Commands([], sys.argv[1], 1).run(['sh', '-c', 'cat; exit 134']))"
     )
     argv = [sys.executable, "-c", script, tmp_path]
     done = subprocess.run(argv, input=ERROR + WARNING + ABORT, capture_output=True)

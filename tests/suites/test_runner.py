@@ -14,7 +14,7 @@ from onepod.model.realm import Realm
 from onepod.store.batches import list_claims, new_batch
 from onepod.store.database import database_path
 from onepod.store.runs import Run, save_run
-from onepod.suites.batch import Batch
+from onepod.suites.batch import OpenBatch
 from onepod.suites.load import load_suite
 from onepod.suites.model import Case
 from onepod.suites.prepare import Plan
@@ -164,7 +164,7 @@ def test_a_verdict_from_before_any_synced_file_changed_is_not_current(tmp_path, 
     (project := tmp_path / "project").mkdir()
     (project / "s.toml").write_text(entry("first", "true"))
     realm, plan = Realm(str(tmp_path / "home"), True), Plan(load_suite(f"{project}/s.toml"), 4)
-    batch = Batch(new_batch(realm, ""), "", 0)
+    batch = OpenBatch(new_batch(realm, ""), "", 0)
     [case] = plan.suite.cases
     files = files_digest(realm, plan.suite.project)
     version = version_of(files, plan.suite.project_for(case), case.config())

@@ -33,7 +33,7 @@ def run(listener: int, folder: str, version: str, worker: int) -> None:
         auto_delete.of(host)
     _keep_scheduler(host)
     while not host.stopping.wait(_CHORES_SECONDS):
-        host.ledger.sweep()
+        host.requests.sweep()
         _keep_scheduler(host)
         if not host.callers and (disk.read_json(current) or {}).get("pid") != os.getpid():
             return

@@ -42,11 +42,11 @@ def delete_if_free(session: Session, abandoned: Iterable[Job]) -> None:
         log = unfinished(realm, place.name)
         given = Facts(info.state, use=f"job {log.order.id}" if log else "")
         if (
-            verdict := removal.evaluate(realm, info, "finished", folder, given)
+            evaluation := removal.evaluate(realm, info, "finished", folder, given)
         ).decision.action != "wait":
             break
-    if verdict.deletes:
+    if evaluation.deletes:
         delete_exactly(realm, place, uid, session.progress)
-    said = verdict.words if verdict.deletes else removal.kept(place.name, verdict.decision)
+    said = evaluation.words if evaluation.deletes else removal.kept(place.name, evaluation.decision)
     if said:
         warnings.warn(said, stacklevel=3)

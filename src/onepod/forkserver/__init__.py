@@ -49,13 +49,13 @@ def socket_path() -> str:
 def hand_over(path: str) -> int | None:
     """The command's exit code, or None if nothing of it has been done."""
     sock = _socket.socket(_socket.AF_UNIX)
-    lifeline = os.pipe()  # the kernel kills the worker when this closes
+    lifeline = os.pipe()  # the kernel kills the child when this closes
     try:
         try:
-            worker = _offer(sock, path, lifeline[0])
+            child = _offer(sock, path, lifeline[0])
         except (OSError, ValueError):
             return None
-        _pass_signals(worker)
+        _pass_signals(child)
         try:
             sock.send(b"!")  # without which it does nothing, so no command runs twice
             code = sock.recv(1)
@@ -95,7 +95,7 @@ def _offer(sock: _socket.socket, path: str, lifeline: int) -> int:
     try:
         sock.connect(f"/proc/self/fd/{opened[0]}")
         peer_of(sock)
-        worker = int(sock.recv(16))  # first, or a stopped server would hold the streams open
+        child = int(sock.recv(16))  # first, or a stopped server would hold the streams open
         opened.append(os.open(".", os.O_PATH))
         packed = b"".join(n.to_bytes(4, sys.byteorder) for n in (0, 1, 2, opened[1], lifeline))
         sock.sendmsg([b"\0"], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, packed)])
@@ -107,15 +107,15 @@ def _offer(sock: _socket.socket, path: str, lifeline: int) -> int:
     if not sock.recv(1):
         raise ConnectionRefusedError
     sock.settimeout(None)
-    return worker
+    return child
 
 
-def _pass_signals(worker: int) -> None:
-    """Ctrl-C and Ctrl-Z. Any other signal that ends this process ends the worker with it."""
+def _pass_signals(child: int) -> None:
+    """Ctrl-C and Ctrl-Z. Any other signal that ends this process ends the child with it."""
 
     def send(number: int, _: object = None) -> None:
         try:
-            os.kill(worker, number)
+            os.kill(child, number)
         except ProcessLookupError:
             return
 

@@ -1,4 +1,4 @@
-"""Loads onepod's modules once, watches projects, and forks a worker for each command.
+"""Loads onepod's modules once, watches projects, and forks a child for each command.
 
 It never reads a request, so no command's arguments or variables reach it, or a later command.
 It ends with its link, after an idle hour, or when onepod's files change.
@@ -18,7 +18,7 @@ import time
 from importlib import import_module
 
 from onepod.base import disk, sockets
-from onepod.forkserver import worker
+from onepod.forkserver import child
 from onepod.hosts.sync import watched
 from onepod.hosts.sync.file_watcher import FileWatcher
 from onepod.hosts.sync.stamps import Stamp, stamp_of
@@ -54,7 +54,7 @@ def _load() -> dict[str, Stamp]:
     """Returns the stamps of the files that were loaded."""
     for name in _MODULES:
         import_module(f"onepod.{name}")
-    worker.rehearse()
+    child.rehearse()
     files = [m.__file__ or "" for name, m in sys.modules.items() if name.startswith("onepod")]
     code = {file: stamp_of(os.stat(file)) for file in files}
     with open("/proc/self/stat", "rb") as file:
@@ -70,7 +70,7 @@ def _serve(listener: socket.socket, tie: sockets.Socket, code: dict[str, Stamp],
     reports, reporter = socket.socketpair(type=socket.SOCK_DGRAM)
     reporter.setblocking(False)
     file_watcher = FileWatcher()
-    gc.disable()  # a collection in a worker would copy every page
+    gc.disable()  # a collection in a child would copy every page
 
     def fork() -> socket.socket:
         ours, theirs = socket.socketpair()
@@ -86,7 +86,7 @@ def _serve(listener: socket.socket, tie: sockets.Socket, code: dict[str, Stamp],
         finally:
             os._exit(0)
 
-    # The next worker is forked ahead, which saves a sixth of a command. It waits for a pause.
+    # The next child is forked ahead, which saves a sixth of a command. It waits for a pause.
     spare: socket.socket | None = None
     pause = 0.0
     while True:
@@ -117,9 +117,9 @@ def _serve(listener: socket.socket, tie: sockets.Socket, code: dict[str, Stamp],
 
 def _work(forkserver: socket.socket, file_watcher: FileWatcher, reporter: socket.socket) -> None:
     file_watcher.hand_down()
-    worker.rehearse()
+    child.rehearse()
     [client] = sockets.receive_descriptors(forkserver)
     with forkserver, forkserver.makefile("rb") as file:
         file_watcher.replay(marshal.loads(file.read()))
-    worker.serve(socket.socket(fileno=client))
+    child.serve(socket.socket(fileno=client))
     reporter.send(marshal.dumps(watched.wanted))

@@ -180,10 +180,10 @@ class Recovery(Progress, ABC):
         info = describe(self.realm, state.place)
         if folder and info and info.uid == state.uid and info.state != "deleting":
             given = Facts(info.state, is_untouched=state.untouched, is_replaced=state.is_faulty)
-            verdict = removal.evaluate(self.realm, info, reason, folder, given)
-            if not verdict.deletes:
-                return verdict.decision
-            self.note(verdict.words)
+            evaluation = removal.evaluate(self.realm, info, reason, folder, given)
+            if not evaluation.deletes:
+                return evaluation.decision
+            self.note(evaluation.words)
         with contextlib.suppress(OSError):  # the saved files may have filled the disk
             self.move(state._replace(deleting=True))
         delete_exactly(self.realm, state.place, state.uid, self)

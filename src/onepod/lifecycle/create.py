@@ -106,16 +106,16 @@ def obtain(realm: Realm, spec: PodSpec, progress: Progress) -> tuple[PodInfo, bo
 def _clear_away(realm: Realm, info: PodInfo, progress: Progress) -> None:
     """Deletes a pod that has the name of the one that is wanted, if it may be deleted."""
     name, zone = info.place.name, info.place.zone
-    verdict = removal.evaluate(realm, info, "unwanted", removal.default_folder(realm, name))
-    if not verdict.deletes:
+    evaluation = removal.evaluate(realm, info, "unwanted", removal.default_folder(realm, name))
+    if not evaluation.deletes:
         if info.state == "stopped":
             check_ready(info)
         raise PodGone(
-            f"{name} in {zone} was not replaced: {verdict.decision.why}",
+            f"{name} in {zone} was not replaced: {evaluation.decision.why}",
             f"To give it up with all that it holds: onepod down {name}",
         )
-    if verdict.words:
-        progress.note(f"{name} in {zone} is replaced. {verdict.words}")
+    if evaluation.words:
+        progress.note(f"{name} in {zone} is replaced. {evaluation.words}")
     if info.state == "failed":  # its cause is about to go with it
         progress.note(f"{name} in {zone} had failed. Google says: {info.detail}")
     progress.waiting(f"deleting the {info.state} pod in {zone}")

@@ -27,21 +27,21 @@ def checks(realm: Realm, name: str) -> Iterator[float]:
             if info is None or info.uid != mine.uid:
                 return
             if info.deadline:  # the cloud's own
-                verdict = removal.evaluate(realm, info, "broken", folder)
-                if verdict.deletes:
-                    text = (
-                        f"The time of {name} was up on {time.ctime(mine.deadline)}. {verdict.words}"
-                    )
-                    connections.note_deletion(realm, name, text.strip())
+                evaluation = removal.evaluate(realm, info, "broken", folder)
+                if evaluation.deletes:
+                    text = f"The time of {name} was up on {time.ctime(mine.deadline)}."
+                    connections.note_deletion(realm, name, f"{text} {evaluation.words}".strip())
                     return
                 continue
             if time.time() < mine.deadline:
                 continue
-            verdict = removal.evaluate(realm, info, "unwanted", folder)
-            if not verdict.deletes:
-                text = f"Its time is up, but it has not been deleted: {verdict.decision.why}."
+            evaluation = removal.evaluate(realm, info, "unwanted", folder)
+            if not evaluation.deletes:
+                text = f"Its time is up, but it has not been deleted: {evaluation.decision.why}."
                 connections.note_deletion(realm, name, text)
             elif connections.recall(realm, name) == mine:  # `up` may have given it more time
-                text = f"onepod deleted {name} on {time.ctime()}. Its time was up. {verdict.words}"
+                text = (
+                    f"onepod deleted {name} on {time.ctime()}. Its time was up. {evaluation.words}"
+                )
                 connections.note_deletion(realm, name, text.strip())
                 delete_exactly(realm, info.place, info.uid, Progress())

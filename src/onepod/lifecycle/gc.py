@@ -48,17 +48,21 @@ def collect(realm: Realm, leaks: Iterable[Finding], progress: Progress) -> list[
             continue
         if now.state == "ready" and leak.info.state != "ready" and _is_connected(realm, now):
             continue  # the user has taken it up meanwhile
-        verdict = _evaluate(realm, now, removal.default_folder(realm, place.name))
-        if words := verdict.words if verdict.deletes else f"kept, as {verdict.decision.why}":
+        evaluation = _evaluate(realm, now, removal.default_folder(realm, place.name))
+        if (
+            words := evaluation.words
+            if evaluation.deletes
+            else f"kept, as {evaluation.decision.why}"
+        ):
             progress.note(f"{place.name}: {words}")
-        if verdict.deletes and delete_exactly(realm, place, now.uid, progress):
+        if evaluation.deletes and delete_exactly(realm, place, now.uid, progress):
             deleted.append(leak)
     return deleted
 
 
 def _evaluate(
     realm: Realm, info: PodInfo, save_in: str = "", others: Iterable[PodInfo] = ()
-) -> removal.Verdict:
+) -> removal.Evaluation:
     name, given = info.place.name, Facts(info.state)
     if info.owner != owner(realm):
         given = given._replace(stranger=info.owner or "somebody else")
@@ -75,26 +79,28 @@ def _evaluate(
         given = given._replace(use=vm.place.name)
     elif info.state in ("queued", "creating") and _is_anothers(realm, info):
         why = f"another machine may be waiting for it. If none is: onepod down {name}"
-        return removal.Verdict(Decision("keep", why))
+        return removal.Evaluation(Decision("keep", why))
     return removal.evaluate(realm, info, "unwanted", save_in, given)
 
 
-def _finding(realm: Realm, info: PodInfo, verdict: removal.Verdict, idle_too: bool) -> Finding:
-    if not verdict.deletes:
-        return Finding(info, False, verdict.decision.why)
+def _finding(
+    realm: Realm, info: PodInfo, evaluation: removal.Evaluation, idle_too: bool
+) -> Finding:
+    if not evaluation.deletes:
+        return Finding(info, False, evaluation.decision.why)
     if not traits(info.place.provider).keeps_hosts:
         return Finding(info, False, "it holds no chips between its jobs")
     if info.state in ("queued", "creating"):
         return Finding(info, True, "nothing on this machine is waiting for it")
     if info.state != "ready":
         return Finding(info, True, "it holds quota")
-    reason = f"idle for {format_duration(verdict.idle)}"
+    reason = f"idle for {format_duration(evaluation.idle)}"
     if _is_connected(realm, info) and not idle_too:
         return Finding(info, False, f"this machine's pod, {reason}; --idle deletes it")
     is_new = time.time() - info.running_since < _ARRIVAL_SECONDS
     if is_new and _is_anothers(realm, info) and not idle_too:
         return Finding(info, False, "another machine may be about to use it; --idle deletes it")
-    return Finding(info, True, "; ".join(filter(None, (reason, verdict.files))))
+    return Finding(info, True, "; ".join(filter(None, (reason, evaluation.files))))
 
 
 def _is_anothers(realm: Realm, info: PodInfo) -> bool:

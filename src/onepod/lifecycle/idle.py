@@ -50,12 +50,12 @@ def checks(realm: Realm, name: str) -> Iterator[float]:
             if info.uid != mine.uid:
                 return
             folder = folder or removal.default_folder(realm, name)
-            verdict = removal.evaluate(realm, info, "unwanted", folder)
-            if not verdict.deletes:
-                why = verdict.decision.why
+            evaluation = removal.evaluate(realm, info, "unwanted", folder)
+            if not evaluation.deletes:
+                why = evaluation.decision.why
                 connections.note_deletion(realm, name, f"idle_timeout has not deleted it: {why}.")
-            elif _is_still_due(realm, name, verdict.idle if info.state == "ready" else timeout):
-                reason = f"It had been idle for {format_duration(timeout)}. {verdict.words}"
+            elif _is_still_due(realm, name, evaluation.idle if info.state == "ready" else timeout):
+                reason = f"It had been idle for {format_duration(timeout)}. {evaluation.words}"
                 text = f"onepod deleted {name} on {time.ctime()}. {reason}"
                 connections.note_deletion(realm, name, text.strip())
                 if not delete_exactly(realm, info.place, info.uid, Progress()):

@@ -41,7 +41,7 @@ class Usage(NamedTuple):
     silent: tuple[int, ...]
 
 
-class Verdict(NamedTuple):
+class Evaluation(NamedTuple):
     decision: Decision
     idle: float = 0.0
     files: str = ""  # what is, or would be, saved
@@ -74,7 +74,7 @@ def evaluate(
     save_in: str = "",
     given: Facts | None = None,
     progress: Progress | None = None,
-) -> Verdict:
+) -> Evaluation:
     """With `save_in`, the files of a pod that may go are copied there first.
 
     `given` holds what only the caller knows, such as a job that has a claim on the pod.
@@ -89,17 +89,17 @@ def evaluate(
     if info.state == "preempted" and mine and is_connected and is_awaited:
         return _save_in_time(new_session(realm, mine, Project("/"), Progress()), facts, save_in)
     if decision.action != "delete" or not has_hosts:
-        return Verdict(decision)
+        return Evaluation(decision)
     try:
         if not is_connected and (reason == "ordered" or facts.is_untouched):
-            return Verdict(decide(reason, facts._replace(silent=_all(info))))
+            return Evaluation(decide(reason, facts._replace(silent=_all(info))))
         with _visit(realm, info, is_connected) as session:
             return _ask_hosts(
                 session._replace(progress=progress or Progress()), reason, facts, save_in
             )
     except (OnepodError, OSError) as error:
         cause = getattr(error, "message", error)
-        return Verdict(decide(reason, facts._replace(silent=f"{_all(info)} ({cause})")))
+        return Evaluation(decide(reason, facts._replace(silent=f"{_all(info)} ({cause})")))
 
 
 def kept(name: str, decision: Decision) -> str:
@@ -113,37 +113,37 @@ def default_folder(realm: Realm, name: str) -> str:
     return os.path.join(realm.folder, "outputs", f"{name}-{time.strftime('%Y%m%d-%H%M%S')}")
 
 
-def _save_in_time(session: Session, facts: Facts, save_in: str) -> Verdict:
+def _save_in_time(session: Session, facts: Facts, save_in: str) -> Evaluation:
     """The cloud may call a pod preempted while its hosts are still shutting down."""
     with contextlib.suppress(OnepodError, OSError):
         if len(usage(session, _LAST_SECONDS).silent) < len(session.workers):
             return _ask_hosts(
                 session, "broken", facts._replace(state="ready", is_doomed=True), save_in
             )
-    return Verdict(decide("broken", facts))
+    return Evaluation(decide("broken", facts))
 
 
-def _ask_hosts(session: Session, reason: Reason, facts: Facts, save_in: str) -> Verdict:
+def _ask_hosts(session: Session, reason: Reason, facts: Facts, save_in: str) -> Evaluation:
     patience, silent = _PATIENCE[reason], set[int]()
     if reason == "broken" and not facts.is_doomed:
         notices = session.link.poll(ops.NOTICE, {}, session.workers, _LAST_SECONDS).values()
         is_late = time.time() >= session.info.last_call
         facts = facts._replace(is_doomed=is_late or any(head["notice"] for head in notices))
 
-    def with_usage(facts: Facts, files: str = "") -> Verdict:
+    def with_usage(facts: Facts, files: str = "") -> Evaluation:
         now = usage(session, patience, everyones=not facts.is_doomed)
         silent.update(now.silent)
         who = name_workers(silent) if silent else ""
         facts = facts._replace(use=now.use, only_waits=now.kind == "waiting", silent=who)
-        return Verdict(decide(reason, facts), now.idle, files)
+        return Evaluation(decide(reason, facts), now.idle, files)
 
-    verdict = with_usage(facts)
+    evaluation = with_usage(facts)
     copied = ""
-    if verdict.deletes and (save_in or reason == "ordered"):
+    if evaluation.deletes and (save_in or reason == "ordered"):
         copied = _finish_copies(session, [w for w in session.workers if w not in silent])
     has_files = traits(session.info.place.provider).deletes_files
-    if not verdict.deletes or not has_files or len(silent) == len(session.workers):
-        return verdict
+    if not evaluation.deletes or not has_files or len(silent) == len(session.workers):
+        return evaluation
     found = outputs.find(session, patience)
     silent.update(found.silent)
     files = unsaved = ""

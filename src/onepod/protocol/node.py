@@ -15,10 +15,10 @@ from onepod.protocol import messages as m, ops, wire
 from onepod.protocol.activity import Activity
 from onepod.protocol.call import Call
 from onepod.protocol.channel import Channel, Connection
-from onepod.protocol.ledger import Ledger
 from onepod.protocol.peers import Peers
 from onepod.protocol.relay import Relay
 from onepod.protocol.request import Failure, Request
+from onepod.protocol.requests_seen import RequestsSeen
 from onepod.protocol.wire import Frame
 
 
@@ -30,7 +30,7 @@ class Node:
         self.folder = folder
         self.route: m.Route = {"pod": "", "mesh": False, "hosts": [], "key": "", "public_key": ""}
         self.activity = Activity()
-        self.ledger = Ledger(folder)
+        self.requests = RequestsSeen(folder)
         self.peers = Peers(worker, self._connect)
         self.callers: set[Connection] = set()
         self.stopping = threading.Event()
@@ -102,7 +102,7 @@ class Node:
         if head.get("confirm"):  # the operation itself may have nothing to say for hours
             channel.send([Frame(wire.DATA, self.worker, wire.encode({"reached": True}))])
         once = head["op"] in ops.TABLE and ops.TABLE[head["op"]].once
-        request = self.ledger.admit(self.worker, head, channel, once)
+        request = self.requests.admit(self.worker, head, channel, once)
         if request is None:
             return
         try:
@@ -112,7 +112,7 @@ class Node:
         except Exception as error:
             last = _failure(self.worker, error)
         request.finish(last)
-        self.ledger.close(request)
+        self.requests.close(request)
 
     def _connect(self, worker: int) -> Connection:
         if worker == self.worker:

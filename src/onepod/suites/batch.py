@@ -24,14 +24,14 @@ from onepod.suites.prepare import Plan
 from onepod.suites.trial import release
 
 
-class Batch(NamedTuple):
+class OpenBatch(NamedTuple):
     id: int
     commit: str
     lock: int  # the descriptor that its tests' processes hold
 
 
 @contextlib.contextmanager
-def open_batch(realm: Realm, plan: Plan, fresh: bool, progress: Progress) -> Iterator[Batch]:
+def open_batch(realm: Realm, plan: Plan, fresh: bool, progress: Progress) -> Iterator[OpenBatch]:
     """It can be resumed unless the block ends without an error."""
     suite, (commit, dirty) = plan.suite, revision_of(plan.suite.project.root)
     identity = [os.path.abspath(suite.file), plan.pod, [case.name for case in suite.cases]]
@@ -44,7 +44,7 @@ def open_batch(realm: Realm, plan: Plan, fresh: bool, progress: Progress) -> Ite
                 number = batches.new_batch(realm, fingerprint)
             stack.enter_context(disk.lock(_lock_path(realm, f"{number}.runner")))
         shared = stack.enter_context(disk.lock(_lock_path(realm, f"{number}.tests")))
-        yield Batch(number, commit + "-dirty" * dirty, shared.fileno())
+        yield OpenBatch(number, commit + "-dirty" * dirty, shared.fileno())
         batches.end_batch(realm, number)
         for part in ("runner", "tests"):
             disk.remove(_lock_path(realm, f"{number}.{part}"))

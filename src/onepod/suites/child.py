@@ -18,13 +18,13 @@ from multiprocessing.connection import Connection
 
 from onepod.base.threads import spawn
 from onepod.model.errors import OnepodError
-from onepod.suites.trial import Order, Trial, release
+from onepod.suites.trial import Trial, TrialSpec, release
 
 # The current folder must not supply modules.
 _SCRIPT = "import sys; del sys.path[0]; from onepod.suites.child import main; main()"
 
 
-def start(order: Order, lock: int) -> tuple[subprocess.Popen[bytes], Connection]:
+def start(order: TrialSpec, lock: int) -> tuple[subprocess.Popen[bytes], Connection]:
     """The process holds `lock` until it ends. It sends (kind, value) pairs."""
     ours, theirs = Pipe()
     with theirs:
@@ -46,7 +46,7 @@ def main() -> None:
     for word in sys.argv[1:]:
         os.set_inheritable(int(word), False)
     runner = Connection(int(sys.argv[1]))
-    order: Order = runner.recv()
+    order: TrialSpec = runner.recv()
     may_interrupt = True
 
     def interrupt(*_: object) -> None:

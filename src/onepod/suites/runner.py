@@ -20,10 +20,10 @@ from onepod.model.sizes import count
 from onepod.store.batches import Claim, add_claim, list_claims
 from onepod.store.runs import Run, batch_runs, save_run
 from onepod.suites import child
-from onepod.suites.batch import Batch, open_batch, try_release
+from onepod.suites.batch import OpenBatch, open_batch, try_release
 from onepod.suites.model import Case
 from onepod.suites.prepare import Plan
-from onepod.suites.trial import Order
+from onepod.suites.trial import TrialSpec
 from onepod.suites.version import files_digest, version_of
 
 MOST_AT_ONCE = 16  # each is a process here
@@ -48,7 +48,7 @@ class Outcome(NamedTuple):
 
 
 class _Active(NamedTuple):
-    order: Order
+    order: TrialSpec
     process: subprocess.Popen[bytes]
 
 
@@ -72,7 +72,7 @@ def next_to_start(waiting: Sequence[Case], active: Sequence[Case], plan: Plan) -
 
 class _Runner:
     def __init__(
-        self, realm: Realm, plan: Plan, batch: Batch, audience: Audience, keep_old: bool
+        self, realm: Realm, plan: Plan, batch: OpenBatch, audience: Audience, keep_old: bool
     ) -> None:
         suite, files = plan.suite, files_digest(realm, plan.suite.project)
         self._versions = {
@@ -130,7 +130,7 @@ class _Runner:
             config=case.config(),
             version=self._versions[case.name],
         )
-        order = Order(
+        order = TrialSpec(
             self._realm, suite.project_for(case), case, claim, run, self._audience.verbose
         )
         add_claim(self._realm, claim)

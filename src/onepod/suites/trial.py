@@ -39,7 +39,7 @@ _LAST_LINES = 4
 _PREAMBLE = ("set -eu", "trap 'echo \"failed: $BASH_COMMAND\" >&2' ERR")
 
 
-class Order(NamedTuple):
+class TrialSpec(NamedTuple):
     realm: Realm
     project: Project
     case: Case
@@ -53,7 +53,7 @@ class Trial(Recovery):
 
     is_patient = False
 
-    def __init__(self, order: Order, tell: Callable[[str, str], None]) -> None:
+    def __init__(self, order: TrialSpec, tell: Callable[[str, str], None]) -> None:
         is_own, pod = not order.claim.job, order.case.pod._replace(name=order.claim.pod)
         job = JobSpec("", sync=is_own, up=is_own, recover=is_own, pod=pod)
         work = journal.Order(0, "", time.time(), "", (), False, (), job)

@@ -21,11 +21,11 @@ from onepod.agent.election import Election
 from onepod.agent.host import Host
 from onepod.agent.jobs import chips, failover, records
 from onepod.agent.queue import view
+from onepod.agent.queue.attempt import Attempt, ending
 from onepod.agent.queue.host_health import HostHealth
 from onepod.agent.queue.log import Entry, log_of
 from onepod.agent.queue.placement import Spot, Want, schedule
 from onepod.agent.queue.replicas import Replicas, others
-from onepod.agent.queue.runner import Runner, ending
 from onepod.base import disk, processes, sockets
 from onepod.base.threads import spawn
 from onepod.protocol import messages as m, ops
@@ -50,7 +50,7 @@ class Scheduler:
         self._election = Election(host.worker)
         self._replicas = Replicas(host, self._log, self._secrets, self._election)
         self._health: HostHealth | None = None
-        self._runners: dict[tuple[int, int], Runner] = {}
+        self._attempts: dict[tuple[int, int], Attempt] = {}
         self._outcomes: dict[int, str] = {}  # of jobs that were not queued
         self._dropped: set[str] = set()  # the batches whose files have gone
         self._plain, self._swept_at = 0, 0.0
@@ -105,14 +105,16 @@ class Scheduler:
                 taken = (_spot(place) for place in self._places() if place["workers"] != [])
                 chosen = schedule(self._waiting(), sizes, len(hosts), list(taken))
                 events += [_placed(log.open[job], spot) for job, spot in chosen]
-            self._runners = {key: it for key, it in self._runners.items() if not it.is_over}
-            events += (p for p in self._places() if (p["id"], p["attempt"]) not in self._runners)
+            self._attempts = {key: it for key, it in self._attempts.items() if not it.is_over}
+            events += (p for p in self._places() if (p["id"], p["attempt"]) not in self._attempts)
         self._run(self._replicas.agree(events) if events else [])
         outlook: m.Outlook = {
             "seen": max(seen, self._said["seen"]),
             "plain": self._plain,
             "down": {str(worker): why for worker, why in hosts.items() if isinstance(why, str)},
-            "starting": {str(job): r.trouble for (job, _), r in self._runners.items() if r.trouble},
+            "starting": {
+                str(job): r.trouble for (job, _), r in self._attempts.items() if r.trouble
+            },
             "silent": sorted(self._health.silent),
             "is_cut_off": not self._replicas.may_decide(),
         }
@@ -154,12 +156,12 @@ class Scheduler:
                     why = f"job {entry.batch['after']} did not succeed"
                     never.append(ending(entry, "cancelled", "" if job in log.stopped else why))
                 else:
-                    runner = Runner(self._host, log, place, self._secrets, self._woken.set)
-                    self._runners[job, entry.attempt] = runner
-                    spawn(runner.run)
-            for (job, _), runner in self._runners.items():
+                    attempt = Attempt(self._host, log, place, self._secrets, self._woken.set)
+                    self._attempts[job, entry.attempt] = attempt
+                    spawn(attempt.run)
+            for (job, _), attempt in self._attempts.items():
                 if job in log.stopped:
-                    spawn(runner.stop)
+                    spawn(attempt.stop)
         if never:
             log.add(never)
             self._woken.set()

@@ -36,7 +36,7 @@ TIMED_OUT, SETUP_FAILED = 124, 125
 _PEER_SECONDS, _LAST_BYTES = 10.0, 8192
 
 
-class Runner:
+class Commands:
     """Runs one command at a time, masking its output and stopping it in order on SIGTERM."""
 
     def __init__(self, secrets: list[str], record: str, grace: float) -> None:
@@ -107,18 +107,18 @@ def main() -> int:
         _unpack(pieces, os.path.join(home, order["work"]))
     worker = _set_variables(archive, home)
     secrets = [os.environ.get(name, "") for name in order["secrets"]]
-    runner = Runner(secrets, record := tempfile.mkdtemp(prefix="onepod-"), order["grace"])
+    commands = Commands(secrets, record := tempfile.mkdtemp(prefix="onepod-"), order["grace"])
     steps = [("packages", [*_installer(), *order["packages"]])] if order["packages"] else []
     steps += [(name, argv) for name, argv, workers in order["steps"] if worker in workers]
     for name, argv in steps:
-        if code := runner.run(argv):
+        if code := commands.run(argv):
             _say(f"set-up failed: {name} exited with {code}")
             return SETUP_FAILED
     with zipfile.ZipFile(archive) as own:
         own.extractall(record, [name for name in own.namelist() if "/hooks/" in name])
     hooks.arrange(os.environ, record, hooks=f"{record}/onepod/agent/hooks")
     hooks.add_to_this_python()
-    code = runner.run(sys.argv[1:], order["timeout"])
+    code = commands.run(sys.argv[1:], order["timeout"])
     try:
         _send_back(order["keep"], [os.fsencode(s.strip()) for s in secrets if len(s.strip()) > 3])
     except (OSError, UnicodeError) as error:  # which must not change how the job ended

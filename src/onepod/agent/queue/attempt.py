@@ -1,4 +1,4 @@
-"""Sees one attempt of a queued job through. Two runners of the same attempt start it once."""
+"""Sees one attempt of a queued job through. Two schedulers that do so start it once."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ def _closed(job: int, attempt: int, judged: m.Verdict, again: bool, error: str =
     }
 
 
-class Runner:
+class Attempt:
     def __init__(
         self,
         host: Host,

@@ -16,7 +16,7 @@ _OUTPUT_SECONDS = 120
 _FILE_BYTES = 1 << 20
 
 
-class Ledger:
+class RequestsSeen:
     def __init__(self, folder: str) -> None:
         self._path = os.path.join(folder, "requests")
         self._requests: dict[str, Request] = {}
