@@ -112,3 +112,18 @@ def test_what_cannot_be_updated_raises_and_a_typo_runs_nothing(module):
     write("def make(k, j):\n    return lambda: k + j")
     assert "Make it again" in cell("f()", is_fine=False)[1]
     assert cell("ran, M.make(1, 2)()")[0] == "(0, 3)"
+
+
+def test_functions_that_were_made_between_two_edits_follow(module):
+    write, cell = module
+    text = "def make():\n    return lambda: {}\ndef plain():\n    return {}"
+    write(text.format(1, 1))
+    cell("import importlib, M")
+    write(text.format(1, 2))
+    cell("f = M.make()")
+    write("\n" + text.format(1, 3))
+    cell("f()")
+    write("\n" + text.format(4, 3))
+    assert cell("importlib.reload(M); f()")[0] == "4"
+    write("\n" + text.format(4, 5))
+    assert cell("M.plain()")[0] == "5"

@@ -8,6 +8,7 @@ import gc
 import inspect
 from types import CellType, CodeType, FunctionType
 from typing import Any, Iterator, Mapping
+from weakref import WeakSet
 
 _REFUSAL = "{} was made from code that has since been changed or removed. Make it again."
 
@@ -19,12 +20,39 @@ def functions_of(variables: dict[str, Any]) -> list[FunctionType]:
     return [function for function in found if function.__globals__ is variables]
 
 
-def swap_code(functions: list[FunctionType], old: CodeType, new: CodeType) -> None:
-    """One with no successor that fits it raises from now on."""
-    successors = dict(_successors(old, new))
-    for function in functions:
-        if (code := function.__code__) in successors:
-            function.__code__ = successors[code] or _refusal(code)
+class Functions:
+    """A module's. Finding them takes a walk over every object, so that is seldom repeated."""
+
+    def __init__(self) -> None:
+        self._spec: object = None
+        self._known: WeakSet[FunctionType] | None = None
+        self._successors: dict[CodeType, CodeType | None] = {}  # of all earlier versions
+
+    def swap_code(self, variables: dict[str, Any], old: CodeType, new: CodeType) -> None:
+        """One with no successor that fits it raises from now on."""
+        latest = dict(_successors(old, new))
+        earlier = {was: now and latest.get(now, now) for was, now in self._successors.items()}
+        self._successors = {**earlier, **latest}
+        spec = variables.get("__spec__")  # which is new if a cell has reloaded the module
+        if (
+            self._known is None
+            or spec is not self._spec
+            or any(map(_is_new_closure, latest.items()))
+        ):
+            self._known, self._spec = WeakSet(functions_of(variables)), spec
+        for function in self._known:
+            if (code := function.__code__) in self._successors:
+                function.__code__ = self._successors[code] or _refusal(code)
+
+    def forget(self) -> None:
+        self._known = None
+
+
+def _is_new_closure(pair: tuple[CodeType, CodeType | None]) -> bool:
+    """Only closures come into being after the import. One that has merely moved can wait."""
+    old, new = pair
+    is_closure = old.co_flags & inspect.CO_NESTED and not old.co_name.endswith("comp>")
+    return bool(is_closure) and (new is None or _text(old) != _text(new))
 
 
 def copy_defaults(old: list[FunctionType], new: list[FunctionType]) -> None:

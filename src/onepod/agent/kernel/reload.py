@@ -13,6 +13,7 @@ import linecache
 import os
 import sys
 import time
+from collections import defaultdict
 from importlib import invalidate_caches
 from typing import Any, Iterator
 
@@ -29,6 +30,7 @@ class Reloader(ast.NodeTransformer):
         self._seen = set(sys.modules)
         self._sources: dict[str, Source] = {}  # in the order in which their imports ended
         self._marks: dict[str, object] = {}  # of each one's file; None if it has to be run again
+        self._functions: dict[str, patch.Functions] = defaultdict(patch.Functions)
         self._imported: dict[str, tuple[str, str]] = {}  # by the name that a cell gave it
         self._defined: dict[str, tuple[str, set[str]]] = {}  # in cells: its text, and its functions
 
@@ -90,9 +92,10 @@ class Reloader(ast.NodeTransformer):
         edited = [(sources[n].path, name) for n, edit in edits.items() for name in edit or ()]
         is_traced = bool(again) or (bool(edited) and self._traced.has_any(edited))
         is_cleared = is_traced and self._traced.clear_caches()
-        functions = {name: patch.functions_of(vars(sys.modules[name])) for name in changed}
         for name in changed:
-            patch.swap_code(functions[name], sources[name].code, codes[name])
+            self._functions[name].swap_code(
+                vars(sys.modules[name]), sources[name].code, codes[name]
+            )
             self._sources[name], self._marks[name] = new[name], marks[name]
             linecache.checkcache(new[name].path)
         again = self._with_importers(again)
@@ -113,6 +116,7 @@ class Reloader(ast.NodeTransformer):
 
     def _run_again(self, name: str) -> None:
         variables = vars(sys.modules[name])
+        self._functions[name].forget()
         before, old = dict(variables), patch.functions_of(variables)
         try:
             exec(self._sources[name].code, variables)

@@ -30,15 +30,19 @@ class Source:
             function.body = []
         return tree, bodies
 
+    @cached_property
+    def _dumps(self) -> list[str]:
+        """Of the same parts, without their places in the file."""
+        tree, bodies = self._parts
+        return [ast.dump(tree), *(ast.dump(body) for _, body in bodies)]
+
     def edited_since(self, old: Source) -> set[str] | None:
         """The functions with a new body, and those inside them. None if more has changed."""
-        if ast.dump(self._parts[0]) != ast.dump(old._parts[0]):
+        if self._dumps[0] != old._dumps[0]:
             return None
-        names = set()
-        for (name, now), (_, before) in zip(self._parts[1], old._parts[1]):
-            if ast.dump(now) != ast.dump(before):
-                names |= {name, *defined_in(before)}
-        return names
+        bodies = zip(old._parts[1], old._dumps[1:], self._dumps[1:])
+        edited = (function for function, before, now in bodies if before != now)
+        return {each for name, body in edited for each in (name, *defined_in(body))}
 
     def imports(self, modules: Iterable[str]) -> bool:
         """Whether it may, as it is imported itself."""
