@@ -32,6 +32,12 @@ CASES = [
     ("a closure", "def make(k):\n    return jax.jit(lambda: k + {})", "f = M.make(0)", "f()"),
     ("a default", "def f(k={}):\n    return k", "held = [M.f]", "held[0]()"),
     ("a value made on import", HELPER + "VALUE = helper(0)", "from M import VALUE as v", "v"),
+    (
+        "a cached result",
+        f"import functools\n{HELPER}@functools.lru_cache(8)\ndef f():\n    return helper(0)",
+        "from M import f",
+        "f()",
+    ),
     ("a star", "K = {}", "from M import *", "K"),
     ("a method", CLASS + "    def g(self): return super().g() + {}", "c = M.C().g", "c()"),
     (
@@ -101,6 +107,17 @@ def test_a_name_that_a_cell_has_changed_is_left_and_a_cells_helper_is_followed(m
     assert cell("def h(): return 2\nint(f())")[0] == "2"
 
 
+def test_a_module_that_is_imported_anew_is_followed_and_a_deleted_one_is_named(live, module):
+    write, cell = module
+    write(HELPER.format(1))
+    file = cell("import sys, M; del sys.modules['M']; print('M.py')")[0]
+    for number in (2, 3):
+        write(HELPER.format(number))
+        assert cell("import M; M.helper(0)")[0] == str(number)
+    (live.folder / file).unlink()
+    assert f"{file} is gone" in cell("1")[1]
+
+
 def test_what_cannot_be_updated_raises_and_a_typo_runs_nothing(module):
     write, cell = module
     write("def make(k):\n    return lambda: k")
@@ -109,6 +126,7 @@ def test_what_cannot_be_updated_raises_and_a_typo_runs_nothing(module):
         write(broken)
         for _ in range(2):
             assert error in cell("ran = 1", is_fine=False)[1]
+    assert "no cell runs until" in cell("ran = 1", is_fine=False)[1]
     write("def make(k, j):\n    return lambda: k + j")
     assert "Make it again" in cell("f()", is_fine=False)[1]
     assert cell("ran, M.make(1, 2)()")[0] == "(0, 3)"

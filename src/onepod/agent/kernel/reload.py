@@ -22,6 +22,11 @@ from onepod.agent.kernel.source import Source, defined_in, used_on_import
 from onepod.agent.kernel.traced import CELL, Traced
 
 _ABSENT = object()
+_GONE = "onepod: {} is gone, but its code stays until %restart"
+_FAILED = (
+    "onepod: no cell runs until {} can be run again. The variables are kept.\n"
+    "  Fix it, or guard what may run only once, such as absl's flags, with `if` or `try`."
+)
 
 
 class Reloader(ast.NodeTransformer):
@@ -76,8 +81,14 @@ class Reloader(ast.NodeTransformer):
 
     def _reload(self) -> None:
         invalidate_caches()
-        sources = {name: old for name, old in self._sources.items() if name in sys.modules}
+        for name in [name for name in self._sources if name not in sys.modules]:
+            del self._sources[name]
+            self._seen.discard(name)  # so that it is watched again if it is imported again
+        sources = self._sources
         marks = {name: _mark(source.path) for name, source in sources.items()}
+        for name in [name for name, mark in marks.items() if not mark and self._marks[name]]:
+            self._marks[name] = None
+            print(_GONE.format(self._file(name)), file=sys.stderr)
         changed = [name for name, mark in marks.items() if mark and mark != self._marks[name]]
         if not changed:
             return
@@ -103,14 +114,17 @@ class Reloader(ast.NodeTransformer):
         for name in again:
             self._run_again(name)
             self._marks[name] = marks[name]
-        files = ", ".join(sources[n].path[len(self._root) :] for n in sorted({*changed, *again}))
+        files = ", ".join(map(self._file, sorted({*changed, *again})))
         more = ". Jitted functions will be traced again" * is_cleared
         print(f"onepod: reloaded {files}{more}", file=sys.stderr)
+
+    def _file(self, module: str) -> str:
+        return self._sources[module].path[len(self._root) :]
 
     def _with_importers(self, names: list[str]) -> list[str]:
         found: list[str] = []
         for name, source in self._sources.items():
-            if name in sys.modules and (name in names or source.imports(found)):
+            if name in names or source.imports(found):
                 found.append(name)
         return found
 
@@ -120,6 +134,9 @@ class Reloader(ast.NodeTransformer):
         before, old = dict(variables), patch.functions_of(variables)
         try:
             exec(self._sources[name].code, variables)
+        except Exception:
+            print(_FAILED.format(self._file(name)), file=sys.stderr)
+            raise
         finally:
             known = set(map(id, old))
             new = [each for each in patch.functions_of(variables) if id(each) not in known]

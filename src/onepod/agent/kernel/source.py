@@ -9,6 +9,7 @@ from typing import Iterable, Iterator, Union
 
 _Function = Union[ast.FunctionDef, ast.AsyncFunctionDef]
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+_CACHES = {"cache", "lru_cache"}
 
 
 class Source:
@@ -69,6 +70,8 @@ def used_on_import(sources: Iterable[Source]) -> set[str]:
                 leads_to.setdefault(node.name, set()).update(defined_in(node), _names(node))
             elif isinstance(node, ast.alias) and node.asname:
                 leads_to.setdefault(node.asname, set()).add(node.name)
+            elif isinstance(node, _FUNCTIONS) and _CACHES & _names(node):
+                found.add(node.name)  # it holds old results, as a variable made on import does
     while more := {name for each in found & leads_to.keys() for name in leads_to.pop(each)}:
         found |= more
     return found
