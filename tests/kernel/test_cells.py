@@ -35,6 +35,7 @@ def test_state_stays_and_equal_output_is_shown_once(live):
     assert "Return the number of items" in live("python", "-c", "len?").stdout
     assert python(live, "print(input('? '))", input=b"yes\n").stdout == "? [0-1] yes\n"
     assert "EOFError" in python(live, "input()", code=1).stderr
+    assert "python --stop" in python(live, "exit()", code=1).stderr
     assert "no worker 7" in live("python", "-c", "%%on 7\n1", code=2).stderr
     stepped = python(live, "def f(y):\n breakpoint()\n return y\nf(5)", input=b"p y + me\nc\n")
     assert re.search(r"\[0\] 5\n\[1\] 6\n.*\[0-1\] 5\n", stepped.stdout, re.S)
@@ -50,6 +51,9 @@ def test_it_is_a_job_that_holds_the_chips_and_masks_secrets(live):
     assert SECRET not in shown + failure + logs.stdout + logs.stderr
     assert [(job["name"], job["state"]) for job in live.json("jobs")][-1] == ("kernel", "running")
     assert "onepod python --stop" in live("run", "--", "true", code=125).stderr
+    live("run", "--queue", "-d", "--", "true")
+    eventually(lambda: "python --stop" in live.json("jobs")[-1]["reason"])
+    live("cancel", live.json("jobs")[-1]["id"])
     live.write("other/onepod.toml", "")
     other = subprocess.run(
         [live.program, "python", "-c", "1"], cwd=live.folder / "other", env=live.env, stderr=-1
@@ -92,6 +96,7 @@ def test_one_hosts_error_is_shown_while_the_other_waits_in_a_collective(live):
         "import jax; jax.distributed.initialize(); import jax.experimental.multihost_utils as mh"
     )
     assert "[0-1] 2\n" in python(live, f"{begin}\n{gather}").stdout
+    assert "fork" not in python(live, "!true").stderr
     said = python(live, f"if me: {{}}['tokens']\n{gather}", code=1).stderr
     assert re.search("On worker 1:.*KeyError: 'tokens'.*worker 0 at line 3.*%%on 1", said, re.S)
     assert live("python", "-c", f"%%on 1\n{gather}").stdout == "2\n"

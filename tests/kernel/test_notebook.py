@@ -35,7 +35,7 @@ def test_the_guides_model_goes_on_with_an_edited_loss(user):
 
     def edit(cell_index, **_):
         if cell_index == 2:
-            source.write_text(source.read_text().replace("-jnp.mean", "-2 * jnp.mean"))
+            source.write_text(source.read_text().replace("-jnp.mean", "-0.5 * jnp.mean"))
 
     notebook = nbformat.v4.new_notebook(cells=cells)
     options = {"kernel_name": KERNEL, "resources": {"metadata": {"path": str(user.folder)}}}
@@ -44,12 +44,13 @@ def test_the_guides_model_goes_on_with_an_edited_loss(user):
     assert cells[0].outputs[-1].data["text/plain"] == "[0-3] ((64, 128), (64, 8))"
     plots = [sum("image/png" in o.get("data", ()) for o in cell.outputs) for cell in cells]
     assert plots == [0, 1, 1, 0, 1]
+    assert [output.output_type for output in cells[1].outputs].count("execute_result") == 1
     first, before, after = map(float, cells[3].outputs[0].text.split())
     assert before < first / 2
-    assert 1.7 * before < after < 2 * before
+    assert 0.4 * before < after < 0.5 * before
 
 
-def test_completion_help_input_interrupt_and_restart(user):
+def test_completion_help_input_interrupt_restart_and_a_deleted_pod(user):
     manager = KernelManager(kernel_name=KERNEL)
     manager.start_kernel(cwd=user.folder)
     client, said = manager.client(), []
@@ -76,6 +77,12 @@ def test_completion_help_input_interrupt_and_restart(user):
         manager.restart_kernel()
         client.wait_for_ready(60)
         assert re.search("a_long_name.* not defined", run("a_long_name")["evalue"])
+        with (user.folder / "onepod.toml").open("a") as file:
+            file.write("[env]\nADDED = 'since'\n")
+        run("%restart")
+        assert run("import os; os.environ['ADDED']")["status"] == "ok"
+        user("down", "--yes")
+        assert "onepod up" in run("1")["evalue"]
     finally:
         client.stop_channels()
         manager.shutdown_kernel(now=True)

@@ -98,7 +98,8 @@ class PodKernel(JupyterKernel):
         project = load_project(None, variables)
         if emulated:
             self._screen.note("using the emulated cloud")
-        return Kernel(Reach(open_session(Realm(home, emulated), project, pod, self._screen)))
+        session = open_session(Realm(home, emulated), project, pod, self._screen)
+        return Kernel(Reach(session), variables)
 
     async def do_execute(
         self, code: str, silent: bool, *_: Any, allow_stdin: bool = False, **__: Any
@@ -108,7 +109,7 @@ class PodKernel(JupyterKernel):
         try:
             if not silent:  # such as an editor's own probes, which must not start a job
                 self._pod.run(code, screen)
-        except (OnepodError, KeyboardInterrupt) as error:
+        except (Exception, KeyboardInterrupt) as error:  # or the cell would wait for ever
             name = type(error).__name__
             screen.error({"name": name, "value": str(error), "lines": [str(error) or name]})
         status = {"status": "error", **screen.first_error} if screen.first_error else _OK

@@ -36,9 +36,9 @@ def interact(kernel: Kernel, screen: Screen, workers: Workers, pod: str) -> None
                 self.execution_count += 1
                 try:
                     kernel.run(raw_cell, screen, workers)
-                except OnepodError as error:
+                except (OnepodError, KeyboardInterrupt) as error:
                     screen.begin()
-                    screen.write(2, f"error: {error}\n")
+                    screen.write(2, f"error: {str(error) or 'interrupted'}\n")
 
     config = Config()
     config.TerminalInteractiveShell.confirm_exit = False

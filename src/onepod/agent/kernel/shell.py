@@ -11,11 +11,13 @@ import os
 import signal
 import sys
 import time
+import warnings
 from typing import Any, Sequence
 
 from IPython.core.completer import provisionalcompleter, rectify_completions
 from IPython.core.displayhook import DisplayHook
 from IPython.core.displaypub import DisplayPublisher
+from IPython.core.error import UsageError
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.utils.tokenutil import token_at_cursor
 
@@ -77,6 +79,9 @@ class Shell(InteractiveShell):
     def enable_gui(self, gui: str | None = None) -> None:
         """`%matplotlib inline` asks for none."""
 
+    def ask_exit(self) -> None:
+        raise UsageError("The kernel outlasts its clients. End it with: onepod python --stop")
+
     def show(self, how: str, data: Any, metadata: Any, transient: Any = None) -> None:
         text = self._masked(data.get(_TEXT, ""))
         event: m.CellEvent = {"kind": "display", "how": how, "text": text}
@@ -102,6 +107,7 @@ class Shell(InteractiveShell):
             prompt, True
         )
         sys.breakpointhook = _breakpoint
+        warnings.filterwarnings("ignore", "os.fork", module="pty")  # JAX's, at a harmless `!ls`
         formatter: Any = self.display_formatter
         _allow_interrupts(False)
         while True:

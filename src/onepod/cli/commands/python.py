@@ -31,14 +31,14 @@ def do_python(args: Args) -> int:
     is_order = args.stop or args.interrupt or args.restart
     prompt = _with_extra("prompt") if args.code is None and not is_order and os.isatty(0) else None
     session = common.session_of(args)
-    kernel, screen = Kernel(Reach(session)), _Screen(args.terminal)
+    kernel, screen = Kernel(Reach(session), common.pairs(args.var, "--var")), _Screen(args.terminal)
     session.select(args.workers)
     if args.stop:
         args.terminal.say("The kernel has ended." if kernel.stop() else "No kernel was running.")
     elif args.interrupt:
         kernel.interrupt()
     elif args.restart:
-        kernel.restart()
+        kernel.restart(screen)
         args.terminal.say("The kernel has started afresh.")
     if prompt:
         prompt.interact(kernel, screen, args.workers, session.info.place.name)

@@ -25,6 +25,7 @@ _FAILURE_SECONDS = 1.0  # for them to end, once one has failed or all were inter
 _OUTAGE_SECONDS, _ASK_CLOUD_SECONDS = 600.0, 5.0
 _LONGEST_LINE = 1 << 20
 _GREETING = re.compile(GREETING)
+_ADDRESS = re.compile(r" at 0x[0-9a-f]+")  # of an object, which differs on every host
 _LINES = re.compile(rb"[^\r\n]*(?:\r\n|\r|\n)")
 
 
@@ -152,7 +153,7 @@ class Cell:
             show = partial(self._ask if kind == "input" else self._plot, event, number)
             self._fold.add(worker, (kind, number), show, now + _PLOT_SECONDS)
         elif kind == "display":
-            key = event["how"], event["text"]
+            key = event["how"], _ADDRESS.sub("", event["text"])
             self._fold.add(worker, key, partial(self._show_text, event), now + _LINE_SECONDS)
 
     def _flush(self, worker: int) -> None:

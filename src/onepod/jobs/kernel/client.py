@@ -9,6 +9,7 @@ from collections import deque
 from collections.abc import Mapping, Sequence
 from functools import partial
 
+from onepod.config.load import load_project
 from onepod.hosts.session import Session
 from onepod.hosts.sync.send import syncing
 from onepod.jobs.gang.backend import GangBackend
@@ -24,6 +25,7 @@ from onepod.model.jobs import JobSpec
 from onepod.model.workers import Workers, format_workers
 from onepod.protocol import kernel, messages as m, ops, wire
 from onepod.protocol.call import Reply
+from onepod.store import connections
 
 _START = (
     "import os, sys; sys.path.insert(0, os.environ['ONEPOD_HOOKS'].rsplit('/', 3)[0])"
@@ -38,13 +40,15 @@ _ON = re.compile(r"\s*%%on\b[ \t]*(.*)")
 
 
 class Kernel:
-    def __init__(self, reach: Reach) -> None:
-        self._reach = reach
+    def __init__(self, reach: Reach, variables: Mapping[str, str] | None = None) -> None:
+        """Given the `--var`s, it reads onepod.toml again whenever that has been saved."""
+        self._reach, self._variables, self._saved = reach, variables, 0
         self._has_run = False  # a cell of this object's
 
     def run(self, code: str, screen: Screen, workers: Workers = "all") -> bool:
         """Returns whether it ended well. It may be one of the magics that are the pod's."""
-        magics = {"%restart": self.restart, "%interrupt": self.interrupt}
+        self._renew()
+        magics = {"%restart": lambda: self.restart(screen), "%interrupt": self.interrupt}
         if code.strip() in magics:
             magics[code.strip()]()
             return True
@@ -63,6 +67,7 @@ class Kernel:
 
     def call(self, call: str, screen: Screen, workers: Workers) -> list[str]:
         """Each worker's result, pickled as the call is."""
+        self._renew()
         order: m.Cell = {"id": "", "code": "", "is_rich": False, "call": call}
         cell = self._execute(order, screen, workers)
         stuck = self._stuck(cell)
@@ -109,9 +114,23 @@ class Kernel:
             job.cancel()
         return is_running
 
-    def restart(self) -> None:
+    def restart(self, screen: Screen) -> None:
         self.stop()
-        self.run("", Screen())
+        self.run("", screen)
+
+    def _renew(self) -> None:
+        """A prompt may stay open while its pod is deleted or made anew, or its settings change."""
+        realm, info, project, progress, link = self._session
+        if not (now := connections.recall(realm, info.place.name)):
+            from onepod.lifecycle.connect import connect
+            from onepod.lifecycle.find import locate
+
+            now = connect(realm, locate(realm, info.place.name, project.pod), progress)
+        if self._variables is not None and os.path.exists(project.file):
+            saved = os.stat(project.file).st_mtime_ns
+            if saved != self._saved:
+                project, self._saved = load_project(project.root, self._variables), saved
+        self._reach.session = Session(realm, now, project, progress, link)
 
     @property
     def _session(self) -> Session:
