@@ -36,6 +36,8 @@ def test_state_stays_and_equal_output_is_shown_once(live):
     assert python(live, "print(input('? '))", input=b"yes\n").stdout == "? [0-1] yes\n"
     assert "EOFError" in python(live, "input()", code=1).stderr
     assert "python --stop" in python(live, "exit()", code=1).stderr
+    assert "exit" not in python(live, "raise SystemExit(0)").stderr
+    assert "SystemExit: 3" in python(live, "raise SystemExit(3)", code=1).stderr
     assert "no worker 7" in live("python", "-c", "%%on 7\n1", code=2).stderr
     stepped = python(live, "def f(y):\n breakpoint()\n return y\nf(5)", input=b"p y + me\nc\n")
     assert re.search(r"\[0\] 5\n\[1\] 6\n.*\[0-1\] 5\n", stepped.stdout, re.S)

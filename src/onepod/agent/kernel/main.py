@@ -16,13 +16,13 @@ _REQUIREMENT = "ipython>=8"
 def main() -> None:
     del sys.path[0]  # onepod's own folder
     lag, secrets = float(sys.argv.pop()), os.environ.get("ONEPOD_MASKED", "").split()
-    server = Server(record := os.environ["ONEPOD_RECORD"])
+    server = Server(record := os.environ["ONEPOD_RECORD"], lag)
     if not find_spec("IPython"):
         _lend_ipython()
     from onepod.agent.kernel.shell import Shell
 
     sys.path[0] = os.getcwd()  # so that the project's modules are found after a `%cd` too
-    Shell.serve(server, record, [os.environ.get(name, "") for name in secrets], lag)
+    Shell.serve(server, record, [os.environ.get(name, "") for name in secrets])
 
 
 def _lend_ipython() -> None:

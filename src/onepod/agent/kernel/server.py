@@ -13,6 +13,7 @@ import signal
 import socket
 import sys
 import threading
+import time
 import traceback
 from collections import deque
 from queue import SimpleQueue
@@ -37,10 +38,10 @@ class Cell:
 
 
 class Server:
-    def __init__(self, record: str) -> None:
+    def __init__(self, record: str, lag: float) -> None:
         self.cell: Cell | None = None
         self.queries: dict[str, Callable[[m.KernelAsk], m.KernelAnswer]] = {}
-        self._record = record
+        self._record, self._lag = record, lag
         self._changed = threading.Condition()
         self._orders: SimpleQueue[Cell] = SimpleQueue()
         self._reserved: tuple[str, object] | None = None
@@ -61,6 +62,8 @@ class Server:
     def emit(self, event: m.CellEvent) -> None:
         """Waits a moment for it to leave, so that what is printed next does not overtake it."""
         assert self.cell
+        if self._lag and event["kind"] != "begin":  # for what was printed to reach the log
+            time.sleep(self._lag)
         cell, offset = self.cell, self._log_length()
         with self._changed:
             if cell.is_over:  # a thread that the cell left behind

@@ -10,7 +10,6 @@ import json
 import os
 import signal
 import sys
-import time
 import warnings
 from typing import Any, Sequence
 
@@ -54,7 +53,7 @@ class Shell(InteractiveShell):
     _error: m.Raised | None = None
 
     @classmethod
-    def serve(cls, server: Server, record: str, secrets: Sequence[str], lag: float) -> None:
+    def serve(cls, server: Server, record: str, secrets: Sequence[str]) -> None:
         from traitlets.config import Config
 
         config = Config()
@@ -71,7 +70,7 @@ class Shell(InteractiveShell):
             xmode="Plain",
         )
         self._server, self._secrets = server, secrets
-        self._run_cells(lag)
+        self._run_cells()
 
     def init_virtualenv(self) -> None:
         """This is the project's Python already."""
@@ -98,7 +97,7 @@ class Shell(InteractiveShell):
     def show_usage_error(self, exc: Any) -> None:
         self._showtraceback(type(exc), exc, [f"UsageError: {exc}"])
 
-    def _run_cells(self, lag: float) -> None:
+    def _run_cells(self) -> None:
         server, reloader = self._server, Reloader(os.getcwd(), self.user_ns)
         self.ast_transformers.append(reloader)
         server.queries = {"complete": self._complete, "inspect": self._describe}
@@ -108,16 +107,14 @@ class Shell(InteractiveShell):
         )
         sys.breakpointhook = _breakpoint
         warnings.filterwarnings("ignore", "os.fork", module="pty")  # JAX's, at a harmless `!ls`
+        warnings.filterwarnings("ignore", "To exit: ", module="IPython")
         formatter: Any = self.display_formatter
         _allow_interrupts(False)
         while True:
             with server.next_cell() as cell:
                 order, self._error, self.execution_count = cell.order, None, cell.number
                 formatter.active_types = formatter.format_types if order["is_rich"] else [_TEXT]
-                end = self._run(order, reloader)
-                if lag:
-                    time.sleep(lag)
-                server.emit(end)
+                server.emit(self._run(order, reloader))
             _log([event for _, event in cell.events])
 
     def _run(self, order: m.Cell, reloader: Reloader) -> m.CellEvent:
@@ -128,7 +125,7 @@ class Shell(InteractiveShell):
                 with reloader.up_to_date():
                     if "call" in order:
                         end["result"] = calls.run(order["call"], self.user_ns)
-                    elif self.run_cell(order["code"], store_history=True).success:
+                    elif _is_fine(self.run_cell(order["code"], store_history=True)):
                         self._error = None  # one that the cell has shown, and got over
             finally:
                 _allow_interrupts(False)
@@ -167,6 +164,12 @@ class Shell(InteractiveShell):
             return value
         redactor = Redactor(self._secrets)
         return (redactor.feed(value.encode(errors="replace")) + redactor.feed(b"")).decode()
+
+
+def _is_fine(result: Any) -> bool:
+    """A piped script may end with `sys.exit(0)`."""
+    error = result.error_in_exec
+    return bool(result.success) or (isinstance(error, SystemExit) and error.code in (None, 0))
 
 
 def _allow_interrupts(allows: bool) -> None:
