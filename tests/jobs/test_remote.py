@@ -46,7 +46,9 @@ def test_a_vm_recovers_the_job_and_leaves_nothing_with_the_laptop_gone(user, tmp
     assert [pod["leak"] for pod in user.json("gc", "--idle", **other)] == [False, False]
     assert user.json("jobs", **other)[0]["state"] == "running"
     for path in Path(user.emulator.realm.home).rglob("*"):
-        assert "proc" in path.parts or not path.is_file() or b"hunter22" not in path.read_bytes()
+        # The VM has a link to each of this machine's programs.
+        if "proc" not in path.parts and not path.is_symlink() and path.is_file():
+            assert b"hunter22" not in path.read_bytes()
 
     close_laptop(user.emulator.realm)
     control.inject(user.emulator.realm, "preempt", "pod", "1")

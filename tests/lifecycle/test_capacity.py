@@ -14,17 +14,16 @@ from onepod.model.pods import PodSpec
 from onepod.model.progress import Progress
 from onepod.providers.router import Router
 from onepod.store.pods import PodRecord, load_pod, save_pod
-from tests.support.emulator import emulator  # noqa: F401
+from tests.support.emulator import _shared_emulator, owned  # noqa: F401
 
 A, B, C = "us-central2-b", "us-east5-a", "europe-west4-a"
 SPEC = PodSpec("pod", "v4-8", zones=(A, B, C))
 
 
 @pytest.fixture
-def cloud(emulator, monkeypatch):  # noqa: F811
-    monkeypatch.setenv("ONEPOD_OWNER", "tester")
+def cloud(owned, monkeypatch):  # noqa: F811
     monkeypatch.setenv("ONEPOD_API_PATIENCE", "0")
-    return emulator
+    return owned
 
 
 class Script(Progress):
@@ -111,8 +110,10 @@ def test_a_flex_start_vm_that_lapses_is_asked_for_again_and_a_deleted_one_is_not
     cloud.configure(stock={A: 0}, deadline_speed=2000)
     spec = PodSpec("pod", "v6e-8", zones=(A,), provider="gce", flex=True)
     script = Script(("queued", lambda: None), ("asking", stock_up))
+    before = len(control.create_requests(cloud.realm))
     info, _ = obtain(cloud.realm, spec, script)
-    assert (info.state, script.steps, len(control.create_requests(cloud.realm))) == ("ready", [], 2)
+    assert (info.state, script.steps) == ("ready", [])
+    assert len(control.create_requests(cloud.realm)) == before + 2
 
     cloud.configure(stock={A: 0})
     place = info.place._replace(name="other")
@@ -183,6 +184,7 @@ def test_down_deletes_what_it_can_reach_and_remembers_the_rest(cloud):
 @pytest.mark.parametrize("moment", ["asking", "queued"])
 def test_an_outage_costs_no_place_in_the_queue(cloud, moment):
     control.inject(cloud.realm, "stockout", A)
+    before = len(control.create_requests(cloud.realm))
     script = Script(
         (moment, lambda: control.inject(cloud.realm, "api-outage", "1h")),
         ("no answer", lambda: None),
@@ -190,7 +192,7 @@ def test_an_outage_costs_no_place_in_the_queue(cloud, moment):
     )
     info, _ = obtain(cloud.realm, SPEC._replace(zones=(A,)), script)
     assert (info.state, script.steps) == ("ready", [])
-    assert len(control.create_requests(cloud.realm)) == 1
+    assert len(control.create_requests(cloud.realm)) == before + 1
 
 
 @pytest.mark.parametrize(

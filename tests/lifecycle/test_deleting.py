@@ -13,7 +13,7 @@ from onepod.model.progress import Progress
 from onepod.providers.tpu_api import TpuApi
 from onepod.store import connections
 from onepod.store.pods import PodRecord, load_pod, save_pod
-from tests.support.emulator import emulator  # noqa: F401
+from tests.support.emulator import _shared_emulator, owned  # noqa: F401
 
 ZONES = ("us-central2-b", "europe-west4-a")
 SPEC = PodSpec("pod", "v4-8", ZONES)
@@ -29,9 +29,8 @@ class Raising(Progress):
 
 
 @pytest.fixture
-def cloud(emulator, monkeypatch):  # noqa: F811
-    monkeypatch.setenv("ONEPOD_OWNER", "tester")
-    return emulator
+def cloud(owned):  # noqa: F811
+    return owned
 
 
 def connect(cloud, info):

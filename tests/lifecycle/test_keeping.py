@@ -14,6 +14,7 @@ from onepod import background
 from tests.support.programs import eventually
 
 UP = ("up", "pod", "--type", "v4-16", "--no-setup")
+UP_ONE = ("up", "pod", "--type", "v4-8", "--no-setup")
 
 
 def supervisor(user):
@@ -96,7 +97,7 @@ def test_a_host_that_does_not_answer_is_not_taken_for_idle(user):
 
 @pytest.mark.parametrize("ending", [("cancel",), ("down", "pod", "--yes")])
 def test_a_stopped_supervisor_holds_up_neither_cancel_nor_down(user, ending):
-    user(*UP)
+    user(*UP_ONE)
     user("run", "-d", "--down", "--", "echo begun; sleep 600")
     eventually(lambda: "begun" in user("logs").stdout)
     os.kill(supervisor(user), signal.SIGSTOP)
@@ -141,7 +142,7 @@ def test_a_log_that_cannot_be_written_here_costs_neither_the_job_nor_a_line(user
 
 
 def test_wait_does_not_answer_for_an_old_job_when_the_latest_is_out_of_reach(user):
-    user(*UP)
+    user(*UP_ONE)
     user("run", "--retries", "1", "--", "true")
     user("run", "-d", "--", "sleep 600")
     user("emulator", "fault", "cut-link", "pod", "600")
@@ -153,12 +154,12 @@ def test_wait_does_not_answer_for_an_old_job_when_the_latest_is_out_of_reach(use
 
 
 def test_the_file_can_put_a_setting_back_to_its_default(user):
-    user(*UP, "--spot", "--idle-timeout", "1h")
+    user(*UP_ONE, "--spot", "--idle-timeout", "1h")
     user.write("onepod.toml", "[pod]\nspot = false\nidle_timeout = 0")
-    body = user.json(*UP, "--dry-run")["requests"][0]["body"]
+    body = user.json(*UP_ONE, "--dry-run")["requests"][0]["body"]
     assert "spot" not in body
     assert "idle" not in str(body)
-    user(*UP)
+    user(*UP_ONE)
     assert not Path(user.emulator.realm.pod_folder("pod"), "idle.json").exists()
 
 

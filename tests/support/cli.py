@@ -6,6 +6,8 @@ import sys
 from contextlib import contextmanager
 from pathlib import Path
 
+from onepod.emulator import control
+from onepod.lifecycle.local import forget_cloud
 from tests.support.emulator import running_emulator
 
 ONEPOD = str(Path(sys.executable).with_name("onepod"))
@@ -64,4 +66,5 @@ def emulated_user(folder):
         try:
             yield user
         finally:
-            user("emulator", "stop")  # which also ends the links
+            control.stop(emulator.realm)
+            forget_cloud(emulator.realm)  # which ends the links

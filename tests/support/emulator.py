@@ -1,6 +1,7 @@
 """A running emulator for tests, and pods on it that real ssh can reach."""
 
 import os
+import shutil
 import subprocess
 from contextlib import contextmanager
 from pathlib import Path
@@ -54,7 +55,8 @@ class Emulator:
         return self.wait(self.submit(*arguments, **fields))
 
     def reset(self):
-        """Default settings and no pods, at less cost than a new emulator."""
+        """No faults, settings or pods, at less cost than a new emulator."""
+        control.inject(self.realm, "clear")
         self.configure(**Settings()._asdict())
         place = self.provider.plan(self.provider.complete(PodSpec("any", "v4-8")), "")[0].place
         for resource in self.resources():
@@ -97,6 +99,15 @@ def cloud(_shared_emulator):
     """An emulator that tests share, emptied after each. Its folder's name is an awkward one."""
     yield _shared_emulator
     _shared_emulator.reset()
+
+
+@pytest.fixture
+def owned(_shared_emulator, monkeypatch):
+    """The same, for a test that acts as the owner of its pods and so keeps records of them."""
+    monkeypatch.setenv("ONEPOD_OWNER", "tester")
+    yield Emulator(_shared_emulator.realm.home)
+    _shared_emulator.reset()
+    shutil.rmtree(_shared_emulator.realm.folder, ignore_errors=True)
 
 
 @pytest.fixture
