@@ -17,6 +17,11 @@ UP = ("up", "pod", "--type", "v4-16", "--no-setup")
 UP_ONE = ("up", "pod", "--type", "v4-8", "--no-setup")
 
 
+@pytest.fixture
+def user(next_user):
+    return next_user
+
+
 def supervisor(user):
     lock = Path(user.emulator.realm.folder, "runs/pod/1/supervisor.lock")
     return int(eventually(lambda: lock.read_text().split())[0])

@@ -2,10 +2,17 @@ import shutil
 import time
 from pathlib import Path
 
+import pytest
+
 from tests.support.programs import eventually
 
 ZONES = ("us-central2-b", "europe-west4-a", "us-east5-a")
 EVERYWHERE = ("--type", "v4-8", "--no-setup", "--zone", ",".join(ZONES))
+
+
+@pytest.fixture
+def user(next_user):
+    return next_user
 
 
 def left(user):

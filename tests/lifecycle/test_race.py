@@ -7,6 +7,11 @@ import pytest
 UP = ("up", "pod", "--no-setup")
 
 
+@pytest.fixture
+def user(next_user):
+    return next_user
+
+
 def test_two_types_race_in_one_zone_and_the_job_sees_the_winner(user):
     user.emulator.configure(stock={"us-east5-a": 8})
     pod = user.json(*UP, "--type", "v6e-16,v5p-16", "--zone", "us-east5-a")

@@ -1,8 +1,10 @@
 import os
+import shutil
 
 import pytest
 
 from tests.support.cli import User, emulated_user
+from tests.support.emulator import running_emulator
 from tests.support.laptop import close_laptop
 
 
@@ -12,6 +14,22 @@ def user(tmp_path):
     with emulated_user(tmp_path) as someone:
         yield someone
     close_laptop(someone.emulator.realm)  # a link whose folder a test has removed
+
+
+@pytest.fixture(scope="module")
+def _modules_emulator(tmp_path_factory):
+    with running_emulator(tmp_path_factory.mktemp("state")) as started:
+        yield started
+
+
+@pytest.fixture
+def next_user(_modules_emulator, tmp_path):
+    """As `user`, but a module's tests take turns with one emulator. Its buckets are not emptied."""
+    emulator = _modules_emulator
+    yield User(tmp_path / "project", emulator.env, emulator)
+    close_laptop(emulator.realm)
+    emulator.reset()
+    shutil.rmtree(emulator.realm.folder, ignore_errors=True)
 
 
 @pytest.fixture
