@@ -1,1 +1,1 @@
-from tests.support.users import offline, onepod, user  # noqa: F401
+from tests.support.users import _modules_emulator, next_user, offline, onepod, user  # noqa: F401

@@ -15,6 +15,11 @@ if [ $ONEPOD_ATTEMPT = 1 ]; then sleep 600 & wait; fi
 """
 
 
+@pytest.fixture
+def user(next_user):
+    return next_user
+
+
 def start(user, *words):
     user.write("job.sh", JOB)
     user(*words, "--", "bash job.sh")
