@@ -75,6 +75,13 @@ def test_large_values_pass_and_larger_ones_are_refused(live):
         live.pod.call(eval("lambda: 1"))
 
 
+@pytest.mark.parametrize("text", ["class it: pass", "@functools.cache\ndef it(): pass"])
+def test_what_only_the_script_can_import_is_refused(text):
+    exec(f"import functools\n{text}", made := {"__name__": "__main__"})
+    with pytest.raises(onepod.UsageError, match="the hosts cannot import it"):
+        calls.dumped(made["it"], "it", _Pickler)
+
+
 def test_a_function_runs_under_another_version_of_python(tmp_path):
     (source := tmp_path / "old.py").write_text(
         "def make(k):\n    return lambda: k + 1, lambda: k - 1"

@@ -52,10 +52,9 @@ def test_it_is_a_job_that_holds_the_chips_and_masks_secrets(live):
     assert ("'***'\n" in logs.stdout, "KeyError: '***'" in logs.stderr) == (True, True)
     assert SECRET not in shown + failure + logs.stdout + logs.stderr
     assert [(job["name"], job["state"]) for job in live.json("jobs")][-1] == ("kernel", "running")
-    assert "onepod python --stop" in live("run", "--", "true", code=125).stderr
-    live("run", "--queue", "-d", "--", "true")
-    eventually(lambda: "python --stop" in live.json("jobs")[-1]["reason"])
-    live("cancel", live.json("jobs")[-1]["id"])
+    for flags in ((), ("--queue",), ("--chips", "1", "--down")):
+        assert "onepod python --stop" in live("run", *flags, "--", "true", code=125).stderr
+    live("sync")
     live.write("other/onepod.toml", "")
     other = subprocess.run(
         [live.program, "python", "-c", "1"], cwd=live.folder / "other", env=live.env, stderr=-1

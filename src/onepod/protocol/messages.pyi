@@ -414,7 +414,6 @@ class Queued(TypedDict):
 class Outlook(TypedDict):  # outlook.json
     seen: int  # the highest id that the scheduler has considered
     plain: int  # a job that has the pod and was not queued, or 0
-    is_kernel: NotRequired[bool]  # that job is the pod's kernel
     down: dict[str, str]  # what is wrong, by worker
     starting: dict[str, str]  # what holds a start up, by id
     silent: NotRequired[list[int]]  # the workers that it cannot reach

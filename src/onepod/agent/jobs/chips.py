@@ -48,6 +48,17 @@ def holder(folder: str) -> m.Holding | None:
     return None
 
 
+def kernel(folder: str) -> int:
+    """The id of the pod's kernel, if that has the chips. Else 0."""
+    return job["id"] if (job := holder(folder)) and job.get("is_kernel") else 0
+
+
+def refuse_if_kernel(folder: str) -> None:
+    """It never ends by itself, so a job that waited for it would keep the pod billing."""
+    if job := kernel(folder):
+        raise Failure("kernel", f"the pod's kernel (job {job}) has them")
+
+
 def sharers(folder: str) -> set[int]:
     """The jobs that are running on some of the chips."""
     paths = (f"{folder}/chip-{n}.lock" for n in range(_MOST_CHIPS))
@@ -61,10 +72,7 @@ def _take(folder: str, name: str, kind: int) -> IO[bytes]:
             file = disk.lock(path, wait=False, kind=kind)
         except BlockingIOError:
             if job := disk.read_json(path) or (name == "chips" and holder(folder)):
-                if job.get("is_kernel"):
-                    raise Failure(
-                        "kernel", f"the pod's kernel (job {job['id']}) has them"
-                    ) from None
+                refuse_if_kernel(folder)
                 raise Failure("busy", f"job {job['id']} ({job['name']}) is running") from None
         else:
             if os.fstat(file.fileno()).st_size:

@@ -18,7 +18,8 @@ from onepod.protocol.request import Failure, Request
 @ops.SYNC.handler
 def sync(host: Host, request: Request[m.Sync, m.Empty, m.Batch]) -> m.Synced:
     """Applies changes, and gives the fingerprint of what the work folder then holds."""
-    with contextlib.nullcontext() if request.args["force"] else chips.claim(host.folder):
+    is_free = request.args["force"] or chips.kernel(host.folder)  # which reloads what changes
+    with contextlib.nullcontext() if is_free else chips.claim(host.folder):
         return receive_changes(host, request)
 
 

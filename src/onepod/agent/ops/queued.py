@@ -18,6 +18,7 @@ from onepod.protocol.request import Failure, Request
 @ops.QUEUE_FREEZE.handler
 def freeze(host: Host, request: Request[m.Freeze]) -> m.Fitness:
     args = request.args
+    chips.refuse_if_kernel(host.folder)
     if args["snapshot"]:
         snapshots.freeze(host, args["staged"], args["snapshot"], args["token"])
     return _fitness()

@@ -108,11 +108,9 @@ class Scheduler:
             self._attempts = {key: it for key, it in self._attempts.items() if not it.is_over}
             events += (p for p in self._places() if (p["id"], p["attempt"]) not in self._attempts)
         self._run(self._replicas.agree(events) if events else [])
-        holder = chips.holder(host.folder) if self._plain else None
         outlook: m.Outlook = {
             "seen": max(seen, self._said["seen"]),
             "plain": self._plain,
-            "is_kernel": bool(holder and holder.get("is_kernel")),
             "down": {str(worker): why for worker, why in hosts.items() if isinstance(why, str)},
             "starting": {
                 str(job): r.trouble for (job, _), r in self._attempts.items() if r.trouble

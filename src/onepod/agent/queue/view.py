@@ -83,8 +83,6 @@ def _why(log: QueueLog, entry: Entry, seen: m.Outlook) -> tuple[m.Waits, str]:
     earlier = log.entries.get(after := batch["after"])
     if after and (after == seen["plain"] or (earlier and not earlier.end)):
         return "turn", f"it waits for job {after} to succeed"
-    if seen["plain"] and seen.get("is_kernel"):
-        return "turn", "it waits for the pod's kernel to be ended: onepod python --stop"
     if seen["plain"]:
         return "turn", f"it waits for job {seen['plain']} to end"
     fit = batch["workers"] or range(batch["hosts"])

@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import contextlib
 import dis
+import functools
 import importlib
 import linecache
 import pickle
@@ -19,6 +20,7 @@ from onepod.jobs.kernel.screen import Screen
 from onepod.model.errors import HostError, UsageError
 from onepod.model.workers import Workers
 
+_CACHED: type[Any] = type(functools.cache(id))
 _TO_A_MODULE = "Move it into a module of the project, and import it from there."
 
 
@@ -64,8 +66,8 @@ class _Pickler(pickle.Pickler):
     def reducer_override(self, value: object) -> Any:
         if isinstance(value, ModuleType):
             return importlib.import_module, (value.__name__,)
-        if isinstance(value, type) and value.__module__ == "__main__":
-            raise UsageError(f"the hosts cannot import the class {value.__name__}", _TO_A_MODULE)
+        if isinstance(value, (type, _CACHED)) and value.__module__ == "__main__":
+            raise UsageError(f"the hosts cannot import {value.__name__}", _TO_A_MODULE)
         if isinstance(value, FunctionType) and not _is_importable(value):
             return self._by_source(value)
         return NotImplemented

@@ -158,8 +158,9 @@ def _next_id(realm: Realm, project: Project, job: JobSpec, progress: Progress) -
             realm, locate(realm, spec.name, spec), progress
         )
         session = new_session(realm, info, project, progress)
-        taken += [record["id"] for record in records(session)]
-        if not job.is_queued:
+        known = records(session)
+        taken += [record["id"] for record in known]
+        if not job.is_queued or any("kernel" in record for record in known[-1:]):
             session.link.ask(ops.JOB_FREE, {}, session.workers)
     except AccessError:
         raise
