@@ -13,7 +13,7 @@ from tests.support.cli import User
 from tests.support.programs import REPO, eventually, need
 from tests.support.sshd import sshd_hosts
 
-RELEASE = "837544778b135d3e7035d300d5bbd02a590b3f92"
+RELEASE = "b782299f942b10ac98e134e2fa32d7f894249a21"
 
 
 def install(site, commit=""):

@@ -37,7 +37,7 @@ INVENTORY = """\
 import os
 from onepod.agent.deletion import files, programs
 home = os.path.expanduser("~")
-print(programs.survey(home)[0])
+print(programs.survey(home)[0].replace(f" {os.getpid()} ", " itself "))
 met = os.path.getmtime(f"{home}/.onepod/pods/lab-0/start.lock")
 for file in files.Search(home, met).everywhere():
     print(file.path)
@@ -167,7 +167,7 @@ def test_a_job_outlives_a_logout_and_saves_at_a_reboot_and_at_the_power_button(m
             secret,
         }
         machine.ssh("pkill -x sleep")
-        assert user("exec", "--", "python3", "-c", INVENTORY).stdout.startswith("\n")
+        assert user("exec", "--", "python3", "-c", INVENTORY).stdout.startswith("process itself")
 
         user("down", "lab")
         assert machine.ssh("find .onepod .config /etc/systemd -name '*onepod*'") == ""
