@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 
-.PHONY: help install demo check test test-all test-vm chaos bench docs lint format
+.PHONY: help install demo check test test-long test-all test-vm chaos bench docs lint format
 
 help: ## list these targets
 	@grep -hE '^[a-z]+:.*## ' Makefile | sed -E 's/:.*## /\t/' | expand -t 10
@@ -26,13 +26,21 @@ check: lint ## the quick part: lint, and the tests that start no pod
 	cd tests && $(BIN)/pytest -q -n 2 $(QUICK)
 
 # A test waits about half of its time, so two run on each core of a small machine.
-WORKERS ?= 4
+WORKERS ?= 5
 PYTEST = $(BIN)/pytest -n $(WORKERS) --dist loadfile --no-loadscope-reorder
-SLOW := tests/ray tests/gke tests/chaos
-test: install ## run the tests, but for Ray, GKE and the fault campaign
-	$(PYTEST) $(or $(ARGS),$(addprefix --ignore=,$(SLOW)))
+# Whole examples, a supervisor's VM, and large programs of others: gcloud, Podman, XProf and the like.
+LONG := $(patsubst %,tests/cli/test_%.py,demo finetune locks real_hosts research resumed_training tpu7x) \
+	$(patsubst %,tests/jobs/test_%.py,remote caches image volumes) \
+	$(patsubst %,tests/emulator/test_%.py,gcloud gcloud_compute) \
+	tests/debug/test_running.py tests/kernel/test_notebook.py tests/selftest
+OUTSIDE_CI := tests/ray tests/gke tests/chaos
+test: install ## run the tests, but for the long ones
+	$(PYTEST) $(or $(ARGS),$(addprefix --ignore=,$(LONG) $(OUTSIDE_CI)))
 
-test-all: install ## those too, and install onepod as users do
+test-long: install ## run the long ones that CI has: the examples, gcloud, Podman and the like
+	$(PYTEST) $(LONG)
+
+test-all: install ## run all, with Ray, GKE and the fault campaign, and install onepod as users do
 	.ci/check-installs
 	$(PYTEST)
 
