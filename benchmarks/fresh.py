@@ -127,7 +127,8 @@ def _until(check):
 def _project(root):
     root.mkdir(parents=True, exist_ok=True)
     (root / "step.py").write_text(_STEP)
-    (root / "onepod.toml").write_text(f"[setup]\npip = {list(PACKAGES)}\n")
+    python = f"{sys.version_info.major}.{sys.version_info.minor}"  # the hosts' own, as for peers
+    (root / "onepod.toml").write_text(f"[setup]\npython = '{python}'\npip = {list(PACKAGES)}\n")
     return root
 
 

@@ -71,13 +71,14 @@ def engines(ssh_config, hosts, folder):
     config.SSHLauncher.remote_python = sys.executable
     config.SSHLauncher.remote_profile_dir = profile = str(folder / "ipython")
     options = {"engines": "ssh", "n": len(hosts), "log_level": logging.ERROR, "delay": 0}
+    options["controller_location"] = "127.0.0.1"  # or it looks this machine's name up
     cluster = ipyparallel.Cluster(config=config, profile_dir=profile, **options)
     cluster.start_cluster_sync()
     try:
         client = cluster.connect_client_sync()
         client.wait_for_engines(len(hosts), interactive=False)
         yield client
-        client.shutdown(block=True)
+        client.shutdown(block=False)  # an engine may go before it has answered
         client.close()
     finally:
         cluster.stop_cluster_sync()
