@@ -26,7 +26,9 @@ def live(tmp_path_factory):
     ):
         copy_digits(someone)
         config = (someone.folder / "onepod.toml").read_text()
-        someone.write("onepod.toml", f"{config}[env]\nHF_TOKEN = '{SECRET}'\n")
+        someone.write(
+            "onepod.toml", f"{config}[env]\nHF_TOKEN = '{SECRET}'\nAPI_KEY = 'back\\slash'\n"
+        )
         someone("up", "--type", "v6e-1", "--slices", "2")
         m.setenv("ONEPOD_HOME", someone.emulator.realm.home)
         someone.pod = onepod.connect(folder=someone.folder, emulate=True)

@@ -63,6 +63,10 @@ def test_it_is_a_job_that_holds_the_chips_and_masks_secrets(live):
     (live.folder / "other/onepod.toml").unlink()
 
 
+def test_a_result_masks_a_secret_that_python_shows_with_escapes(live):
+    assert python(live, "os.environ['API_KEY']").stdout == "[0-1] '***'\n"
+
+
 def test_ctrl_c_interrupts_every_host_and_keeps_the_variables(live):
     process = started(live, "kept = 7; time.sleep(600)")
     process.send_signal(signal.SIGINT)

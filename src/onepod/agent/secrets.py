@@ -8,6 +8,20 @@ from typing import Iterable
 MASK = b"***"
 # Masking anything shorter would garble output, and show the value by doing so.
 _SHORTEST = 4
+_SHORTEST_LINE = 16  # of a secret that has several. pprint shows each by itself
+
+
+def mask(text: str, secrets: Iterable[str]) -> bytes:
+    """A whole text that Python has made of values, such as a repr or a traceback."""
+    redactor = Redactor(form for secret in secrets for form in _forms(secret))
+    return redactor.feed(text.encode(errors="replace")) + redactor.feed(b"")
+
+
+def _forms(secret: str) -> set[str]:
+    """As it is, and as Python shows it."""
+    secret = secret.strip()
+    lines = [line for line in secret.splitlines() if len(line) >= _SHORTEST_LINE]
+    return {form for text in (secret, *lines) for form in (text, repr(text)[1:-1])}
 
 
 class Redactor:

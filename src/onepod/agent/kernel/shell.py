@@ -23,7 +23,7 @@ from IPython.utils.tokenutil import token_at_cursor
 from onepod.agent.kernel import calls
 from onepod.agent.kernel.reload import Reloader
 from onepod.agent.kernel.server import Server
-from onepod.agent.secrets import Redactor
+from onepod.agent.secrets import mask
 from onepod.protocol import kernel, messages as m
 
 _TEXT = "text/plain"
@@ -160,10 +160,7 @@ class Shell(InteractiveShell):
             return {key: self._masked(each) for key, each in value.items()}
         if isinstance(value, list):
             return [self._masked(each) for each in value]
-        if not isinstance(value, str):
-            return value
-        redactor = Redactor(self._secrets)
-        return (redactor.feed(value.encode(errors="replace")) + redactor.feed(b"")).decode()
+        return mask(value, self._secrets).decode() if isinstance(value, str) else value
 
 
 def _is_fine(result: Any) -> bool:

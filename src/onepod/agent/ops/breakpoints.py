@@ -10,7 +10,7 @@ from typing import Iterable, Iterator
 from onepod.agent.debug.members import members, read
 from onepod.agent.host import Host
 from onepod.agent.jobs.records import Record
-from onepod.agent.secrets import Redactor
+from onepod.agent.secrets import mask
 from onepod.base import disk, sockets
 from onepod.base.threads import joinable, spawn
 from onepod.protocol import messages as m, ops
@@ -18,7 +18,6 @@ from onepod.protocol.request import Failure, Request
 
 _LOOK_SECONDS = 0.05
 _LONGEST_ANSWER = 1 << 17
-_SHORTEST_LINE = 16  # of a secret that has several. pprint shows each by itself
 
 
 @ops.JOB_DEBUG.handler
@@ -59,15 +58,11 @@ def _pass_on(request: Request[m.Key, m.Paused, m.Typed], joined: dict[str, socke
 def _relay(
     request: Request[m.Key, m.Paused], name: str, sock: sockets.Socket, secrets: list[str]
 ) -> None:
-    def masked(text: str) -> bytes:
-        redactor = Redactor(form for value in secrets for form in _forms(value))
-        return redactor.feed(text.encode(errors="replace")) + redactor.feed(b"")
-
     def send(said: dict[str, str]) -> None:
-        if (more := len(text := masked(said["text"])) - _LONGEST_ANSWER) > 0:
+        if (more := len(text := mask(said["text"], secrets)) - _LONGEST_ANSWER) > 0:
             text = text[:_LONGEST_ANSWER] + b"\n(%d more bytes are left out)\n" % more
         prompt, place, raised = (
-            masked(said[key])[:1000].decode(errors="replace")
+            mask(said[key], secrets)[:1000].decode(errors="replace")
             for key in ("prompt", "place", "raised")
         )
         request.send({"process": name, "prompt": prompt, "place": place, "raised": raised}, text)
@@ -86,10 +81,3 @@ def _secrets_of(pids: Iterable[int]) -> Iterator[str]:
         pairs = (pair.partition("=") for pair in os.fsdecode(read(pid, "environ")).split("\0"))
         variables = {name: value for name, _, value in pairs}
         yield from (variables.get(name, "") for name in variables.get("ONEPOD_MASKED", "").split())
-
-
-def _forms(secret: str) -> set[str]:
-    """As it is, and as Python shows it."""
-    secret = secret.strip()
-    lines = [line for line in secret.splitlines() if len(line) >= _SHORTEST_LINE]
-    return {form for text in (secret, *lines) for form in (text, repr(text)[1:-1])}
